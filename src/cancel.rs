@@ -1,0 +1,55 @@
+//! The one way to end a job early. Every wait in the agent either sleeps here or looks here every [`POLL`].
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+/// How long a blocking call may last before its caller checks for a cancel again.
+pub const POLL: Duration = Duration::from_millis(100);
+
+/// Why a job must stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// Someone canceled the job: it ends with what it has.
+    Canceled,
+    /// The agent is leaving, or lost its claim: the job stays unfinished.
+    Shutdown,
+}
+
+/// A flag shared by all the threads of one job. The first reason given stays.
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(Arc<(Mutex<Option<Stop>>, Condvar)>);
+
+impl Cancel {
+    pub fn stop(&self, reason: Stop) {
+        lock(&self.0.0).get_or_insert(reason);
+        self.0.1.notify_all();
+    }
+
+    pub fn check(&self) -> Result<(), Stop> {
+        lock(&self.0.0).map_or(Ok(()), Err)
+    }
+
+    pub fn sleep(&self, time: Duration) -> Result<(), Stop> {
+        let waited = self.0.1.wait_timeout_while(lock(&self.0.0), time, |reason| reason.is_none());
+        waited.unwrap_or_else(PoisonError::into_inner).0.map_or(Ok(()), Err)
+    }
+}
+
+/// Locks a mutex even if a thread died holding it, so that one job's bug cannot take the others down.
+pub fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_reason_stays_and_ends_any_sleep() {
+        let cancel = Cancel::default();
+        assert_eq!(cancel.sleep(Duration::ZERO), Ok(()));
+        cancel.stop(Stop::Canceled);
+        cancel.clone().stop(Stop::Shutdown);
+        assert_eq!(cancel.sleep(Duration::from_secs(3600)), Err(Stop::Canceled));
+    }
+}
