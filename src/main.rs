@@ -1,1 +1,3 @@
-fn main() {}
+fn main() -> std::process::ExitCode {
+    si_agent::prepare().unwrap_or_default()
+}

@@ -1,0 +1,131 @@
+//! The keeper: a copy of the agent that is the parent of one program. It reports the program's exit, collects
+//! orphans, and kills whatever is left when the agent hangs up. Being a process of its own, it can still do so
+//! after the agent was killed.
+
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use super::link::{self, Order, Program, Started};
+use crate::sys::children::{self, Reaped};
+use crate::sys::{self, signals};
+
+/// The argument that makes the binary a keeper.
+pub const ROLE: &str = "--internal-keeper";
+
+pub fn main() -> io::Result<()> {
+    keep(&begin()?, |mut command| command.spawn())
+}
+
+/// Cuts this process off from the agent's terminal, signals and descriptors. Returns the link to the agent.
+pub fn begin() -> io::Result<UnixStream> {
+    children::start_session();
+    // A service manager signals all of a service at once; the keeper must stay until the agent has gone.
+    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
+        signals::survive(signal);
+    }
+    children::withhold_descriptors()?;
+    Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
+}
+
+/// Starts the program that the agent names, by way of `spawn`, and watches over it to the end.
+pub fn keep(agent: &UnixStream, spawn: impl FnOnce(Command) -> io::Result<Child>) -> io::Result<()> {
+    children::adopt_orphans();
+    let deaths = signals::catch([libc::SIGCHLD])?;
+    let mut command = Command::from(link::receive::<Program>(agent)?);
+    command.stdin(Stdio::null()).process_group(0);
+    children::die_with_this_thread(&mut command);
+    let program = match spawn(command) {
+        Ok(child) => child.id() as i32,
+        Err(error) => return link::send(agent, &Started::Err(error.to_string())),
+    };
+    let released = watch(agent, &deaths, program);
+    if released.is_err() {
+        kill_tree(program);
+    }
+    Ok(())
+}
+
+/// Succeeds only if the agent releases the tree.
+fn watch(agent: &UnixStream, mut deaths: &UnixStream, program: i32) -> io::Result<()> {
+    // Inside a PID namespace our numbers would name strangers to the agent.
+    link::send(agent, &Started::Ok(if std::process::id() == 1 { 0 } else { program }))?;
+    children::release_output()?;
+    loop {
+        let [ordered, died] = sys::readable([agent.as_fd(), deaths.as_fd()], None)?;
+        if died && deaths.read(&mut [0; 256])? > 0 {
+            while let Reaped::Child(pid, status) = children::reap(false) {
+                if pid == program {
+                    link::send(agent, &status.code())?;
+                }
+            }
+        }
+        if ordered {
+            match link::receive(agent)? {
+                Order::Terminate => drop(children::signal_group(program, libc::SIGTERM)),
+                Order::Release => return Ok(()),
+            }
+        }
+    }
+}
+
+fn kill_tree(program: i32) {
+    // When process 1 of a PID namespace exits, the kernel kills the rest.
+    if std::process::id() == 1 {
+        return;
+    }
+    let _ = children::signal_group(program, libc::SIGKILL);
+    // Each death hands us that process's children, whatever group or session they have moved to.
+    loop {
+        match children::reap(false) {
+            Reaped::Child(..) => {}
+            Reaped::AllRunning if kill_children(program) => drop(children::reap(true)),
+            // Either all are gone, or the rest run as another user.
+            Reaped::AllRunning | Reaped::NoChildren => return,
+        }
+    }
+}
+
+/// Says whether any could be killed.
+#[cfg(target_os = "linux")]
+fn kill_children(_program: i32) -> bool {
+    let own = std::process::id() as i32;
+    let mut killed = false;
+    for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
+        let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+        let stat = std::fs::read(entry.path().join("stat")).unwrap_or_default();
+        if let Some((_, group)) = parent_and_group(&stat).filter(|(parent, _)| *parent == own) {
+            // The whole group at once, so that a process cannot stay ahead of us by forking.
+            if group != own {
+                let _ = children::signal_group(group, libc::SIGKILL);
+            }
+            killed |= children::signal(pid, libc::SIGKILL).is_ok();
+        }
+    }
+    killed
+}
+
+/// Without adoption the program is our only child.
+#[cfg(not(target_os = "linux"))]
+fn kill_children(program: i32) -> bool {
+    children::signal(program, libc::SIGKILL).is_ok()
+}
+
+/// Reads `pid (name) state parent group ...`, where the name may hold any bytes.
+#[cfg(target_os = "linux")]
+fn parent_and_group(stat: &[u8]) -> Option<(i32, i32)> {
+    let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+    let mut fields = after_name.split_whitespace().skip(1).map(str::parse);
+    Some((fields.next()?.ok()?, fields.next()?.ok()?))
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    #[test]
+    fn a_process_cannot_hide_behind_its_name() {
+        assert_eq!(super::parent_and_group(b"9 (a) S 1 1 \xff) S 7 8 9 0"), Some((7, 8)));
+        assert_eq!(super::parent_and_group(b""), None);
+    }
+}

@@ -1,0 +1,72 @@
+//! What the agent and a keeper say to each other: JSON, each message after its length, on a socket that is the
+//! keeper's standard input. When the agent's end closes, for whatever reason, the keeper kills the tree.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// The agent's first message. It is not on the keeper's command line, where `pkill -f` would match it.
+#[derive(Serialize, Deserialize)]
+pub struct Program {
+    path: OsString,
+    args: Vec<OsString>,
+    env: Vec<(OsString, Option<OsString>)>,
+    cwd: Option<OsString>,
+}
+
+/// The agent's later messages.
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    /// Send SIGTERM to the program's process group.
+    Terminate,
+    /// Exit, and let what is left of the tree live.
+    Release,
+}
+
+/// The keeper's answer to a [`Program`]: the process id, or why there is none. Its last message is the exit code.
+pub type Started = Result<i32, String>;
+
+impl From<&Command> for Program {
+    fn from(command: &Command) -> Self {
+        Self {
+            path: command.get_program().into(),
+            args: command.get_args().map(Into::into).collect(),
+            env: command.get_envs().map(|(name, value)| (name.into(), value.map(Into::into))).collect(),
+            cwd: command.get_current_dir().map(Into::into),
+        }
+    }
+}
+
+impl From<Program> for Command {
+    fn from(program: Program) -> Self {
+        let mut command = Command::new(program.path);
+        command.args(program.args);
+        for (name, value) in program.env {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        if let Some(cwd) = program.cwd {
+            command.current_dir(cwd);
+        }
+        command
+    }
+}
+
+pub fn send(mut link: &UnixStream, message: &impl Serialize) -> io::Result<()> {
+    let json = serde_json::to_vec(message)?;
+    link.write_all(&[&(json.len() as u64).to_ne_bytes(), &json[..]].concat())
+}
+
+/// Reads one message and no further, so that waiting on the socket still tells whether there is another.
+pub fn receive<T: DeserializeOwned>(mut link: &UnixStream) -> io::Result<T> {
+    let (mut length, mut json) = ([0; 8], Vec::new());
+    link.read_exact(&mut length)?;
+    link.take(u64::from_ne_bytes(length)).read_to_end(&mut json)?;
+    Ok(serde_json::from_slice(&json)?)
+}

@@ -1,0 +1,38 @@
+//! Supervised programs. A [`Tree`] is a program with everything that it starts: it is killed when dropped and
+//! when the agent dies, even by SIGKILL, and it leaves no zombies.
+//!
+//! Windows has job objects for this. On Unix the agent starts a copy of itself, the [`keeper`], as the program's
+//! parent, so a tree works only in the real binary, not in a unit test. Which thread starts it does not matter.
+
+#[cfg(unix)]
+pub mod keeper;
+#[cfg(unix)]
+pub mod link;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+use std::time::Duration;
+
+#[cfg(unix)]
+pub use unix::{Pipe, Tree, own_binary};
+#[cfg(windows)]
+pub use windows::{Pipe, Tree};
+
+/// How long dropping a tree waits for its killed processes to be gone.
+const KILL_WAIT: Duration = Duration::from_millis(1500);
+
+/// Which outputs of a program become pipes. The other is discarded, and its input is always empty.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Capture {
+    Stderr,
+    Both,
+}
+
+/// How a tree's first process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Exit {
+    /// `None` when a signal ended it.
+    pub code: Option<i32>,
+}

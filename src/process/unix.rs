@@ -1,0 +1,151 @@
+//! The agent's end of a tree on Unix: it starts a keeper and talks to it.
+
+use std::io::{self, PipeReader, PipeWriter, Read};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use super::link::{self, Order, Program, Started};
+use super::{Capture, Exit, KILL_WAIT, keeper};
+use crate::sys::{self, children};
+
+/// How long a keeper may take over an answer.
+const ANSWER_WAIT: Duration = Duration::from_secs(20);
+
+/// A running program and all that it starts. Dropping it kills them, and returns when they are gone.
+pub struct Tree {
+    pub stdout: Option<Pipe>,
+    pub stderr: Option<Pipe>,
+    keeper: Child,
+    link: UnixStream,
+    /// The program's process group, for when the keeper itself is killed; 0 if unknown.
+    group: i32,
+    exit: Option<Exit>,
+    /// Closing it ends the pipes.
+    _alive: PipeWriter,
+}
+
+impl Tree {
+    /// Starts the program with the arguments, environment changes and folder of `command`; nothing else of it counts.
+    pub fn spawn(command: Command, capture: Capture) -> io::Result<Self> {
+        let mut tree = Self::with_keeper(keeper::ROLE, capture)?;
+        tree.start(&command)?;
+        Ok(tree)
+    }
+
+    /// The first half of [`Tree::spawn`], for a keeper that has more to hear over [`Tree::link`] before it starts.
+    pub fn with_keeper(role: &str, capture: Capture) -> io::Result<Self> {
+        let (link, keepers_end) = UnixStream::pair()?;
+        link.set_read_timeout(Some(ANSWER_WAIT))?;
+        let (ended, alive) = io::pipe()?;
+        let (stdout_ended, binary) = (ended.try_clone()?, own_binary()?);
+        let mut keeper = Command::new(&binary)
+            .arg0("si-agent")
+            .arg(role)
+            .stdin(OwnedFd::from(keepers_end))
+            .stdout(if capture == Capture::Both { Stdio::piped() } else { Stdio::null() })
+            .stderr(Stdio::piped())
+            .spawn()
+            .map_err(|error| io::Error::other(format!("cannot start the supervisor {}: {error}", binary.display())))?;
+        Ok(Self {
+            stdout: keeper.stdout.take().map(|pipe| Pipe::new(pipe.into(), stdout_ended)),
+            stderr: keeper.stderr.take().map(|pipe| Pipe::new(pipe.into(), ended)),
+            keeper,
+            link,
+            group: 0,
+            exit: None,
+            _alive: alive,
+        })
+    }
+
+    pub fn link(&self) -> &UnixStream {
+        &self.link
+    }
+
+    /// The second half of [`Tree::spawn`].
+    pub fn start(&mut self, command: &Command) -> io::Result<()> {
+        link::send(&self.link, &Program::from(command))?;
+        self.group = link::receive::<Started>(&self.link)?.map_err(io::Error::other)?;
+        Ok(())
+    }
+
+    /// Waits up to `limit`, which may be zero, for the program itself to end. Its descendants may still run.
+    pub fn wait(&mut self, limit: Duration) -> Option<Exit> {
+        if self.exit.is_none() && sys::readable([self.link.as_fd()], Some(limit)).is_ok_and(|[ready]| ready) {
+            let code = link::receive(&self.link).unwrap_or_else(|_| {
+                self.kill_without_keeper();
+                None
+            });
+            self.exit = Some(Exit { code });
+        }
+        self.exit
+    }
+
+    /// Asks the program to end, and gives it up to `grace` to tidy up.
+    pub fn terminate(&mut self, grace: Duration) {
+        if link::send(&self.link, &Order::Terminate).is_ok() {
+            self.wait(grace);
+        }
+    }
+
+    /// Lets whatever the program left running live on.
+    pub fn release(self) {
+        let _ = link::send(&self.link, &Order::Release);
+    }
+
+    fn kill_without_keeper(&mut self) {
+        let _ = children::signal_group(std::mem::take(&mut self.group), libc::SIGKILL);
+        let _ = self.keeper.kill();
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        let _ = self.link.shutdown(Shutdown::Write);
+        // The program may have stopped its parent.
+        let _ = children::signal(self.keeper.id() as i32, libc::SIGCONT);
+        let _ = self.link.set_read_timeout(Some(KILL_WAIT));
+        let hung_up = io::copy(&mut &self.link, &mut io::sink());
+        if hung_up.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+            self.kill_without_keeper();
+        }
+        if self.keeper.wait().is_ok_and(|status| !status.success()) {
+            self.kill_without_keeper();
+        }
+    }
+}
+
+/// A program's output. Once its tree is dropped it gives what was written until then and ends, so that a process
+/// that lives on cannot hold up the reader.
+pub struct Pipe {
+    source: io::Take<PipeReader>,
+    /// Becomes readable when the tree is dropped; `None` once that was seen.
+    tree_ended: Option<PipeReader>,
+}
+
+impl Pipe {
+    fn new(source: OwnedFd, tree_ended: PipeReader) -> Self {
+        Self { source: PipeReader::from(source).take(u64::MAX), tree_ended: Some(tree_ended) }
+    }
+}
+
+impl Read for Pipe {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if let Some(tree_ended) = &self.tree_ended
+            && let [_, true] = sys::readable([self.source.get_ref().as_fd(), tree_ended.as_fd()], None)?
+        {
+            self.source.set_limit(sys::unread_bytes(self.source.get_ref())? as u64);
+            self.tree_ended = None;
+        }
+        self.source.read(buffer)
+    }
+}
+
+/// A path that starts this very program; on Linux, even after an upgrade has replaced its file.
+pub fn own_binary() -> io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}

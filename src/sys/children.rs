@@ -1,0 +1,92 @@
+//! What a process needs in order to watch over others: sessions, signals, exit codes and inherited descriptors.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
+
+use super::unix::{check, retry};
+
+pub enum Reaped {
+    Child(i32, ExitStatus),
+    AllRunning,
+    NoChildren,
+}
+
+/// Collects any one child that has ended.
+pub fn reap(wait: bool) -> Reaped {
+    let mut status = 0;
+    // SAFETY: the call writes only to `status`.
+    match retry(|| unsafe { libc::waitpid(-1, &mut status, if wait { 0 } else { libc::WNOHANG }) }) {
+        Ok(0) => Reaped::AllRunning,
+        Ok(pid) => Reaped::Child(pid, ExitStatus::from_raw(status)),
+        Err(_) => Reaped::NoChildren,
+    }
+}
+
+/// Signals one process.
+pub fn signal(pid: i32, signal: i32) -> io::Result<()> {
+    kill(pid, pid, signal)
+}
+
+pub fn signal_group(group: i32, signal: i32) -> io::Result<()> {
+    kill(group, group.wrapping_neg(), signal)
+}
+
+fn kill(id: i32, target: i32, signal: i32) -> io::Result<()> {
+    // To `kill`, 0 is our own group and -1 is everyone.
+    if id <= 1 {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    // SAFETY: takes only numbers.
+    check(unsafe { libc::kill(target, signal) }).map(drop)
+}
+
+/// Leaves the terminal, and the process group that Ctrl-C reaches. Does nothing for a session's leader.
+pub fn start_session() {
+    // SAFETY: takes no arguments.
+    unsafe { libc::setsid() };
+}
+
+/// Makes this process the parent of every descendant that loses its own. macOS has no such thing.
+pub fn adopt_orphans() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: takes only numbers.
+    unsafe {
+        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong);
+    }
+}
+
+/// Has Linux kill the program when the thread that starts it ends. macOS has no such thing.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub fn die_with_this_thread(command: &mut Command) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the closure makes one system call, which takes only numbers.
+    unsafe {
+        std::os::unix::process::CommandExt::pre_exec(command, || {
+            check(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong)).map(drop)
+        });
+    }
+}
+
+/// Keeps every descriptor above standard error from the programs that this process starts.
+pub fn withhold_descriptors() -> io::Result<()> {
+    for entry in std::fs::read_dir(if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" })? {
+        if let Some(fd @ 3..) = entry?.file_name().to_str().and_then(|name| name.parse::<i32>().ok()) {
+            // SAFETY: sets a flag that only `exec` looks at.
+            unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
+    Ok(())
+}
+
+/// Points standard output and error at nothing, so that their readers see the end when the children are done.
+pub fn release_output() -> io::Result<()> {
+    let nothing = File::options().write(true).open("/dev/null")?;
+    for fd in [libc::STDOUT_FILENO, libc::STDERR_FILENO] {
+        // SAFETY: both descriptors stay open, and nothing owns the standard ones.
+        check(unsafe { libc::dup2(nothing.as_raw_fd(), fd) })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,118 @@
+//! Small facts about the process and the machine, and waiting on descriptors, for Linux and macOS.
+
+use std::ffi::CString;
+use std::io;
+use std::mem::zeroed;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::Duration;
+
+/// Turns C's -1 into the error that `errno` names.
+pub(super) fn check<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
+    if result == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Like [`check`], but makes the call again when a signal interrupts it.
+pub(super) fn retry<T: PartialEq + From<i8>>(mut call: impl FnMut() -> T) -> io::Result<T> {
+    loop {
+        match check(call()) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            result => return result,
+        }
+    }
+}
+
+pub(super) fn c_path(path: &Path) -> io::Result<CString> {
+    Ok(CString::new(path.as_os_str().as_bytes())?)
+}
+
+/// Must run first in `main`, before any thread or name look-up.
+pub fn prepare_process() {
+    // A static glibc would otherwise load the machine's NSS modules, which were built for another glibc.
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    {
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const libc::c_char, services: *const libc::c_char) -> libc::c_int;
+        }
+        // SAFETY: both arguments are static C strings.
+        unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
+    }
+    // A file size limit then fails the write, as a full disk does.
+    super::signals::survive(libc::SIGXFSZ);
+    // If this came to us ignored, the kernel would discard our children's exit codes.
+    super::signals::restore(libc::SIGCHLD);
+}
+
+/// A monotonic clock that all processes of this machine share. It starts again at each boot.
+pub fn uptime() -> Duration {
+    // Both count the time that the machine spends asleep.
+    #[cfg(target_os = "linux")]
+    let clock = libc::CLOCK_BOOTTIME;
+    #[cfg(not(target_os = "linux"))]
+    let clock = libc::CLOCK_MONOTONIC;
+    // SAFETY: zeros are a valid `timespec`, and the call writes only to it.
+    let now = unsafe {
+        let mut now: libc::timespec = zeroed();
+        libc::clock_gettime(clock, &mut now);
+        now
+    };
+    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+}
+
+/// Allows as many open files as the hard limit does, where the system agrees.
+pub fn raise_file_limit() {
+    // macOS calls its hard limit infinite, but refuses more than OPEN_MAX.
+    let most = if cfg!(target_os = "macos") { 10_240 } else { 1 << 20 };
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls use only `limit`.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+            limit.rlim_cur = limit.rlim_cur.max(limit.rlim_max.min(most));
+            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
+        }
+    }
+}
+
+/// The columns of the terminal on standard error, if there is one and it knows its size.
+pub fn terminal_width() -> Option<usize> {
+    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+    // SAFETY: TIOCGWINSZ writes one `winsize`.
+    check(unsafe { libc::ioctl(libc::STDERR_FILENO, libc::TIOCGWINSZ, &mut size) }).ok()?;
+    (size.ws_col > 0).then_some(size.ws_col.into())
+}
+
+pub fn is_root() -> bool {
+    // SAFETY: takes no arguments and cannot fail.
+    unsafe { libc::geteuid() == 0 }
+}
+
+/// The bytes that an ordinary user may still write to the file system of `path`.
+pub fn free_space(path: &Path) -> io::Result<u64> {
+    let path = c_path(path)?;
+    // SAFETY: zeros are a valid `statvfs`; the call reads the C string and writes only to it.
+    let facts = unsafe {
+        let mut facts: libc::statvfs = zeroed();
+        check(libc::statvfs(path.as_ptr(), &mut facts))?;
+        facts
+    };
+    #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between systems")]
+    Ok((facts.f_bavail as u64).saturating_mul(facts.f_frsize as u64))
+}
+
+/// Waits until one of `sources` can be read or is closed, and says which. `None` waits without a limit.
+pub fn readable<const N: usize>(sources: [BorrowedFd; N], limit: Option<Duration>) -> io::Result<[bool; N]> {
+    let mut polled = sources.map(|fd| libc::pollfd { fd: fd.as_raw_fd(), events: libc::POLLIN, revents: 0 });
+    let millis = limit.map_or(-1, |limit| limit.as_micros().div_ceil(1000).try_into().unwrap_or(i32::MAX));
+    // SAFETY: the pointer and the count describe `polled`.
+    retry(|| unsafe { libc::poll(polled.as_mut_ptr(), N as libc::nfds_t, millis) })?;
+    Ok(polled.map(|entry| entry.revents != 0))
+}
+
+/// The bytes that wait in a pipe.
+pub fn unread_bytes(pipe: &impl AsFd) -> io::Result<usize> {
+    let mut count: libc::c_int = 0;
+    // SAFETY: FIONREAD writes one `c_int`.
+    check(unsafe { libc::ioctl(pipe.as_fd().as_raw_fd(), libc::FIONREAD, &mut count) })?;
+    Ok(count as usize)
+}

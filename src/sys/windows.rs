@@ -1,0 +1,93 @@
+//! Small facts about the process and the machine, and Ctrl-C, for Windows.
+
+use std::io;
+use std::os::windows::ffi::OsStrExt;
+use std::os::windows::io::{AsHandle, AsRawHandle};
+use std::path::Path;
+use std::ptr::null_mut;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use windows_sys::Win32::Storage::FileSystem::GetDiskFreeSpaceExW;
+use windows_sys::Win32::System::Console::{
+    CONSOLE_SCREEN_BUFFER_INFO, CTRL_BREAK_EVENT, CTRL_C_EVENT, GetConsoleScreenBufferInfo, SetConsoleCtrlHandler,
+};
+use windows_sys::Win32::System::Performance::{QueryPerformanceCounter, QueryPerformanceFrequency};
+use windows_sys::Win32::System::Pipes::PeekNamedPipe;
+use windows_sys::core::BOOL;
+
+use super::Signal;
+use crate::cancel::lock;
+
+type Reaction = Box<dyn Fn(Signal) + Send>;
+static REACTION: Mutex<Option<Reaction>> = Mutex::new(None);
+
+/// Turns Windows' FALSE into the error that `GetLastError` names.
+pub(super) fn check(result: BOOL) -> io::Result<()> {
+    if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Windows needs no preparation.
+pub fn prepare_process() {}
+
+/// Windows has no small limit on sockets.
+pub fn raise_file_limit() {}
+
+/// An administrator is not root: browsers keep their sandbox.
+pub fn is_root() -> bool {
+    false
+}
+
+/// Calls `react` on a thread of its own for each request to end the process. A later call replaces an earlier one.
+pub fn on_termination(react: impl Fn(Signal) + Send + 'static) -> io::Result<()> {
+    extern "system" fn handle(event: u32) -> BOOL {
+        let typed = matches!(event, CTRL_C_EVENT | CTRL_BREAK_EVENT);
+        if let Some(react) = &*lock(&REACTION) {
+            react(if typed { Signal::Interrupt } else { Signal::Terminate });
+        }
+        if !typed {
+            // Windows ends the process when this returns, or after five seconds.
+            std::thread::sleep(Duration::from_secs(5));
+        }
+        1
+    }
+    *lock(&REACTION) = Some(Box::new(react));
+    // SAFETY: the handler is a plain function, which Windows calls on a new thread.
+    check(unsafe { SetConsoleCtrlHandler(Some(handle), 1) })
+}
+
+/// A monotonic clock that all processes of this machine share. It starts again at each boot.
+pub fn uptime() -> Duration {
+    let (mut ticks, mut per_second) = (0, 1);
+    // SAFETY: each call writes one integer, and neither can fail.
+    unsafe {
+        QueryPerformanceCounter(&mut ticks);
+        QueryPerformanceFrequency(&mut per_second);
+    }
+    Duration::from_nanos((ticks as u128 * 1_000_000_000 / per_second as u128) as u64)
+}
+
+/// The columns of the console on standard error, if there is one.
+pub fn terminal_width() -> Option<usize> {
+    let mut info = CONSOLE_SCREEN_BUFFER_INFO::default();
+    // SAFETY: the call writes only to `info`, and refuses a handle that is not a console.
+    check(unsafe { GetConsoleScreenBufferInfo(io::stderr().as_raw_handle(), &mut info) }).ok()?;
+    usize::try_from(info.srWindow.Right - info.srWindow.Left + 1).ok()
+}
+
+/// The bytes that this user may still write to the volume of the folder `path`.
+pub fn free_space(path: &Path) -> io::Result<u64> {
+    let path: Vec<u16> = path.as_os_str().encode_wide().chain([0]).collect();
+    let mut free = 0;
+    // SAFETY: `path` ends in a zero, and the call writes only to `free`.
+    check(unsafe { GetDiskFreeSpaceExW(path.as_ptr(), &mut free, null_mut(), null_mut()) })?;
+    Ok(free)
+}
+
+/// The bytes that wait in a pipe. It is an error once the pipe is empty and has no writer.
+pub fn unread_bytes(pipe: &impl AsHandle) -> io::Result<usize> {
+    let (pipe, mut count) = (pipe.as_handle().as_raw_handle(), 0);
+    // SAFETY: the handle is open, and the call writes only to `count`.
+    check(unsafe { PeekNamedPipe(pipe, null_mut(), 0, null_mut(), &mut count, null_mut()) })?;
+    Ok(count as usize)
+}
