@@ -21,3 +21,5 @@ pub fn prepare() -> Option<std::process::ExitCode> {
     sys::init::serve_if_process_1();
     None
 }
+pub mod extract;
+pub mod pattern;
