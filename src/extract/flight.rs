@@ -55,12 +55,13 @@ pub fn decode(mut stream: &[u8]) -> Result<(Json, usize), String> {
     if rows.is_empty() && broken > 0 {
         return Err("none of its rows parses".to_owned());
     }
-    let mut resolver = Resolver { rows: &rows, entered: HashSet::new() };
-    let mut out = Output::default();
-    out.object(order.into_iter().map(|id| (id, id)), |out, id| {
-        Ok(resolver.value(out, rows[id].at(rows[id].json.root()))? || out.push("null")?)
+    let json = Output::decode(|out| {
+        let mut resolver = Resolver { rows: &rows, entered: HashSet::new() };
+        out.object(order.into_iter().map(|id| (id, &rows[id])), |out, row| {
+            Ok(resolver.value(out, row.at(row.json.root()))? || out.push("null")?)
+        })
     })?;
-    Ok((Json::parse(&out.into_text())?, broken))
+    Ok((json, broken))
 }
 
 struct Row {

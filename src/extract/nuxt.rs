@@ -20,11 +20,7 @@ pub fn decode(payload: &str) -> Result<Json, String> {
     }
     let slots: Vec<Node> = flat.root().values().collect();
     let mut decoder = Decoder { entered: vec![false; slots.len()], slots };
-    let mut out = Output::default();
-    if !decoder.slot(&mut out, 0)? {
-        out.push("null")?;
-    }
-    Json::parse(&out.into_text())
+    Output::decode(|out| decoder.slot(out, 0))
 }
 
 /// `{...inline, ...file}`, which is how Nuxt adds a page's `_payload.json`.

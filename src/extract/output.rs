@@ -1,10 +1,13 @@
 //! Compact JSON under construction, with the limits that stop a small payload from expanding without end.
 
-use super::json::{quote, too_deep};
+use std::thread;
+
+use super::json::{Json, quote, too_deep};
 use super::{MAX_BYTES, MAX_DEPTH};
 
 /// How many values one decoding or selection may look at.
 const MAX_STEPS: usize = 20_000_000;
+const DECODER_STACK_BYTES: usize = 16 << 20;
 
 /// Whether a value was written. JavaScript's `undefined` writes nothing.
 pub type Written = Result<bool, String>;
@@ -17,6 +20,22 @@ pub struct Output {
 }
 
 impl Output {
+    /// Runs a recursive decoder on a stack of its own, so that the depth limit is safe whichever thread calls.
+    pub fn decode(write: impl FnOnce(&mut Output) -> Written + Send) -> Result<Json, String> {
+        let run = || {
+            let mut out = Output::default();
+            if !write(&mut out)? {
+                out.push("null")?;
+            }
+            Json::parse(&out.text)
+        };
+        thread::scope(|scope| {
+            let decoder = thread::Builder::new().stack_size(DECODER_STACK_BYTES).spawn_scoped(scope, run);
+            let decoder = decoder.map_err(|error| format!("its decoder cannot start: {error}"))?;
+            decoder.join().unwrap_or_else(|bug| std::panic::resume_unwind(bug))
+        })
+    }
+
     pub fn into_text(self) -> String {
         self.text
     }
@@ -35,10 +54,10 @@ impl Output {
         if self.steps > MAX_STEPS { Err(format!("it takes more than {MAX_STEPS} steps")) } else { Ok(()) }
     }
 
-    /// Guards a recursion. A wrapper or a reference counts as a level too.
+    /// Guards a recursion. A wrapper or a reference adds a call but no level, hence room for twice the depth.
     pub fn nested(&mut self, write: impl FnOnce(&mut Output) -> Written) -> Written {
         self.spend(1)?;
-        if self.depth > MAX_DEPTH {
+        if self.depth > 2 * MAX_DEPTH {
             return Err(too_deep());
         }
         self.depth += 1;
