@@ -1,8 +1,14 @@
 //! The inside of the `si-agent` binary. It is not an interface: see `docs/code.md` for a map.
 
 pub mod cancel;
+pub mod document;
+pub mod job;
+pub mod policy;
 pub mod process;
+pub mod robots;
 pub mod sys;
+pub mod token;
+pub mod words;
 
 /// Runs first in `main`. When the agent has started this process as a helper, plays that role and returns its exit code.
 pub fn prepare() -> Option<std::process::ExitCode> {

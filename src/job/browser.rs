@@ -1,0 +1,158 @@
+//! The input of a `browser.batch` job.
+
+use super::{Warnings, clamped_ms};
+use crate::document::{Invalid, Node};
+use crate::policy::Host;
+use std::time::Duration;
+use url::Url;
+
+const MAX_PAGES: usize = 100;
+const MAX_PATHS: usize = 1000;
+
+#[derive(Clone, Debug)]
+pub struct Batch {
+    pub pages: Vec<Page>,
+    pub delay: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct Page {
+    pub id: String,
+    /// The URL as it was written, which the result echoes.
+    pub requested: String,
+    pub url: Url,
+    pub wait_for_selector: Option<String>,
+    pub wait: Duration,
+    pub scroll: bool,
+    pub capture: Option<Capture>,
+    pub extract: Vec<Extract>,
+    pub select: Vec<(Extract, Vec<String>)>,
+    pub fields: Option<Vec<Field>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Capture {
+    pub url_pattern: String,
+    pub max: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub name: String,
+    pub selector: String,
+    pub attribute: Option<String>,
+    pub all: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extract {
+    NextData,
+    NuxtData,
+    JsonLd,
+    NextFlight,
+    Html,
+    Screenshot,
+}
+
+impl Extract {
+    pub const ALL: [Extract; 6] =
+        [Self::NextData, Self::NuxtData, Self::JsonLd, Self::NextFlight, Self::Html, Self::Screenshot];
+    const DEFAULT: [Extract; 3] = [Self::NextData, Self::NuxtData, Self::JsonLd];
+    pub const SELECTABLE: [Extract; 4] = [Self::NextData, Self::NuxtData, Self::JsonLd, Self::NextFlight];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NextData => "nextData",
+            Self::NuxtData => "nuxtData",
+            Self::JsonLd => "jsonLd",
+            Self::NextFlight => "nextFlight",
+            Self::Html => "html",
+            Self::Screenshot => "screenshot",
+        }
+    }
+}
+
+impl Batch {
+    pub(super) fn parse(node: &Node, warnings: &mut Warnings) -> Result<Batch, Invalid> {
+        let input = warnings.object(node, &["pages", "delayMs"])?;
+        let list = input.require("pages")?;
+        let pages = list.list(MAX_PAGES, |node| Page::parse(node, warnings))?;
+        if pages.is_empty() {
+            return Err(list.invalid("at least 1 page"));
+        }
+        Ok(Batch { pages, delay: clamped_ms(&input, "delayMs", 8000, 5000..=60_000)? })
+    }
+}
+
+impl Page {
+    fn parse(node: &Node, warnings: &mut Warnings) -> Result<Page, Invalid> {
+        let known = &["id", "url", "waitForSelector", "waitMs", "scroll", "capture", "extract", "select", "fields"];
+        let page = warnings.object(node, known)?;
+        let id = text(page.require("id")?, 200)?;
+        let written_url = page.require("url")?;
+        let requested = text(written_url, 4000)?;
+        let url = Url::parse(&requested).ok().filter(|url| Host::of(url).is_some());
+        let extract = page.get("extract", |node| node.list(100, |node| node.choice(&Extract::ALL, Extract::name)))?;
+        let extract = extract.unwrap_or(Extract::DEFAULT.into());
+        let wait_ms = page.get("waitMs", |node| node.number_in(0..=20_000))?.unwrap_or(0.0);
+        Ok(Page {
+            id,
+            url: url.ok_or_else(|| written_url.invalid("must be a whole http or https URL"))?,
+            requested,
+            wait_for_selector: page.get("waitForSelector", Node::string)?,
+            wait: Duration::from_millis(wait_ms.ceil() as u64),
+            scroll: page.get("scroll", Node::boolean)?.unwrap_or(false),
+            capture: page.get("capture", |node| Capture::parse(node, warnings))?,
+            select: page.get("select", |node| select(node, &extract, warnings))?.unwrap_or_default(),
+            fields: page.get("fields", |node| fields(node, warnings))?,
+            extract,
+        })
+    }
+}
+
+impl Capture {
+    fn parse(node: &Node, warnings: &mut Warnings) -> Result<Capture, Invalid> {
+        let capture = warnings.object(node, &["urlPattern", "max"])?;
+        Ok(Capture {
+            url_pattern: capture.require("urlPattern")?.string()?,
+            max: capture.get("max", |node| node.whole_number_in(1..=50))?.unwrap_or(10),
+        })
+    }
+}
+
+fn select(node: &Node, asked: &[Extract], warnings: &mut Warnings) -> Result<Vec<(Extract, Vec<String>)>, Invalid> {
+    let object = warnings.object(node, &["nextData", "nuxtData", "jsonLd", "nextFlight"])?;
+    let mut selections = Vec::new();
+    for extract in Extract::SELECTABLE {
+        let read = |node: &Node| {
+            if !asked.contains(&extract) {
+                warnings.add(node.invalid("has no effect, because extract does not ask for it"));
+            }
+            if node.is_string() { Ok(vec![node.string()?]) } else { node.list(MAX_PATHS, Node::string) }
+        };
+        selections.extend(object.get(extract.name(), read)?.map(|paths| (extract, paths)));
+    }
+    Ok(selections)
+}
+
+fn fields(node: &Node, warnings: &mut Warnings) -> Result<Vec<Field>, Invalid> {
+    let field = |(name, node): (String, Node)| {
+        let field = warnings.object(&node, &["selector", "attribute", "all"])?;
+        Ok(Field {
+            name,
+            selector: field.require("selector")?.string()?,
+            attribute: field.get("attribute", Node::string)?,
+            all: field.get("all", Node::boolean)?.unwrap_or(false),
+        })
+    };
+    node.entries()?.into_iter().map(field).collect()
+}
+
+fn text(node: &Node, most: usize) -> Result<String, Invalid> {
+    let text = node.string()?;
+    if (1..=most).contains(&text.chars().count()) {
+        Ok(text)
+    } else {
+        Err(node.invalid(format!("1 to {most} characters")))
+    }
+}

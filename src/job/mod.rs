@@ -1,0 +1,208 @@
+//! Job files, checked once into types that cannot be wrong, and the errors that an item can end with. Pure.
+
+pub mod browser;
+pub mod exec;
+mod failure;
+pub mod http;
+
+pub use failure::{ErrorName, Failure};
+
+use crate::document::{self, Invalid, Node, Object};
+use crate::policy::Capability;
+use serde::{Deserialize, Serialize};
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+pub const KB: usize = 1024;
+pub const MB: usize = KB * KB;
+pub const MAX_FILE_BYTES: usize = 64 * MB;
+/// Characters kept of a response or a capture.
+pub const MAX_BODY_CHARS: usize = 5 * MB;
+const MAX_WARNINGS: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Kind {
+    #[serde(rename = "http.batch")]
+    Http,
+    #[serde(rename = "browser.batch")]
+    Browser,
+    #[serde(rename = "exec")]
+    Exec,
+}
+
+impl Kind {
+    pub const ALL: [Kind; 3] = [Self::Http, Self::Browser, Self::Exec];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Http => "http.batch",
+            Self::Browser => "browser.batch",
+            Self::Exec => "exec",
+        }
+    }
+
+    pub fn capability(self) -> Capability {
+        match self {
+            Self::Http => Capability::Http,
+            Self::Browser => Capability::Browser,
+            Self::Exec => Capability::Exec,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Job {
+    Http(http::Batch),
+    Browser(browser::Batch),
+    Exec(exec::Exec),
+}
+
+impl Job {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Job::Http(_) => Kind::Http,
+            Job::Browser(_) => Kind::Browser,
+            Job::Exec(_) => Kind::Exec,
+        }
+    }
+
+    /// How many results the job gives; a command gives one.
+    pub fn items(&self) -> usize {
+        match self {
+            Job::Http(batch) => batch.requests.len(),
+            Job::Browser(batch) => batch.pages.len(),
+            Job::Exec(_) => 1,
+        }
+    }
+
+    /// Whether running it again from the start does no harm.
+    pub fn is_repeatable(&self) -> bool {
+        match self {
+            Job::Http(batch) => batch.requests.iter().all(|request| request.method == http::Method::Get),
+            Job::Browser(_) => true,
+            Job::Exec(_) => false,
+        }
+    }
+}
+
+/// A job file that passed every check.
+#[derive(Debug)]
+pub struct JobFile {
+    pub job: Job,
+    /// The file as UTF-8, which is what a queue stores.
+    pub text: String,
+    /// On a hub, the one device that may run it.
+    pub device: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+impl JobFile {
+    pub fn parse(bytes: &[u8]) -> Result<JobFile, Invalid> {
+        if bytes.len() > MAX_FILE_BYTES {
+            return Err(Invalid("a job file may be at most 64 MB; split it into several jobs".into()));
+        }
+        let text = document::text(bytes)?;
+        let root = Node::root(&text)?;
+        let mut warnings = Warnings::default();
+        let file = warnings.object(&root, &["type", "input", "device", "$schema"])?;
+        let kind = file.require("type")?.choice(&Kind::ALL, Kind::name)?;
+        let input = file.require("input")?;
+        let job = match kind {
+            Kind::Http => Job::Http(http::Batch::parse(input, &mut warnings)?),
+            Kind::Browser => Job::Browser(browser::Batch::parse(input, &mut warnings)?),
+            Kind::Exec => Job::Exec(exec::Exec::parse(input, &mut warnings)?),
+        };
+        let device = file.get("device", Node::string)?;
+        Ok(JobFile { job, device, text: text.trim().to_owned(), warnings: warnings.finish() })
+    }
+}
+
+/// What a file gets wrong without being refused. One slip repeated in 2,000 items must not fill a screen.
+#[derive(Default)]
+struct Warnings {
+    shown: Vec<String>,
+    more: usize,
+}
+
+impl Warnings {
+    fn add(&mut self, warning: Invalid) {
+        let rule = |text: &str| text.rsplit(']').next().unwrap_or_default().to_owned();
+        if self.shown.len() == MAX_WARNINGS || self.shown.iter().any(|shown| rule(shown) == rule(&warning.0)) {
+            self.more += 1;
+        } else {
+            self.shown.push(warning.0);
+        }
+    }
+
+    /// Reads an object, and warns of its unknown fields.
+    fn object<'a>(&mut self, node: &Node<'a>, known: &'static [&'static str]) -> Result<Object<'a>, Invalid> {
+        let object = node.object(known)?;
+        object.unknown("unknown field, ignored").for_each(|warning| self.add(warning));
+        Ok(object)
+    }
+
+    fn finish(mut self) -> Vec<String> {
+        if self.more > 0 {
+            self.shown.push(format!("and {} more such warnings", self.more));
+        }
+        self.shown
+    }
+}
+
+/// A number of milliseconds that is brought within its limits instead of being refused.
+fn clamped_ms(object: &Object, name: &str, default: u32, range: RangeInclusive<u32>) -> Result<Duration, Invalid> {
+    let ms = object.get(name, Node::number)?.map_or(default, |ms| ms.ceil() as u32);
+    Ok(Duration::from_millis(ms.clamp(*range.start(), *range.end()).into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(kind: &str, input: &str) -> Result<JobFile, Invalid> {
+        JobFile::parse(format!(r#"{{"type": "{kind}", "input": {input}}}"#).as_bytes())
+    }
+
+    #[test]
+    fn a_refusal_names_the_path_and_the_rule() {
+        let page = |more: &str| format!(r#"{{"pages": [{{"id": "a", "url": "http://a.example"{more}}}]}}"#);
+        for (kind, input, message) in [
+            ("http.batch", "{}".into(), "input.requests: is required"),
+            (
+                "http.batch",
+                r#"{"requests": [{"id": 1}]}"#.into(),
+                "input.requests[0].id: must be a string, not a number",
+            ),
+            ("http.batch", r#"{"requests": [{"id": "", "URL": ""}]}"#.into(), "did you mean url?"),
+            ("http.batch", r#"{"requests": [], "retries": 1.5}"#.into(), "input.retries: must be a whole number"),
+            ("http.batch", r#"{"requests": [], "requests": []}"#.into(), "input.requests: is given twice"),
+            ("browser.batch", page(r#", "waitMs": 20001"#), "input.pages[0].waitMs: at most 20000"),
+            ("browser.batch", page(r#", "extract": ["htm"]"#), "did you mean html?"),
+            ("browser.batch", r#"{"pages": []}"#.into(), "input.pages: at least 1"),
+            ("exec", r#"{"command": "a\u0000"}"#.into(), "input.command: cannot hold a NUL"),
+            ("exce", "{}".into(), "type: must be one of"),
+        ] {
+            let refusal = parse(kind, &input).unwrap_err().0;
+            assert!(refusal.contains(message), "{input}: {refusal}");
+        }
+    }
+
+    #[test]
+    fn times_are_brought_within_their_limits() {
+        for (written, ms) in [("null", 1000), ("-5", 250), ("300.5", 301), ("1e3", 1000), ("1e999", 30_000)] {
+            let file = parse(" HTTP.Batch", &format!(r#"{{"requests": [], "delayMs": {written}}}"#)).unwrap();
+            assert!(matches!(file.job, Job::Http(batch) if batch.delay.as_millis() == ms), "{written}");
+        }
+        let file = parse("exec", r#"{"command": "true", "timeoutMs": 1e12}"#).unwrap();
+        assert!(matches!(file.job, Job::Exec(exec) if exec.timeout.as_secs() == 1800));
+    }
+
+    #[test]
+    fn requests_past_the_limit_are_not_even_checked_and_warnings_do_not_repeat() {
+        let requests = r#"{"id": "a", "url": "", "header": {}},"#.repeat(2000);
+        let file = parse("http.batch", &format!(r#"{{"requests": [{requests} 7]}}"#)).unwrap();
+        assert_eq!(file.job.items(), 2000);
+        assert_eq!(file.warnings[1], "input.requests[0].header: unknown field, ignored; did you mean headers?");
+        assert_eq!(file.warnings.len(), 3, "{:?}", file.warnings);
+    }
+}

@@ -1,0 +1,77 @@
+//! A host in its one spelling.
+
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::net::IpAddr;
+use url::Url;
+
+/// A name (lower case, Punycode, no trailing dot) or an address. It prints as it stands in a URL.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Host {
+    Name(String),
+    Address(IpAddr),
+}
+
+impl Host {
+    /// Reads a host without a port; an IPv6 address may lack its brackets.
+    pub fn parse(text: &str) -> Result<Host, String> {
+        if let Ok(address) = text.parse::<IpAddr>() {
+            return Ok(Host::Address(address.to_canonical()));
+        }
+        url::Host::parse(text).map(Host::normal).map_err(|error| format!("not a host name or address ({error})"))
+    }
+
+    /// The host and port of an http or https URL.
+    pub fn of(url: &Url) -> Option<(Host, u16)> {
+        if !matches!(url.scheme(), "http" | "https") {
+            return None;
+        }
+        Some((Host::normal(url.host()?.to_owned()), url.port_or_known_default()?))
+    }
+
+    /// Whether this host can only be the machine itself.
+    pub fn is_loopback(&self) -> bool {
+        match self {
+            Host::Name(name) => name == "localhost",
+            Host::Address(address) => address.is_loopback(),
+        }
+    }
+
+    fn normal(host: url::Host) -> Host {
+        match host {
+            url::Host::Domain(mut name) => {
+                if name.ends_with('.') && !name.ends_with("..") && name.len() > 1 {
+                    name.pop();
+                }
+                Host::Name(name)
+            }
+            url::Host::Ipv4(address) => Host::Address(address.into()),
+            url::Host::Ipv6(address) => Host::Address(address.to_canonical()),
+        }
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Host::Name(name) => f.write_str(name),
+            Host::Address(IpAddr::V4(address)) => write!(f, "{address}"),
+            Host::Address(IpAddr::V6(address)) => write!(f, "[{address}]"),
+        }
+    }
+}
+
+impl TryFrom<String> for Host {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Host, String> {
+        Host::parse(&text)
+    }
+}
+
+impl From<Host> for String {
+    fn from(host: Host) -> String {
+        host.to_string()
+    }
+}

@@ -1,0 +1,31 @@
+//! What a device may do and reach. Pure: no look-ups, no files.
+
+mod allowlist;
+mod host;
+
+pub use allowlist::{Access, Allowlist, Entry};
+pub use host::Host;
+
+use serde::{Deserialize, Serialize};
+
+/// Permission to run one type of job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Capability {
+    Http,
+    Browser,
+    Exec,
+}
+
+impl Capability {
+    pub const ALL: [Capability; 3] = [Self::Http, Self::Browser, Self::Exec];
+    pub const DEFAULT: [Capability; 2] = [Self::Http, Self::Browser];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Http => "http",
+            Self::Browser => "browser",
+            Self::Exec => "exec",
+        }
+    }
+}
