@@ -46,8 +46,10 @@ impl<'a> Node<'a> {
         }
     }
 
-    pub fn path(&self) -> &str {
-        &self.path
+    /// Where this value stands in the text that its root was read from.
+    pub fn span_in(&self, text: &str) -> std::ops::Range<usize> {
+        let start = self.json.as_ptr().addr() - text.as_ptr().addr();
+        start..start + self.json.len()
     }
 
     pub fn invalid(&self, rule: impl fmt::Display) -> Invalid {

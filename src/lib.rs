@@ -1,11 +1,19 @@
 //! The inside of the `si-agent` binary. It is not an interface: see `docs/code.md` for a map.
 
+pub mod agent;
 pub mod cancel;
+pub mod cli;
+pub mod clock;
+pub mod crawl;
 pub mod document;
+pub mod home;
 pub mod job;
+pub mod net;
 pub mod policy;
 pub mod process;
+pub mod queue;
 pub mod robots;
+pub mod runner;
 pub mod sys;
 pub mod token;
 pub mod words;

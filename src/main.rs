@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    si_agent::prepare().unwrap_or_default()
+    si_agent::prepare().unwrap_or_else(si_agent::cli::main)
 }

@@ -1,0 +1,115 @@
+//! One claimed job, from its stored input to its outcome.
+
+use super::Agent;
+use crate::cancel::{Cancel, Stop};
+use crate::home::journal::Journal;
+use crate::home::{Settings, files};
+use crate::job::{ErrorName, Failure, Job, JobFile, Kind};
+use crate::queue::{Claim, Error, Outcome, Past, State};
+use crate::runner::{self, Context, Halt, Results};
+use std::io::{self, ErrorKind};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+
+const COMMAND_CUT_SHORT: &str = "the agent stopped while the command ran, and a command is never run again";
+
+impl Agent<'_> {
+    pub(super) fn work(&self, claim: &Claim, settings: Settings, cancel: Cancel) -> Result<(), Error> {
+        let (id, kind) = (&claim.id, claim.kind.name());
+        log::debug!("job {id} ({kind}) {}", if claim.past == Past::Fresh { "starts" } else { "goes on" });
+        let attempt = panic::catch_unwind(AssertUnwindSafe(|| self.outcome(claim, settings, cancel)));
+        let outcome = match attempt {
+            Ok(Err(error)) if matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::NotFound) => {
+                Ok(Some(Outcome::failed(format!("its stored files are damaged ({error}); submit it again"))))
+            }
+            Ok(outcome) => outcome,
+            Err(_) => Ok(Some(Outcome::failed("a bug in si-agent ended the job; please report it"))),
+        };
+        let outcome = outcome.inspect_err(|_| drop(self.queue.finish(claim, None)))?;
+        match &outcome {
+            Some(Outcome { error: Some(why), .. }) => log::error!("job {id} ({kind}) failed: {why}"),
+            Some(outcome) => log::info!("job {id} ({kind}) is {}", outcome.state.name()),
+            None => log::info!("job {id} ({kind}) is left unfinished"),
+        }
+        self.queue.finish(claim, outcome)
+    }
+
+    /// `None` if the job stays unfinished.
+    fn outcome(&self, claim: &Claim, settings: Settings, cancel: Cancel) -> io::Result<Option<Outcome>> {
+        if let Past::Ended(outcome) = &claim.past {
+            return Ok(Some(outcome.clone()));
+        }
+        let input = std::fs::read(&claim.input).map_err(files::about(&claim.input))?;
+        let job = JobFile::parse(&input).map_err(|why| io::Error::new(ErrorKind::InvalidData, why.0))?.job;
+        drop(input);
+        let mut journal = Journal::resume(&claim.journal)?;
+        let (earlier, on_progress) =
+            (journal.ledger().clone(), |progress| (self.on_progress)(&claim.id, Some(progress)));
+        let results = Results::new(&mut journal, job.items(), earlier, &on_progress);
+        let ran = self.run_rest(claim, &job, &self.context(claim, settings, cancel), &results);
+        let progress = results.progress();
+        let ended = |state| Outcome {
+            state,
+            error: None,
+            has_results: progress.finished == progress.total,
+            item_errors: progress.errors,
+        };
+        Ok(Some(match ran {
+            Ok(()) => {
+                if progress.total > 0 && progress.errors == progress.total {
+                    log::warn!("every item of job {0} has an error; `si-agent result {0}` shows why", claim.id);
+                }
+                ended(State::Done)
+            }
+            Err(Halt::Stopped(Stop::Canceled)) => ended(State::Canceled),
+            Err(Halt::Stopped(Stop::Shutdown)) if job.kind() == Kind::Exec => Outcome::failed(COMMAND_CUT_SHORT),
+            Err(Halt::Stopped(Stop::Shutdown)) => return Ok(None),
+            Err(Halt::Failed(why)) if progress.finished == 0 => Outcome::failed(why),
+            Err(Halt::Failed(why)) => {
+                // What the batch had gathered stays readable.
+                runner::abandon(
+                    &job,
+                    &results,
+                    &Failure::new(ErrorName::Interrupted, format!("The job failed: {why}.")),
+                )?;
+                Outcome { has_results: true, item_errors: results.progress().errors, ..Outcome::failed(why) }
+            }
+            Err(Halt::Storage(error)) => {
+                return Err(io::Error::new(error.kind(), format!("job {}: {error}", claim.id)));
+            }
+        }))
+    }
+
+    fn run_rest(&self, claim: &Claim, job: &Job, context: &Context, results: &Results) -> Result<(), Halt> {
+        match (&claim.past, job.kind()) {
+            _ if job.kind() != claim.kind => Err(Halt::Failed("its input is of another type than its record".into())),
+            _ if results.pending().is_empty() && claim.past != Past::Canceled => Ok(()),
+            (Past::Canceled, _) => {
+                runner::abandon(job, results, &Stop::Canceled.into())?;
+                Err(Stop::Canceled.into())
+            }
+            (Past::Resumed | Past::Lapsed, Kind::Exec) => Err(Halt::Failed(COMMAND_CUT_SHORT.into())),
+            (Past::Lapsed, _) => {
+                let detail = "The device stopped during the job, and its claim lapsed before it came back.";
+                Ok(runner::abandon(job, results, &Failure::new(ErrorName::Interrupted, detail))?)
+            }
+            // Whatever a hub hands out, the machine's own settings have the last word.
+            _ => match runner::obstacle(job.kind(), self.home, &context.settings, &context.access) {
+                Some(why) => Err(Halt::Failed(why)),
+                None => runner::run(job, context, results),
+            },
+        }
+    }
+
+    fn context(&self, claim: &Claim, settings: Settings, cancel: Cancel) -> Context {
+        let mut context = Context::new(self.home.clone(), settings, cancel, Some(claim.id.clone()));
+        let (machine, file_here) = (context.access.clone(), context.on_refusal);
+        let (queue, id) = (self.queue.clone(), claim.id.clone());
+        context.access = context.access.within(claim.allowlist.clone());
+        context.on_refusal = Arc::new(move |host, port| {
+            file_here(host, port);
+            queue.refused(&id, host, port, !machine.allows(host, port));
+        });
+        context
+    }
+}

@@ -1,0 +1,126 @@
+//! The command line, and the only place that prints. [`COMMANDS`] is the one table behind parsing, help, the man
+//! page and the completions.
+
+mod agent;
+mod args;
+mod help;
+mod jobs;
+mod print;
+mod progress;
+mod requests;
+mod run;
+mod submit;
+
+use crate::cancel::{Cancel, Stop};
+use crate::document::Invalid;
+use crate::home::{Home, Settings};
+use crate::queue::{self, Desk, Local};
+use crate::sys::{self, Signal};
+use args::{Args, Command, Flag};
+use std::io;
+use std::process::ExitCode;
+use std::sync::{Arc, OnceLock};
+
+const COMMANDS: &[&Command] = &[
+    &run::RUN,
+    &submit::SUBMIT,
+    &agent::ONCE,
+    &agent::START,
+    &jobs::JOBS,
+    &jobs::RESULT,
+    &jobs::CANCEL,
+    &jobs::REMOVE,
+    &requests::REQUESTS,
+    &requests::APPROVE,
+    &requests::DENY,
+    &help::COMPLETIONS,
+    &help::MANUAL,
+    &help::HELP,
+];
+
+/// How a command ends, other than well.
+#[derive(Debug)]
+enum Exit {
+    /// Bad usage, job file or settings: status 2.
+    Usage(String),
+    /// It could not be done: status 1.
+    Failed(String),
+    /// All is said already.
+    Status(u8),
+}
+
+type Result<T = ()> = std::result::Result<T, Exit>;
+
+pub fn main() -> ExitCode {
+    print::start_log();
+    let (status, message) = match args::dispatch(std::env::args_os().skip(1)) {
+        Ok(()) => (0, None),
+        Err(Exit::Status(status)) => (status, None),
+        Err(Exit::Failed(message)) => (1, Some(message)),
+        Err(Exit::Usage(message)) => (2, Some(message)),
+    };
+    message.inspect(|message| print::last_words(message));
+    status.into()
+}
+
+/// The home and its checked settings, which nearly every command starts from.
+struct Device {
+    home: Home,
+    settings: Settings,
+}
+
+impl Device {
+    fn open() -> Result<Device> {
+        let home = Home::open(Home::locate()?)?;
+        Ok(Device { settings: Settings::load(&home)?, home })
+    }
+
+    fn desk(&self) -> Result<Box<dyn Desk>> {
+        Ok(Box::new(Local::new(&self.home)))
+    }
+}
+
+/// Turns Ctrl-C and SIGTERM into a stop. A second signal ends the process at once.
+struct Interruption {
+    cancel: Cancel,
+    status: Arc<OnceLock<u8>>,
+}
+
+impl Interruption {
+    fn watch(stop: Stop) -> Result<Interruption> {
+        let (cancel, status) = (Cancel::default(), Arc::new(OnceLock::new()));
+        let watcher = Interruption { cancel: cancel.clone(), status: status.clone() };
+        sys::on_termination(move |signal| {
+            let code = if signal == Signal::Interrupt { 130 } else { 143 };
+            if status.set(code).is_err() {
+                std::process::exit(code.into());
+            }
+            cancel.stop(stop);
+        })?;
+        Ok(watcher)
+    }
+
+    /// The exit that a signal calls for, if one came.
+    fn check(&self) -> Result {
+        self.status.get().map_or(Ok(()), |&status| Err(Exit::Status(status)))
+    }
+}
+
+impl From<io::Error> for Exit {
+    fn from(error: io::Error) -> Exit {
+        // Whoever closed the pipe has seen enough.
+        if error.kind() == io::ErrorKind::BrokenPipe { Exit::Status(0) } else { Exit::Failed(error.to_string()) }
+    }
+}
+
+impl From<Invalid> for Exit {
+    fn from(invalid: Invalid) -> Exit {
+        Exit::Usage(invalid.0)
+    }
+}
+
+impl From<queue::Error> for Exit {
+    fn from(error: queue::Error) -> Exit {
+        Exit::Failed(error.to_string())
+    }
+}

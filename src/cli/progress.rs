@@ -1,0 +1,59 @@
+//! One line on the terminal that shows how far the running jobs are.
+
+use super::print;
+use crate::cancel::lock;
+use crate::runner::Progress;
+use crate::sys;
+use std::collections::BTreeMap;
+use std::io::{self, IsTerminal, Write};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+const REDRAW_EVERY: Duration = Duration::from_millis(100);
+
+static LINE: Mutex<Line> = Mutex::new(Line { jobs: BTreeMap::new(), drawn: None });
+
+struct Line {
+    jobs: BTreeMap<String, Progress>,
+    /// When it was last drawn, and how wide.
+    drawn: Option<(Instant, usize)>,
+}
+
+/// `None` takes a job off the line.
+pub fn show(job: &str, progress: Option<Progress>) {
+    if !io::stderr().is_terminal() {
+        return;
+    }
+    let mut line = lock(&LINE);
+    let same_jobs = match progress {
+        Some(progress) => line.jobs.insert(job.to_owned(), progress).is_some(),
+        None => line.jobs.remove(job).is_none(),
+    };
+    if same_jobs && line.drawn.is_some_and(|(at, _)| at.elapsed() < REDRAW_EVERY) {
+        return;
+    }
+    let part = |(job, progress): (&String, &Progress)| {
+        let errors = if progress.errors > 0 { format!(", {} with errors", progress.errors) } else { String::new() };
+        format!("{job:.8}: {} of {} done{errors}", progress.finished, progress.total)
+    };
+    let text = line.jobs.iter().map(part).collect::<Vec<_>>().join(" | ");
+    let text: String = text.chars().take(sys::terminal_width().unwrap_or(80).saturating_sub(1)).collect();
+    let eraser = line.erase();
+    line.drawn = Some((Instant::now(), text.len()));
+    let _ = write!(io::stderr(), "{eraser}{text}");
+}
+
+/// What to print before a message, so that it starts on a clean line.
+pub fn erase() -> String {
+    lock(&LINE).erase()
+}
+
+impl Line {
+    fn erase(&mut self) -> String {
+        match self.drawn.take() {
+            Some(_) if print::is_screen(&io::stderr()) => "\r\x1b[K".into(),
+            Some((_, width)) => format!("\r{:width$}\r", ""),
+            None => String::new(),
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Files that are private to the user and appear whole or not at all. Errors name their path.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+pub fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+/// Turns "not found" into `None`.
+pub fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+pub fn private() -> OpenOptions {
+    #[cfg_attr(not(unix), allow(unused_mut))]
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
+}
+
+pub fn create_folder(path: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path).map_err(about(path))
+}
+
+pub fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    if_present(fs::read(path)).map_err(about(path))
+}
+
+/// A file that does not parse is `InvalidData`.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
+    let damaged = |error| io::Error::new(ErrorKind::InvalidData, format!("{} is damaged: {error}", path.display()));
+    read(path)?.map(|bytes| serde_json::from_slice(&bytes).map_err(damaged)).transpose()
+}
+
+/// The names in a folder, in order; none if it does not exist.
+pub fn names(folder: &Path) -> io::Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in if_present(fs::read_dir(folder)).map_err(about(folder))?.into_iter().flatten() {
+        names.extend(entry.map_err(about(folder))?.file_name().into_string());
+    }
+    names.sort_unstable();
+    Ok(names)
+}
+
+pub fn remove(path: &Path) -> io::Result<()> {
+    if_present(fs::remove_file(path)).map(drop).map_err(about(path))
+}
+
+/// Replaces a file so that it survives a power cut.
+pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut draft = Draft::new(path, private())?;
+    draft.file.write_all(bytes).map_err(about(path))?;
+    draft.commit()
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
+    write(path, &serde_json::to_vec(value)?)
+}
+
+/// Makes a folder's entries survive a power cut. Windows has no such call, and NTFS logs renames itself.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder).and_then(|folder| folder.sync_all()).map_err(about(folder)) } else { Ok(()) }
+}
+
+/// A file that takes its name only when it is whole; dropped before that, it is gone.
+pub struct Draft {
+    pub file: File,
+    temporary: PathBuf,
+    path: PathBuf,
+}
+
+impl Draft {
+    pub fn new(path: &Path, mut options: OpenOptions) -> io::Result<Draft> {
+        let path = std::path::absolute(path)?;
+        let temporary = path.with_file_name(format!(".{}.part", crate::token::random(6)?));
+        let file = options.read(true).write(true).create_new(true).open(&temporary).map_err(about(&path))?;
+        Ok(Draft { file, temporary, path })
+    }
+
+    pub fn commit(self) -> io::Result<()> {
+        self.file.sync_data().map_err(about(&self.path))?;
+        self.publish()?;
+        self.path.parent().map_or(Ok(()), sync_folder)
+    }
+
+    /// Renames without syncing, for what may be lost in a power cut.
+    pub fn publish(&self) -> io::Result<()> {
+        fs::rename(&self.temporary, &self.path).map_err(about(&self.path))
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.temporary);
+    }
+}
+
+/// A lock between threads and processes alike, held until it is dropped or its process ends.
+#[derive(Debug)]
+pub struct Lock(pub File);
+
+impl Lock {
+    /// For locks that are held for a few writes only.
+    pub fn wait(path: &Path) -> io::Result<Lock> {
+        let file = Lock::open(path)?;
+        file.lock().map(|()| Lock(file)).map_err(about(path))
+    }
+
+    /// `None` while someone else holds it.
+    pub fn attempt(path: &Path) -> io::Result<Option<Lock>> {
+        let file = Lock::open(path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Lock(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(about(path)(error)),
+        }
+    }
+
+    fn open(path: &Path) -> io::Result<File> {
+        private().read(true).write(true).create(true).truncate(false).open(path).map_err(about(path))
+    }
+}
+
+impl Drop for Lock {
+    /// Closing is not enough: a child that is being started holds a copy of the descriptor for a moment.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}

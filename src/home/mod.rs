@@ -1,0 +1,99 @@
+//! The device's state folder: settings, results journals and network requests. `docs/storage.md` has the layout.
+
+pub mod files;
+pub mod journal;
+pub mod requests;
+mod settings;
+
+pub use settings::Settings;
+
+use files::Lock;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+/// The version of everything stored in a home.
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    path: PathBuf,
+}
+
+impl Home {
+    /// `SI_AGENT_HOME`, or the platform's place for a user's state. `XDG_STATE_HOME` is left out on purpose:
+    /// cron does not set it, and would see another queue than the login shell.
+    pub fn locate() -> io::Result<PathBuf> {
+        let set = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let (base, below) = match env::consts::OS {
+            "windows" => ("LOCALAPPDATA", "si-agent"),
+            "macos" => ("HOME", "Library/Application Support/si-agent"),
+            _ => ("HOME", ".local/state/si-agent"),
+        };
+        let path = set("SI_AGENT_HOME").or_else(|| Some(set(base)?.join(below)));
+        std::path::absolute(path.ok_or_else(|| io::Error::other(format!("set SI_AGENT_HOME or {base} to a folder")))?)
+    }
+
+    /// Creates the folder on first use, and refuses one that a later release has written.
+    pub fn open(path: PathBuf) -> io::Result<Home> {
+        let marker = path.join("format");
+        let Some(found) = files::read(&marker)? else {
+            files::create_folder(&path)?;
+            let written =
+                files::private().write(true).create(true).open(&marker).and_then(|mut f| writeln!(f, "{FORMAT}"));
+            return written.map(|()| Home { path }).map_err(files::about(&marker));
+        };
+        // An empty marker is one whose first write was lost, or is still under way.
+        let found = String::from_utf8_lossy(found.trim_ascii());
+        if found.is_empty() || found.parse() == Ok(FORMAT) {
+            return Ok(Home { path });
+        }
+        Err(io::Error::other(format!(
+            "{} is in format {found:.20}, and this si-agent reads format {FORMAT}; upgrade si-agent. Nothing was changed",
+            path.display()
+        )))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// A folder inside the home, created if need be.
+    pub fn folder(&self, name: &str) -> io::Result<PathBuf> {
+        let folder = self.path.join(name);
+        files::create_folder(&folder).map(|()| folder)
+    }
+
+    /// Makes this process the home's one agent while it keeps the locks; `None` if there is one already.
+    pub fn become_agent(&self) -> io::Result<Option<[Lock; 2]>> {
+        let Some(only) = Lock::attempt(&self.path.join("agent.lock"))? else { return Ok(None) };
+        Ok(Some([only, Lock::wait(&self.path.join("alive.lock"))?]))
+    }
+
+    /// Tries a second lock, so that looking never turns a starting agent away.
+    pub fn has_agent(&self) -> io::Result<bool> {
+        Ok(Lock::attempt(&self.path.join("alive.lock"))?.is_none())
+    }
+
+    /// A file without a name, which is gone once it is closed.
+    pub fn scratch_file(&self) -> io::Result<fs::File> {
+        let path = self.path.join(format!("scratch-{}", crate::token::random(8)?));
+        let file = files::private().read(true).write(true).create_new(true).open(&path).map_err(files::about(&path))?;
+        fs::remove_file(&path).map(|()| file)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_format_is_refused_untouched() {
+        let folder = tempfile::tempdir().unwrap();
+        Home::open(folder.path().into()).unwrap();
+        Home::open(folder.path().into()).unwrap();
+        fs::write(folder.path().join("format"), "2\n").unwrap();
+        assert!(Home::open(folder.path().into()).unwrap_err().to_string().contains("upgrade si-agent"));
+        assert_eq!(fs::read_to_string(folder.path().join("format")).unwrap(), "2\n");
+    }
+}

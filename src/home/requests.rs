@@ -1,0 +1,124 @@
+//! Network requests: the hosts that jobs were refused, and what the owner decided about each.
+
+use super::files::{self, Draft, Lock};
+use super::{Home, Settings};
+use crate::policy::{Entry, Host};
+use crate::{clock, token};
+use serde::{Deserialize, Serialize};
+use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
+
+const MAX_PORTS: usize = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Decision {
+    Pending,
+    Approved,
+    Denied,
+}
+
+impl Decision {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Approved => "approved",
+            Self::Denied => "denied",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NetworkRequest {
+    pub host: Host,
+    pub ports: Vec<u16>,
+    pub state: Decision,
+    pub count: u64,
+    /// `None` for a job that was run without a queue.
+    pub last_job: Option<String>,
+    pub last_asked_at: Option<String>,
+}
+
+impl NetworkRequest {
+    pub fn new(host: Host) -> NetworkRequest {
+        NetworkRequest {
+            host,
+            ports: Vec::new(),
+            state: Decision::Pending,
+            count: 0,
+            last_job: None,
+            last_asked_at: None,
+        }
+    }
+
+    /// A host that is refused in spite of an approval (another port, say) needs a new decision; a denial stands.
+    pub fn refused(&mut self, port: u16, times: u64, job: Option<&str>) {
+        if let (Err(at), true) = (self.ports.binary_search(&port), self.ports.len() < MAX_PORTS) {
+            self.ports.insert(at, port);
+        }
+        if self.state == Decision::Approved {
+            self.state = Decision::Pending;
+        }
+        self.count = self.count.saturating_add(times);
+        self.last_job = job.map(str::to_owned);
+        self.last_asked_at = Some(clock::iso(clock::now()));
+    }
+}
+
+/// Not synced: a count lost in a power cut does no harm.
+pub fn file(home: &Home, host: &Host, port: u16, job: Option<&str>) -> io::Result<()> {
+    let (_lock, path, mut request) = locked(home, host)?;
+    request.refused(port, 1, job);
+    let mut draft = Draft::new(&path, files::private())?;
+    draft.file.write_all(&serde_json::to_vec(&request)?)?;
+    draft.publish()
+}
+
+/// Records a decision, and adds an approved entry to the allowlist. `settings` must have one.
+pub fn decide(home: &Home, settings: &Settings, entry: &Entry, decision: Decision) -> io::Result<()> {
+    let (_lock, path, request) = locked(home, &entry.host)?;
+    if decision == Decision::Approved && settings.allowlist.as_ref().is_some_and(|list| !list.contains(entry)) {
+        Settings::allow(home, entry)?;
+    }
+    if !entry.subdomains {
+        return files::write_json(&path, &NetworkRequest { state: decision, ..request });
+    }
+    let below = Entry { port: None, ..entry.clone() };
+    for request in list(home)?.into_iter().filter(|request| below.allows(&request.host, 0)) {
+        files::write_json(&path_of(home, &request.host)?, &NetworkRequest { state: decision, ..request })?;
+    }
+    Ok(())
+}
+
+pub fn list(home: &Home) -> io::Result<Vec<NetworkRequest>> {
+    let folder = home.path().join("requests");
+    let mut requests = Vec::new();
+    for name in files::names(&folder)?.iter().filter(|name| name.ends_with(".json")) {
+        requests.extend(read(folder.join(name))?);
+    }
+    requests.sort_by(|a, b| a.host.cmp(&b.host));
+    Ok(requests)
+}
+
+fn locked(home: &Home, host: &Host) -> io::Result<(Lock, PathBuf, NetworkRequest)> {
+    let path = path_of(home, host)?;
+    let lock = Lock::wait(&path.with_file_name("lock"))?;
+    let request = read(path.clone())?.unwrap_or_else(|| NetworkRequest::new(host.clone()));
+    Ok((lock, path, request))
+}
+
+/// Named by a digest, since a host may be too long for a file name or hold characters that one cannot.
+fn path_of(home: &Home, host: &Host) -> io::Result<PathBuf> {
+    Ok(home.folder("requests")?.join(format!("{:.32}.json", token::sha256(host.to_string().as_bytes()))))
+}
+
+fn read(path: PathBuf) -> io::Result<Option<NetworkRequest>> {
+    match files::read_json(&path) {
+        Err(error) if error.kind() == ErrorKind::InvalidData => {
+            log::warn!("{error}; its count starts again");
+            Ok(None)
+        }
+        other => other,
+    }
+}

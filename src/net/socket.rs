@@ -1,0 +1,143 @@
+//! A connection, plain or TLS, on which every read and write ends at a deadline or a cancel.
+
+use super::Error;
+use crate::cancel::{Cancel, POLL};
+use rustls::{ClientConnection, ServerConnection, StreamOwned};
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::time::{Duration, Instant};
+
+/// When to give up.
+#[derive(Clone, Debug)]
+pub struct Limit {
+    pub deadline: Instant,
+    pub cancel: Cancel,
+}
+
+impl Limit {
+    pub fn new(time: Duration, cancel: &Cancel) -> Limit {
+        Limit { deadline: Instant::now() + time, cancel: cancel.clone() }
+    }
+
+    /// The time left, or why there is none.
+    pub fn left(&self) -> Result<Duration, Error> {
+        self.cancel.check().map_err(Error::Stopped)?;
+        self.deadline.checked_duration_since(Instant::now()).filter(|left| !left.is_zero()).ok_or(Error::Timeout)
+    }
+}
+
+pub struct Socket {
+    stream: TcpStream,
+    limit: Limit,
+}
+
+impl Socket {
+    fn patiently<T>(&mut self, mut call: impl FnMut(&mut TcpStream) -> io::Result<T>) -> io::Result<T> {
+        loop {
+            self.limit.left()?;
+            match call(&mut self.stream) {
+                Err(e) if matches!(e.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted) => {}
+                other => return other,
+            }
+        }
+    }
+}
+
+impl Read for Socket {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.patiently(|stream| stream.read(buffer))
+    }
+}
+
+impl Write for Socket {
+    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+        self.patiently(|stream| stream.write(data))
+    }
+
+    fn write_vectored(&mut self, parts: &[io::IoSlice<'_>]) -> io::Result<usize> {
+        self.patiently(|stream| stream.write_vectored(parts))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub enum Wire {
+    Plain(Socket),
+    TlsClient(Box<StreamOwned<ClientConnection, Socket>>),
+    TlsServer(Box<StreamOwned<ServerConnection, Socket>>),
+}
+
+trait Stream: Read + Write {}
+
+impl<T: Read + Write> Stream for T {}
+
+impl Wire {
+    pub fn new(stream: TcpStream, limit: Limit) -> io::Result<Wire> {
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(POLL))?;
+        stream.set_write_timeout(Some(POLL))?;
+        Ok(Wire::Plain(Socket { stream, limit }))
+    }
+
+    /// Puts TLS on a plain connection, and finishes the handshake.
+    pub fn secure(self, connection: impl Into<rustls::Connection>) -> io::Result<Wire> {
+        let Wire::Plain(mut socket) = self else { return Err(io::Error::other("the connection already has TLS")) };
+        let mut connection = connection.into();
+        while connection.is_handshaking() {
+            connection.complete_io(&mut socket)?;
+        }
+        Ok(match connection {
+            rustls::Connection::Client(client) => Wire::TlsClient(Box::new(StreamOwned::new(client, socket))),
+            rustls::Connection::Server(server) => Wire::TlsServer(Box::new(StreamOwned::new(server, socket))),
+        })
+    }
+
+    pub fn set_deadline(&mut self, deadline: Instant) {
+        self.socket().limit.deadline = deadline;
+    }
+
+    /// Whether the other end has neither closed nor spoken, without waiting.
+    pub fn is_quiet(&mut self) -> bool {
+        let stream = &self.socket().stream;
+        let peeked = stream.set_nonblocking(true).and_then(|()| stream.peek(&mut [0]));
+        stream.set_nonblocking(false).is_ok() && peeked.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+    }
+
+    fn socket(&mut self) -> &mut Socket {
+        match self {
+            Wire::Plain(socket) => socket,
+            Wire::TlsClient(tls) => &mut tls.sock,
+            Wire::TlsServer(tls) => &mut tls.sock,
+        }
+    }
+
+    fn stream(&mut self) -> &mut dyn Stream {
+        match self {
+            Wire::Plain(socket) => socket,
+            Wire::TlsClient(tls) => tls.as_mut(),
+            Wire::TlsServer(tls) => tls.as_mut(),
+        }
+    }
+}
+
+impl Read for Wire {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.stream().read(buffer) {
+            // Many servers close without telling TLS; the protocol above knows whether its message is whole.
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => Ok(0),
+            other => other,
+        }
+    }
+}
+
+impl Write for Wire {
+    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+        self.stream().write(data)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.stream().flush()
+    }
+}

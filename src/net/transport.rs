@@ -1,0 +1,133 @@
+//! Plugs our dialing, TLS and cancel into ureq, which keeps the HTTP/1.1 protocol.
+
+use super::tls::Trust;
+use super::{Dialer, Error, Limit, Wire};
+use crate::cancel::Cancel;
+use crate::policy::Host;
+use std::fmt;
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::{Buffers, ConnectionDetails, Connector, LazyBuffers, NextTimeout, Transport};
+
+/// Both exceed the 64 KB that a head may take, and stay under the size from which malloc maps fresh pages.
+const INPUT_BYTES: usize = 96 * 1024;
+const OUTPUT_BYTES: usize = 64 * 1024;
+
+/// What all the connections of one client share.
+#[derive(Debug)]
+pub struct Means {
+    pub dialer: Dialer,
+    pub trust: Trust,
+    pub cancel: Cancel,
+}
+
+/// Makes the connections to one origin.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub means: Arc<Means>,
+    pub host: Host,
+    pub port: u16,
+    pub secure: bool,
+    /// Set when the exchange under way has dialed or heard anything, so that it did not die on a stale connection.
+    pub live: Arc<AtomicBool>,
+}
+
+impl Connector for Origin {
+    type Out = Link;
+
+    fn connect(&self, details: &ConnectionDetails, _: Option<()>) -> Result<Option<Link>, ureq::Error> {
+        self.live.store(true, Relaxed);
+        let limit = Limit { deadline: deadline(details.timeout), cancel: self.means.cancel.clone() };
+        let Means { dialer, trust, .. } = &*self.means;
+        let open = || -> Result<_, Error> {
+            if self.secure {
+                let wire = Wire::new(dialer.tunnel(&self.host, self.port, &limit)?, limit.clone())?;
+                return Ok((trust.secure(wire, &self.host)?, None));
+            }
+            let (stream, proxy) = dialer.plain(&self.host, self.port, &limit)?;
+            let port = if self.port == 80 { String::new() } else { format!(":{}", self.port) };
+            Ok((Wire::new(stream, limit.clone())?, proxy.map(|_| format!("http://{}{port}", self.host))))
+        };
+        let (wire, forward_to) = open().map_err(io::Error::from)?;
+        Ok(Some(Link { wire, buffers: buffers(), forward_to, at_request_line: true, live: self.live.clone() }))
+    }
+}
+
+/// The dialer looks names up, so that it connects to the very address that it checked.
+impl Resolver for Origin {
+    fn resolve(
+        &self,
+        _: &ureq::http::Uri,
+        _: &ureq::config::Config,
+        _: NextTimeout,
+    ) -> Result<ResolvedSocketAddrs, ureq::Error> {
+        Ok(self.empty())
+    }
+}
+
+pub struct Link {
+    wire: Wire,
+    buffers: LazyBuffers,
+    /// Behind a proxy, the origin to put before each request's path; ureq itself would tunnel plain http.
+    forward_to: Option<String>,
+    at_request_line: bool,
+    live: Arc<AtomicBool>,
+}
+
+impl Transport for Link {
+    fn buffers(&mut self) -> &mut dyn Buffers {
+        &mut self.buffers
+    }
+
+    fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), ureq::Error> {
+        self.wire.set_deadline(deadline(timeout));
+        let output = &self.buffers.output()[..amount];
+        match self.forward_to.as_ref().filter(|_| self.at_request_line) {
+            Some(origin) => {
+                let (method, rest) = output.split_at(output.iter().position(|&b| b == b'/').unwrap_or(0));
+                self.wire.write_all(&[method, origin.as_bytes(), rest].concat())?;
+            }
+            None => self.wire.write_all(output)?,
+        }
+        self.at_request_line = false;
+        Ok(self.wire.flush()?)
+    }
+
+    fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, ureq::Error> {
+        self.at_request_line = true;
+        self.wire.set_deadline(deadline(timeout));
+        // Wrapped, because ureq takes a reset for the proper end of a body that has no length.
+        let amount = self.wire.read(self.buffers.input_append_buf()).map_err(|e| io::Error::from(Error::from(e)))?;
+        self.buffers.input_appended(amount);
+        self.live.fetch_or(amount > 0, Relaxed);
+        Ok(amount > 0)
+    }
+
+    /// ureq asks only between exchanges. Hundreds of connections may then be idle, so the buffers go back.
+    fn is_open(&mut self) -> bool {
+        self.buffers = buffers();
+        self.wire.is_quiet()
+    }
+
+    fn is_tls(&self) -> bool {
+        !matches!(self.wire, Wire::Plain(_))
+    }
+}
+
+impl fmt::Debug for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Link")
+    }
+}
+
+fn buffers() -> LazyBuffers {
+    LazyBuffers::new(INPUT_BYTES, OUTPUT_BYTES)
+}
+
+/// Every request carries a timeout; the cap only keeps ureq's "never" from overflowing.
+fn deadline(timeout: NextTimeout) -> Instant {
+    Instant::now() + (*timeout.after).min(Duration::from_secs(3600))
+}

@@ -1,0 +1,110 @@
+//! Runs one job. `run`, `once` and `start` all come through here, and differ only in where the results go.
+
+pub mod browser;
+pub mod exec;
+mod http;
+mod output;
+mod results;
+
+pub use output::Output;
+pub use results::{Progress, Results, Sink};
+
+use crate::cancel::{Cancel, Stop};
+use crate::crawl::{Gate, OnRefusal};
+use crate::home::{Home, Settings, requests};
+use crate::job::{Failure, Job, Kind};
+use crate::net::{Client, Dialer};
+use crate::policy::Access;
+use std::io;
+use std::sync::Arc;
+
+/// All that a job may use of its device.
+pub struct Context {
+    pub home: Home,
+    pub settings: Settings,
+    pub access: Access,
+    pub cancel: Cancel,
+    pub on_refusal: OnRefusal,
+}
+
+/// Why a job did not run to its end.
+#[derive(Debug)]
+pub enum Halt {
+    Stopped(Stop),
+    /// The job as a whole cannot be done.
+    Failed(String),
+    /// Results or pace cannot be written. That is no fault of the job, which stays unfinished.
+    Storage(io::Error),
+}
+
+impl From<Stop> for Halt {
+    fn from(stop: Stop) -> Halt {
+        Halt::Stopped(stop)
+    }
+}
+
+impl From<io::Error> for Halt {
+    fn from(error: io::Error) -> Halt {
+        Halt::Storage(error)
+    }
+}
+
+impl Context {
+    /// Under the device's own settings, filing refused hosts in its home in the name of `job`.
+    pub fn new(home: Home, settings: Settings, cancel: Cancel, job: Option<String>) -> Context {
+        let filing_home = home.clone();
+        let on_refusal: OnRefusal = Arc::new(move |host, port| {
+            if let Err(error) = requests::file(&filing_home, host, port, job.as_deref()) {
+                log::warn!("cannot file the network request for {host}: {error}");
+            }
+        });
+        Context { access: settings.access(), home, settings, cancel, on_refusal }
+    }
+
+    pub fn dialer(&self) -> Dialer {
+        Dialer { proxies: self.settings.proxies.clone(), access: self.access.clone() }
+    }
+
+    /// The browser looks names up itself, so its gate judges names only, not the addresses behind them.
+    pub fn gate(&self, kind: Kind) -> Gate {
+        let access = if kind == Kind::Browser { Access::default() } else { self.access.clone() };
+        let client = Client::new(Dialer { access, ..self.dialer() }, self.settings.trust.clone(), self.cancel.clone());
+        Gate::new(client, self.access.clone(), self.on_refusal.clone())
+    }
+}
+
+/// What keeps this device from running a type of job now, and how to mend it.
+pub fn obstacle(kind: Kind, home: &Home, settings: &Settings, access: &Access) -> Option<String> {
+    let capability = kind.capability();
+    if !settings.capabilities.contains(&capability) {
+        let (name, path) = (capability.name(), Settings::path(home));
+        return Some(format!("the {name} capability is off; add \"{name}\" to \"capabilities\" in {}", path.display()));
+    }
+    match kind {
+        Kind::Http => None,
+        Kind::Browser => browser::obstacle(settings),
+        Kind::Exec => exec::obstacle(home, access),
+    }
+}
+
+/// Does the items that `results` lacks. A canceled job has all its items when this returns `Stopped(Canceled)`.
+pub fn run(job: &Job, context: &Context, results: &Results) -> Result<(), Halt> {
+    let outcome = match job {
+        Job::Http(batch) => http::run(batch, context, results),
+        Job::Browser(batch) => browser::run(batch, context, results),
+        Job::Exec(exec) => exec::run(exec, context, results),
+    };
+    if let Err(Halt::Stopped(stop @ Stop::Canceled)) = outcome {
+        abandon(job, results, &stop.into())?;
+    }
+    outcome
+}
+
+/// Ends every unfinished item of a batch with `failure`, and makes no request.
+pub fn abandon(job: &Job, results: &Results, failure: &Failure) -> io::Result<()> {
+    results.pending().into_iter().try_for_each(|index| match job {
+        Job::Http(batch) => http::abandon(batch, index, failure, results),
+        Job::Browser(batch) => browser::abandon(batch, index, failure, results),
+        Job::Exec(_) => Ok(()),
+    })
+}
