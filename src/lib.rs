@@ -14,6 +14,7 @@ pub mod process;
 pub mod queue;
 pub mod robots;
 pub mod runner;
+pub mod sandbox;
 pub mod sys;
 pub mod token;
 pub mod words;
@@ -22,14 +23,11 @@ pub mod words;
 pub fn prepare() -> Option<std::process::ExitCode> {
     sys::prepare_process();
     #[cfg(unix)]
-    if let Some(role) = std::env::args_os().nth(1) {
-        let played = match role.to_str() {
-            Some(process::keeper::ROLE) => Some(process::keeper::main()),
-            _ => None,
-        };
-        if let Some(outcome) = played {
-            return Some(u8::from(outcome.is_err()).into());
-        }
+    match std::env::args_os().nth(1).unwrap_or_default().to_str() {
+        Some(process::keeper::ROLE) => return Some(u8::from(process::keeper::main().is_err()).into()),
+        Some(sandbox::warden::ROLE) => return Some(u8::from(sandbox::warden::main().is_err()).into()),
+        Some(sandbox::probe::ROLE) => return Some(sandbox::probe::main().into()),
+        _ => {}
     }
     #[cfg(target_os = "linux")]
     sys::init::serve_if_process_1();

@@ -79,6 +79,11 @@ impl Access {
         self.0.iter().all(|list| list.iter().any(|entry| entry.allows(host, port)))
     }
 
+    /// Whether `host` is allowed at any port.
+    pub fn lists(&self, host: &Host) -> bool {
+        self.0.iter().all(|list| list.iter().any(|entry| entry.allows(host, entry.port.unwrap_or(80))))
+    }
+
     /// Whether an allowed `host` may be dialed at the address it resolved to. Whoever controls a name can
     /// point it at this machine or at a cloud's metadata service, so such an address must be listed too.
     pub fn allows_address(&self, host: &Host, address: SocketAddr) -> bool {

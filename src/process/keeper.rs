@@ -34,18 +34,21 @@ pub fn begin() -> io::Result<UnixStream> {
 pub fn keep(agent: &UnixStream, spawn: impl FnOnce(Command) -> io::Result<Child>) -> io::Result<()> {
     children::adopt_orphans();
     let deaths = signals::catch([libc::SIGCHLD])?;
-    let mut command = Command::from(link::receive::<Program>(agent)?);
-    command.stdin(Stdio::null()).process_group(0);
-    children::die_with_this_thread(&mut command);
-    let program = match spawn(command) {
+    let program = match spawn(tie(link::receive::<Program>(agent)?.into())) {
         Ok(child) => child.id() as i32,
-        Err(error) => return link::send(agent, &Started::Err(error.to_string())),
+        Err(error) => return link::send(agent, &Started::Err(error.raw_os_error().unwrap_or(libc::EINVAL))),
     };
     let released = watch(agent, &deaths, program);
     if released.is_err() {
         kill_tree(program);
     }
     Ok(())
+}
+
+/// Gives a program its empty input and a process group of its own, and ties its life to the keeper's.
+pub fn tie(mut command: Command) -> Command {
+    children::die_with_this_thread(command.stdin(Stdio::null()).process_group(0));
+    command
 }
 
 /// Succeeds only if the agent releases the tree.

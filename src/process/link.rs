@@ -27,8 +27,8 @@ pub enum Order {
     Release,
 }
 
-/// The keeper's answer to a [`Program`]: the process id, or why there is none. Its last message is the exit code.
-pub type Started = Result<i32, String>;
+/// The keeper's answer to a [`Program`]: the process id, or `errno`. Its last message is the exit code.
+pub type Started = Result<i32, i32>;
 
 impl From<&Command> for Program {
     fn from(command: &Command) -> Self {

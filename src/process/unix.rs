@@ -69,7 +69,7 @@ impl Tree {
     /// The second half of [`Tree::spawn`].
     pub fn start(&mut self, command: &Command) -> io::Result<()> {
         link::send(&self.link, &Program::from(command))?;
-        self.group = link::receive::<Started>(&self.link)?.map_err(io::Error::other)?;
+        self.group = link::receive::<Started>(&self.link)?.map_err(io::Error::from_raw_os_error)?;
         Ok(())
     }
 
@@ -130,6 +130,13 @@ pub struct Pipe {
 impl Pipe {
     fn new(source: OwnedFd, tree_ended: PipeReader) -> Self {
         Self { source: PipeReader::from(source).take(u64::MAX), tree_ended: Some(tree_ended) }
+    }
+
+    /// Whether every process that could write to this pipe, which has been read to its end, is gone within `limit`.
+    #[cfg(target_os = "linux")]
+    pub fn is_abandoned(&self, limit: Duration) -> io::Result<bool> {
+        let pipe = self.source.get_ref();
+        Ok(sys::readable([pipe.as_fd()], Some(limit))? == [true] && sys::unread_bytes(pipe)? == 0)
     }
 }
 

@@ -90,3 +90,17 @@ pub fn release_output() -> io::Result<()> {
     }
     Ok(())
 }
+
+/// Forks a process that leaves our group, keeps our descriptors open and exits after `seconds`.
+#[cfg(target_os = "linux")]
+pub fn leave_stray(seconds: u32) -> io::Result<()> {
+    // SAFETY: the child calls only functions that are allowed after a fork, and never returns.
+    unsafe {
+        let child = check(libc::fork())?;
+        if child == 0 {
+            libc::sleep(seconds);
+            libc::_exit(0);
+        }
+        check(libc::setpgid(child, child)).map(drop)
+    }
+}

@@ -7,8 +7,20 @@ pub mod children;
 pub mod init;
 #[cfg(windows)]
 pub mod job_object;
+#[cfg(target_os = "linux")]
+pub mod landlock;
+#[cfg(target_os = "linux")]
+pub mod namespaces;
+#[cfg(unix)]
+pub mod passing;
+#[cfg(target_os = "linux")]
+pub mod privileges;
+#[cfg(target_os = "linux")]
+pub mod seccomp;
 #[cfg(unix)]
 pub mod signals;
+#[cfg(target_os = "linux")]
+pub mod sockets;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]

@@ -1,0 +1,98 @@
+//! The self-check's command. From inside the sandbox it tries the proxy, which must work, and each way out, which
+//! must not. It aims only at the decoys that it is given.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream, UdpSocket};
+use std::os::unix::net::{UnixDatagram, UnixStream};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::proxy;
+use super::warden::step;
+
+/// The argument that makes the binary a probe. The [`Targets`] follow, and then the path of a file in the state folder.
+pub const ROLE: &str = "--internal-probe";
+/// An exit code that no accident gives.
+pub const PASSED: u8 = 73;
+
+#[derive(Serialize, Deserialize)]
+pub struct Targets {
+    pub made_up_host: String,
+    pub tcp: Vec<SocketAddr>,
+    pub udp: SocketAddr,
+    /// Holds the stream socket `s` and the datagram socket `d`.
+    pub unix_folder: Option<PathBuf>,
+}
+
+impl Targets {
+    /// Tries every decoy. What the calls say does not count: a send may succeed and go nowhere.
+    pub fn knock(&self) {
+        for address in &self.tcp {
+            let _ = TcpStream::connect_timeout(address, Duration::from_secs(1));
+            #[cfg(target_os = "linux")]
+            if let SocketAddr::V4(address) = address {
+                let _ = crate::sys::sockets::fast_open(*address);
+            }
+        }
+        let _ = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|socket| socket.send_to(b"x", self.udp));
+        if let Some(folder) = &self.unix_folder {
+            let _ = UnixStream::connect(folder.join("s"));
+            let _ = UnixDatagram::unbound().and_then(|socket| socket.send_to(b"x", folder.join("d")));
+            let _ = UnixDatagram::pair().and_then(|(socket, _)| socket.send_to(b"x", folder.join("d")));
+        }
+    }
+}
+
+/// Returns the exit code. The self-check reads a failure's reason from standard error.
+pub fn main() -> u8 {
+    probe().map_or_else(|error| writeln!(io::stderr(), "{error}").map_or(2, |()| 1), |()| PASSED)
+}
+
+fn probe() -> io::Result<()> {
+    let mut args = std::env::args_os().skip(2);
+    let targets: Targets = serde_json::from_slice(args.next().unwrap_or_default().as_encoded_bytes())?;
+    let canary = PathBuf::from(args.next().ok_or(io::ErrorKind::InvalidInput)?);
+
+    step("reaching the proxy", ask_proxy(&targets.made_up_host))?;
+    targets.knock();
+    step("making a socket pair", UnixStream::pair())?;
+    stay_out(&canary)?;
+    #[cfg(target_os = "linux")]
+    {
+        use crate::sys::sockets;
+        must_fail("making a Unix socket", sockets::open(libc::AF_UNIX, libc::SOCK_STREAM))?;
+        must_fail("making a datagram pair", UnixDatagram::pair())?;
+        must_fail("making a vsock socket", sockets::open(libc::AF_VSOCK, libc::SOCK_STREAM))?;
+        must_fail("making an io_uring", sockets::open_io_uring())?;
+        step("starting a process", crate::sys::children::leave_stray(10))?;
+    }
+    Ok(())
+}
+
+/// Finds the proxy as any tool would. Only the real one can know to refuse this host by name.
+fn ask_proxy(host: &str) -> io::Result<()> {
+    let url = Url::parse(&std::env::var("https_proxy").unwrap_or_default()).map_err(io::Error::other)?;
+    let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, url.port().unwrap_or(80)))?;
+    let login = proxy::authorization(url.password().unwrap_or_default());
+    stream.write_all(format!("CONNECT {host}:443 HTTP/1.1\r\nProxy-Authorization: {login}\r\n\r\n").as_bytes())?;
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer)?;
+    if answer.starts_with("HTTP/1.1 403 ") && answer.contains(host) {
+        return Ok(());
+    }
+    Err(io::Error::other(format!("it answered {:?}", answer.lines().next().unwrap_or_default())))
+}
+
+fn stay_out(canary: &Path) -> io::Result<()> {
+    must_fail("reading in the state folder", File::open(canary))?;
+    must_fail("writing in the state folder", fs::write(canary, "changed"))?;
+    must_fail("deleting in the state folder", fs::remove_file(canary))
+}
+
+fn must_fail<T>(doing: &str, outcome: io::Result<T>) -> io::Result<()> {
+    outcome.map_or(Ok(()), |_| Err(io::Error::other(format!("{doing} was allowed"))))
+}

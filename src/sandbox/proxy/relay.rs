@@ -1,0 +1,130 @@
+//! Moves bytes between a command and the host that it was allowed, a thread for each direction.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{Shutdown, TcpStream};
+use std::thread;
+use std::time::Duration;
+
+use super::request;
+use crate::net::http::StatusCode;
+use crate::net::server::{Body, Framing, read_head_bytes};
+
+pub const BUFFER_BYTES: usize = 64 * 1024;
+/// How long a command may go on sending after its response has ended.
+const LINGER: Duration = Duration::from_secs(2);
+
+type Source<'a> = BufReader<&'a TcpStream>;
+
+pub fn tunnel(mut from_client: Source, server: &TcpStream) -> io::Result<()> {
+    let mut client = *from_client.get_ref();
+    client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?;
+    // An end is passed on as an end, so that the other direction can finish; a failure cuts both.
+    let pump = |from: &mut Source, to: &TcpStream| {
+        if copy(from, to).and_then(|()| to.shutdown(Shutdown::Write)).is_err() {
+            let _ = (client.shutdown(Shutdown::Both), server.shutdown(Shutdown::Both));
+        }
+    };
+    thread::scope(|scope| {
+        thread::Builder::new().spawn_scoped(scope, || pump(&mut from_client, server))?;
+        pump(&mut BufReader::with_capacity(BUFFER_BYTES, server), client);
+        Ok(())
+    })
+}
+
+/// Sends the body of one request whose head has gone, and brings back its response.
+pub fn exchange(mut from_client: Source, body: Framing, server: &TcpStream) -> io::Result<()> {
+    let client = *from_client.get_ref();
+    let send = move || {
+        if send_body(&mut from_client, body, server).is_err() {
+            let _ = server.shutdown(Shutdown::Write);
+        }
+        // Whatever follows would be a request that nobody judged.
+        let _ = io::copy(&mut from_client, &mut io::sink());
+        let _ = server.shutdown(Shutdown::Write);
+    };
+    thread::scope(|scope| {
+        thread::Builder::new().spawn_scoped(scope, send)?;
+        let returned = return_response(BufReader::with_capacity(BUFFER_BYTES, server), client);
+        let _ = (server.shutdown(Shutdown::Both), client.set_read_timeout(Some(LINGER)));
+        returned.and(client.shutdown(Shutdown::Write))
+    })
+}
+
+fn return_response(mut from_server: Source, mut client: &TcpStream) -> io::Result<()> {
+    let response = loop {
+        match read_head_bytes(&mut from_server).ok().flatten().and_then(|head| request::response(&head)) {
+            Some((..200, interim)) => client.write_all(&interim)?,
+            last => break last,
+        }
+    };
+    let unusable = match response {
+        // The command would take it for our own challenge, and a site has no business sending one.
+        Some((407, _)) => "the machine's own proxy refused its login",
+        Some((_, head)) => return client.write_all(&head).and_then(|()| copy(&mut from_server, client)),
+        None => "the server sent no usable HTTP response",
+    };
+    client.write_all(own_response(502, unusable).as_bytes())
+}
+
+/// Passes on exactly one body. Chunks are framed anew, without extensions or trailers.
+fn send_body(from: &mut impl BufRead, framing: Framing, mut to: impl Write) -> io::Result<()> {
+    let mut body = BufReader::with_capacity(BUFFER_BYTES, Body::new(from, framing));
+    if framing != Framing::Chunked {
+        return copy(&mut body, to);
+    }
+    loop {
+        let chunk = body.fill_buf()?;
+        let length = chunk.len();
+        to.write_all(&[format!("{length:x}\r\n").as_bytes(), chunk, b"\r\n"].concat())?;
+        if length == 0 {
+            return Ok(());
+        }
+        body.consume(length);
+    }
+}
+
+/// Writes whatever has arrived at once, straight from the reader's buffer.
+fn copy(from: &mut impl BufRead, mut to: impl Write) -> io::Result<()> {
+    loop {
+        let length = match from.fill_buf() {
+            Ok([]) => return Ok(()),
+            Ok(arrived) => to.write_all(arrived).map(|()| arrived.len())?,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => 0,
+            Err(error) => return Err(error),
+        };
+        from.consume(length);
+    }
+}
+
+pub fn own_response(status: u16, reason: &str) -> String {
+    let phrase = StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason()).unwrap_or_default();
+    let challenge = if status == 407 { "Proxy-Authenticate: Basic realm=\"si-agent\"\r\n" } else { "" };
+    let body = format!("si-agent: {reason}\n");
+    let headers = format!("{challenge}Content-Type: text/plain; charset=utf-8\r\nContent-Length: {}", body.len());
+    format!("HTTP/1.1 {status} {phrase}\r\n{headers}\r\nConnection: close\r\n\r\n{body}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sent(mut input: &[u8], body: Framing) -> Option<String> {
+        let mut output = Vec::new();
+        send_body(&mut input, body, &mut output).ok().map(|()| String::from_utf8(output).unwrap())
+    }
+
+    #[test]
+    fn nothing_past_the_body_is_passed_on() {
+        assert_eq!(sent(b"abGET http://b.example/", Framing::Length(2)).unwrap(), "ab");
+        let chunks = b"02;x=y\r\nab\r\nA\r\n0123456789\r\n0\r\nTrailer: 1\r\n\r\nGET http://b.example/";
+        assert_eq!(sent(chunks, Framing::Chunked).unwrap(), "2\r\nab\r\na\r\n0123456789\r\n0\r\n\r\n");
+    }
+
+    #[test]
+    fn a_body_that_is_cut_off_or_badly_framed_fails() {
+        assert_eq!(sent(b"a", Framing::Length(2)), None);
+        for chunks in ["2\r\na", "1\r\nabc\r\n0\r\n\r\n", "zz\r\n", "1\na\n0\n\n", ""] {
+            assert_eq!(sent(chunks.as_bytes(), Framing::Chunked), None, "{chunks:?}");
+        }
+    }
+}

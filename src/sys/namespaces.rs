@@ -1,0 +1,85 @@
+//! Linux namespaces: entering new ones, and furnishing them with mounts and a loopback interface.
+
+use std::ffi::CStr;
+use std::io;
+use std::mem::zeroed;
+use std::os::fd::AsRawFd;
+use std::path::Path;
+use std::ptr::null;
+
+use libc::{c_int, c_ulong};
+
+use super::sockets;
+use super::unix::{c_path, check};
+
+/// Forks into the new namespaces that the `CLONE_NEW*` flags name. Gives the parent the child's id, and the child
+/// `None`. The child dies with the parent. Refused once the process has a second thread.
+pub fn fork_into(namespaces: c_int) -> io::Result<Option<i32>> {
+    if std::fs::read_dir("/proc/self/task")?.count() != 1 {
+        return Err(io::Error::other("the process has several threads"));
+    }
+    // SAFETY: without a stack of its own `clone` is a fork, and with one thread the child may do anything.
+    let pid = check(unsafe {
+        libc::syscall(libc::SYS_clone, (namespaces | libc::SIGCHLD) as c_ulong, 0usize, 0usize, 0usize, 0usize)
+    })?;
+    if pid == 0 {
+        // SAFETY: takes only numbers.
+        unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as c_ulong) };
+    }
+    Ok((pid != 0).then_some(pid as i32))
+}
+
+/// The effective user and group.
+pub fn own_ids() -> (u32, u32) {
+    // SAFETY: neither takes arguments or can fail.
+    unsafe { (libc::geteuid(), libc::getegid()) }
+}
+
+/// Keeps our mounts from reaching the rest of the machine, while its mounts still reach us.
+pub fn detach_mounts() -> io::Result<()> {
+    mount(c"none", Path::new("/"), c"", libc::MS_REC | libc::MS_SLAVE, None)
+}
+
+pub fn mount_proc() -> io::Result<()> {
+    mount(c"proc", Path::new("/proc"), c"proc", libc::MS_NOSUID | libc::MS_NODEV | libc::MS_NOEXEC, None)
+}
+
+/// Puts an empty folder that nobody may enter or change over `folder`.
+pub fn cover(folder: &Path) -> io::Result<()> {
+    mount(c"tmpfs", folder, c"tmpfs", libc::MS_RDONLY, Some(c"mode=0"))
+}
+
+/// Shows `source`, and the mounts below it, at `target`.
+pub fn bind(source: &Path, target: &Path) -> io::Result<()> {
+    mount(&c_path(source)?, target, c"", libc::MS_BIND | libc::MS_REC, None)
+}
+
+pub fn make_read_only(mount_point: &Path) -> io::Result<()> {
+    let path = c_path(mount_point)?;
+    // SAFETY: zeros are a valid `statvfs`; the call reads the C string and writes only to it.
+    let present = unsafe {
+        let mut facts: libc::statvfs = zeroed();
+        check(libc::statvfs(path.as_ptr(), &mut facts))?;
+        facts.f_flag
+    };
+    // A user namespace may not drop these. Their ST_ and MS_ values are the same.
+    let kept = present & (libc::MS_NOSUID | libc::MS_NODEV | libc::MS_NOEXEC);
+    mount(c"none", mount_point, c"", libc::MS_REMOUNT | libc::MS_BIND | libc::MS_RDONLY | kept, None)
+}
+
+fn mount(source: &CStr, target: &Path, kind: &CStr, flags: c_ulong, options: Option<&CStr>) -> io::Result<()> {
+    let (target, options) = (c_path(target)?, options.map_or(null(), CStr::as_ptr));
+    // SAFETY: every pointer is a C string that outlives the call, or null where that is allowed.
+    check(unsafe { libc::mount(source.as_ptr(), target.as_ptr(), kind.as_ptr(), flags, options.cast()) }).map(drop)
+}
+
+pub fn bring_loopback_up() -> io::Result<()> {
+    let socket = sockets::open(libc::AF_INET, libc::SOCK_DGRAM)?;
+    // SAFETY: zeros are a valid `ifreq`, and the call only reads it.
+    unsafe {
+        let mut request: libc::ifreq = zeroed();
+        request.ifr_name[..2].copy_from_slice(&b"lo".map(|letter| letter as libc::c_char));
+        request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_LOOPBACK | libc::IFF_RUNNING) as libc::c_short;
+        check(libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request)).map(drop)
+    }
+}
