@@ -1,14 +1,17 @@
 //! The inside of the `si-agent` binary. It is not an interface: see `docs/code.md` for a map.
 
 pub mod agent;
+pub mod browser;
 pub mod cancel;
 pub mod cli;
 pub mod clock;
 pub mod crawl;
 pub mod document;
+pub mod extract;
 pub mod home;
 pub mod job;
 pub mod net;
+pub mod pattern;
 pub mod policy;
 pub mod process;
 pub mod queue;
@@ -33,5 +36,3 @@ pub fn prepare() -> Option<std::process::ExitCode> {
     sys::init::serve_if_process_1();
     None
 }
-pub mod extract;
-pub mod pattern;

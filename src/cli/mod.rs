@@ -3,6 +3,7 @@
 
 mod agent;
 mod args;
+mod browser_test;
 mod help;
 mod jobs;
 mod print;
@@ -33,6 +34,7 @@ const COMMANDS: &[&Command] = &[
     &requests::REQUESTS,
     &requests::APPROVE,
     &requests::DENY,
+    &browser_test::BROWSER_TEST,
     &help::COMPLETIONS,
     &help::MANUAL,
     &help::HELP,

@@ -33,7 +33,7 @@ impl Json {
     /// Accepts what `JSON.parse` accepts. Strings are respelled with the fewest escapes.
     pub fn parse(source: &str) -> Result<Json, String> {
         if source.len() > MAX_BYTES {
-            return Err(format!("it is larger than {} MB", MAX_BYTES >> 20));
+            return Err(too_large());
         }
         serde_json::from_str::<IgnoredAny>(source).map_err(|error| format!("it is not JSON: {error}"))?;
 
@@ -70,6 +70,21 @@ impl Json {
             }
         }
         Ok(json)
+    }
+
+    /// The array of documents that have each passed the limits already.
+    pub fn array(items: impl Iterator<Item = Json>) -> Json {
+        let mut array = Json { text: "[".to_owned(), tokens: vec![Token { start: 0, end: 0, after: 0 }] };
+        for item in items {
+            array.text += if array.tokens.len() > 1 { "," } else { "" };
+            let (offset, before) = (array.text.len() as u32, array.tokens.len() as u32);
+            let moved = |t: &Token| Token { start: t.start + offset, end: t.end + offset, after: t.after + before };
+            array.tokens.extend(item.tokens.iter().map(moved));
+            array.text += &item.text;
+        }
+        array.text += "]";
+        array.tokens[0] = Token { start: 0, end: array.text.len() as u32, after: array.tokens.len() as u32 };
+        array
     }
 
     pub fn root(&self) -> Node<'_> {
@@ -141,6 +156,10 @@ impl<'a> Node<'a> {
     fn token(self) -> Token {
         self.json.tokens[self.index as usize]
     }
+}
+
+pub fn too_large() -> String {
+    format!("it is larger than {} MB", MAX_BYTES >> 20)
 }
 
 pub(super) fn too_deep() -> String {

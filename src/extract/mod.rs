@@ -10,7 +10,7 @@ pub mod nuxt;
 mod output;
 pub mod select;
 
-pub use json::{Json, Node, quote, repair_surrogates};
+pub use json::{Json, Node, quote, repair_surrogates, too_large};
 
 /// The largest payload read, and the most that decoding it or selecting from it may give.
 pub const MAX_BYTES: usize = 64 << 20;

@@ -2,6 +2,7 @@
 
 use super::{Warnings, clamped_ms};
 use crate::document::{Invalid, Node};
+use crate::pattern::UrlPattern;
 use crate::policy::Host;
 use std::time::Duration;
 use url::Url;
@@ -32,7 +33,7 @@ pub struct Page {
 
 #[derive(Clone, Debug)]
 pub struct Capture {
-    pub url_pattern: String,
+    pub url_pattern: UrlPattern,
     pub max: usize,
 }
 
@@ -85,6 +86,13 @@ impl Batch {
 }
 
 impl Page {
+    /// Its CSS selectors, which only a browser can check, each with its path in the job file.
+    pub fn selectors(&self, index: usize) -> impl Iterator<Item = (String, &str)> {
+        let awaited = self.wait_for_selector.iter().map(|selector| ("waitForSelector".to_owned(), selector));
+        let fields = self.fields.iter().flatten().map(|field| (format!("fields.{}", field.name), &field.selector));
+        awaited.chain(fields).map(move |(path, selector)| (format!("input.pages[{index}].{path}"), selector.as_str()))
+    }
+
     fn parse(node: &Node, warnings: &mut Warnings) -> Result<Page, Invalid> {
         let known = &["id", "url", "waitForSelector", "waitMs", "scroll", "capture", "extract", "select", "fields"];
         let page = warnings.object(node, known)?;
@@ -113,8 +121,9 @@ impl Page {
 impl Capture {
     fn parse(node: &Node, warnings: &mut Warnings) -> Result<Capture, Invalid> {
         let capture = warnings.object(node, &["urlPattern", "max"])?;
+        let pattern = capture.require("urlPattern")?;
         Ok(Capture {
-            url_pattern: capture.require("urlPattern")?.string()?,
+            url_pattern: UrlPattern::parse(&pattern.string()?).map_err(|why| pattern.invalid(why))?,
             max: capture.get("max", |node| node.whole_number_in(1..=50))?.unwrap_or(10),
         })
     }
