@@ -158,9 +158,9 @@ fn note(said: &mut Vec<String>, line: String) {
 }
 
 fn is_about_sandbox(line: &str) -> bool {
-    ["No usable sandbox", "SUID sandbox", "new namespace", "zygote_host", "sandbox/linux"]
-        .iter()
-        .any(|sign| line.contains(sign))
+    let has = |signs: &[&str]| signs.iter().any(|sign| line.contains(sign));
+    has(&["No usable sandbox", "SUID sandbox", "new namespace"])
+        || (line.contains("FATAL") && has(&["zygote_host", "sandbox/linux"]))
 }
 
 fn complaint(what: &str, said: &[String]) -> String {

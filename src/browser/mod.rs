@@ -62,8 +62,6 @@ pub struct Browser {
     pub version: String,
     /// The tab for the next page.
     blank: Option<Target>,
-    /// A tab that no page can reach, for the URL patterns that need JavaScript.
-    scratch: Option<Target>,
 }
 
 #[derive(Clone)]
@@ -104,7 +102,7 @@ impl Starting {
         cdp.send(BROWSER, "Target.setAutoAttach", workers);
         cdp.send(BROWSER, "Fetch.enable", identity::interception());
         let (identity, version) = (identity::of(text_at(&about, "/userAgent")), text_at(&about, "/product").to_owned());
-        let mut browser = Browser { process, cdp, proxies, identity, version, blank: None, scratch: None };
+        let mut browser = Browser { process, cdp, proxies, identity, version, blank: None };
         browser.blank_tab().map_err(|halt| error(&browser.process, halt))?;
         Ok(browser)
     }
@@ -135,7 +133,8 @@ impl Browser {
 
     /// Whether the browser can take another page. One that died or hangs must be replaced.
     pub fn is_ready(&mut self) -> bool {
-        self.blank_tab().is_ok()
+        let answer = self.cdp.call(BROWSER, "Browser.getVersion", json!({}), Instant::now() + ANSWER_TIME);
+        answer.is_ok() && self.blank_tab().is_ok()
     }
 
     /// Loads a page that the gate has admitted. Whatever the page does, it costs only its own outcome.
@@ -154,12 +153,6 @@ impl Browser {
     fn blank_tab(&mut self) -> Result<Target, Halt> {
         let tab = self.blank.take().map_or_else(|| self.new_tab(false), Ok)?;
         Ok(self.blank.insert(tab).clone())
-    }
-
-    fn scratch_tab(&mut self) -> Result<Target, Halt> {
-        // In the foreground it would hide the page, and a hidden page is not drawn.
-        let tab = self.scratch.take().map_or_else(|| self.new_tab(true), Ok)?;
-        Ok(self.scratch.insert(tab).clone())
     }
 
     fn new_tab(&mut self, background: bool) -> Result<Target, Halt> {

@@ -28,6 +28,8 @@ pub struct Tab<'a> {
     /// The requests under way, while someone wants to know.
     pub open_requests: Option<HashSet<String>>,
     target: Target,
+    /// A tab that the page cannot reach, for a URL pattern that needs JavaScript.
+    scratch: Option<Target>,
     /// The sessions of its cross-site iframes and its workers.
     children: HashSet<String>,
     /// The calls that someone waits for, with the answers that have come.
@@ -59,8 +61,10 @@ impl<'a> Tab<'a> {
     pub fn open(browser: &'a mut Browser, page: &'a Page, gate: &'a Arc<Gate>) -> Result<Tab<'a>, Halt> {
         let target = browser.blank_tab()?;
         let mut recorder = page.capture.as_ref().map(|capture| Recorder::new(capture, gate));
+        let mut scratch = None;
         if let Some(recorder) = recorder.as_mut().filter(|recorder| recorder.matcher.test("").is_none()) {
-            recorder.scratch = browser.scratch_tab()?.session;
+            // In the foreground it would hide the page, and a hidden page is not drawn.
+            recorder.scratch = scratch.insert(browser.new_tab(true)?).session.clone();
         }
         browser.blank = None;
         let mut tab = Tab {
@@ -70,6 +74,7 @@ impl<'a> Tab<'a> {
             recorder,
             open_requests: None,
             target,
+            scratch,
             children: HashSet::new(),
             replies: HashMap::new(),
             navigate_call: None,
@@ -360,6 +365,8 @@ impl<'a> Tab<'a> {
 impl Drop for Tab<'_> {
     /// Closing drops the requests that we still hold. Detaching would send them.
     fn drop(&mut self) {
-        self.browser.cdp.send(BROWSER, "Target.closeTarget", json!({"targetId": self.target.id}));
+        for target in self.scratch.iter().chain([&self.target]) {
+            self.browser.cdp.send(BROWSER, "Target.closeTarget", json!({"targetId": target.id}));
+        }
     }
 }

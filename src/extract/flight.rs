@@ -12,6 +12,7 @@ use super::{Json, Node, quote};
 
 /// Rows with these tags give their length in bytes and have no line end. `T` is text; the rest are binary.
 const COUNTED_TAGS: &[u8] = b"TAOobUSsLlGgMmV";
+const MAX_ROWS: usize = 200_000;
 
 /// Joins the chunks that scripts hand to `self.__next_f.push`. `None` if no script does.
 pub fn stream<'a>(scripts: impl IntoIterator<Item = &'a str>) -> Option<Vec<u8>> {
@@ -50,6 +51,9 @@ pub fn decode(mut stream: &[u8]) -> Result<(Json, usize), String> {
             }
             Some((_, None)) => {}
             None => broken += 1,
+        }
+        if rows.len() + broken > MAX_ROWS {
+            return Err(format!("it has more than {MAX_ROWS} rows"));
         }
     }
     if rows.is_empty() && broken > 0 {

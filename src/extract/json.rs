@@ -7,6 +7,9 @@ use serde::de::IgnoredAny;
 
 use super::{MAX_BYTES, MAX_DEPTH};
 
+/// Values and keys in one document. The index takes 12 bytes for each.
+const MAX_TOKENS: usize = 10_000_000;
+
 #[derive(Debug)]
 pub struct Json {
     text: String,
@@ -61,6 +64,9 @@ impl Json {
                     }
                 }
                 _ => json.tokens.push(Token { start, end, after: count as u32 + 1 }),
+            }
+            if json.tokens.len() > MAX_TOKENS {
+                return Err(format!("it holds more than {MAX_TOKENS} values"));
             }
             if matches!(first, b'[' | b'{') {
                 open.push(count);
@@ -136,7 +142,9 @@ impl<'a> Node<'a> {
             let is_index = key == "0" || !key.starts_with(['0', '+']);
             return self.children().nth(key.parse().ok().filter(|_| is_index)?);
         }
-        self.entries().filter(|(name, _)| name.as_str().is_some_and(|name| name == key)).last().map(|entry| entry.1)
+        // All strings are spelled one way, so their texts can be compared.
+        let key = self.is_object().then(|| quote(key))?;
+        self.entries().filter(|(name, _)| name.text() == key).last().map(|(_, value)| value)
     }
 
     /// Where the value comes in its document, and where its last descendant ends.

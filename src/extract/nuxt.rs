@@ -93,12 +93,15 @@ impl<'a> Decoder<'a> {
     fn leaf(&self, tag: &str, inner: Node) -> Option<String> {
         let target = inner.text().parse().ok().and_then(|index: usize| self.slots.get(index));
         Some(match tag {
-            "EmptyRef" | "EmptyShallowRef" => match &*target?.as_str()? {
-                "_" => String::new(),
-                "0n" => quote("0"),
-                literal @ ("0" | "\"\"" | "false") => literal.to_owned(),
-                _ => "null".to_owned(),
-            },
+            "EmptyRef" | "EmptyShallowRef" => match target?.text() {
+                r#""_""# => "",
+                r#""0""# => "0",
+                r#""0n""# => r#""0""#,
+                r#""\"\"""# => r#""""#,
+                r#""false""# => "false",
+                _ => "null",
+            }
+            .to_owned(),
             "RegExp" => quote(&format!("/{}/", inner.as_str()?)),
             "Date" if inner.text() == "\"\"" => "null".to_owned(),
             // Older versions write a boxed primitive in place, newer ones by index.
@@ -151,6 +154,7 @@ mod tests {
             (r#"[[1,2],["BigInt","90071992547409931"],["RegExp","a\\d","g"]]"#, r#"["90071992547409931","/a\\d/"]"#),
             (r#"[["null","a",1],["Money",2],{"cents":3},5]"#, r#"{"a":{"cents":5}}"#),
             (r#"[{"a":1,"b":3},["EmptyRef",2],"_",["EmptyShallowRef",4],"false"]"#, r#"{"b":false}"#),
+            (r#"[[1,3],["EmptyRef",2],"\"\"",["EmptyRef",4],"0n"]"#, r#"["","0"]"#),
             (r#"[[-7,4,2,1],"x"]"#, r#"[null,null,"x",null]"#),
             (
                 r#"[{"self":0,"kids":1},[2,2],{"parent":0}]"#,

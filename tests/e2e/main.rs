@@ -3,4 +3,5 @@
 //! A module named `chromium`, `postgres`, `tools` or `as_root` needs just that; `make test` skips it aloud where it is lacking.
 #![allow(dead_code)]
 
+mod chromium;
 mod support;
