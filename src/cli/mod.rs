@@ -4,6 +4,7 @@
 mod agent;
 mod args;
 mod browser_test;
+mod doctor;
 mod help;
 mod jobs;
 mod print;
@@ -35,6 +36,7 @@ const COMMANDS: &[&Command] = &[
     &requests::APPROVE,
     &requests::DENY,
     &browser_test::BROWSER_TEST,
+    &doctor::DOCTOR,
     &help::COMPLETIONS,
     &help::MANUAL,
     &help::HELP,
