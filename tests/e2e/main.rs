@@ -4,4 +4,8 @@
 #![allow(dead_code)]
 
 mod chromium;
+mod doctor;
+mod exec;
+#[cfg(unix)]
+mod sandbox;
 mod support;

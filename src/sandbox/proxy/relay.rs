@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{Shutdown, TcpStream};
+use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use crate::net::http::StatusCode;
 use crate::net::server::{Body, Framing, read_head_bytes};
 
 pub const BUFFER_BYTES: usize = 64 * 1024;
-/// How long a command may go on sending after its response has ended.
+/// How long a command may keep its place after its response has ended. Closing under an upload would lose the response.
 const LINGER: Duration = Duration::from_secs(2);
 
 type Source<'a> = BufReader<&'a TcpStream>;
@@ -34,6 +35,7 @@ pub fn tunnel(mut from_client: Source, server: &TcpStream) -> io::Result<()> {
 /// Sends the body of one request whose head has gone, and brings back its response.
 pub fn exchange(mut from_client: Source, body: Framing, server: &TcpStream) -> io::Result<()> {
     let client = *from_client.get_ref();
+    let (sending, has_left) = mpsc::channel::<()>();
     let send = move || {
         if send_body(&mut from_client, body, server).is_err() {
             let _ = server.shutdown(Shutdown::Write);
@@ -41,12 +43,14 @@ pub fn exchange(mut from_client: Source, body: Framing, server: &TcpStream) -> i
         // Whatever follows would be a request that nobody judged.
         let _ = io::copy(&mut from_client, &mut io::sink());
         let _ = server.shutdown(Shutdown::Write);
+        drop(sending);
     };
     thread::scope(|scope| {
         thread::Builder::new().spawn_scoped(scope, send)?;
         let returned = return_response(BufReader::with_capacity(BUFFER_BYTES, server), client);
-        let _ = (server.shutdown(Shutdown::Both), client.set_read_timeout(Some(LINGER)));
-        returned.and(client.shutdown(Shutdown::Write))
+        let _ = (server.shutdown(Shutdown::Both), client.shutdown(Shutdown::Write));
+        let _ = (has_left.recv_timeout(LINGER), client.shutdown(Shutdown::Read));
+        returned
     })
 }
 

@@ -1,0 +1,62 @@
+//! `exec` jobs on an allowlist. Every check runs in each mode that the system has. What a command may not reach is
+//! always a listener or a file of the test's own.
+
+mod files;
+#[cfg(target_os = "linux")]
+mod linux;
+mod network;
+mod proxy;
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::exec::shell;
+use crate::support::*;
+
+/// A device that allows no host yet, with a folder `work` that any command can write to.
+fn device() -> Device {
+    let device = Device::new(json!({"capabilities": ["exec"], "allowlist": []}));
+    fs::create_dir(device.path("work")).unwrap();
+    fs::set_permissions(device.path("work"), PermissionsExt::from_mode(0o777)).unwrap();
+    device
+}
+
+fn allow(device: &Device, entries: &[&str]) {
+    device.configure(json!({"capabilities": ["exec"], "allowlist": entries}));
+}
+
+/// A job that runs Python code, which may hold any quotes.
+fn python(code: &str) -> Value {
+    shell(format!("python3 - <<'END'\n{code}\nEND"))
+}
+
+#[macro_export]
+macro_rules! sandbox_holds {
+    ($device:expr) => {
+        use $crate::sandbox::files;
+        $crate::commands_behave!($device);
+        $crate::on_each!($device =>
+            files::the_state_folder_can_be_neither_read_nor_changed,
+            files::a_working_folder_in_the_state_folder_is_refused,
+            files::nothing_outlives_the_job,
+        );
+        mod tools {
+            use $crate::sandbox::{network, proxy};
+            $crate::on_each!($device =>
+                network::curl_reaches_an_allowed_host_and_others_are_refused_and_filed,
+                network::nothing_but_the_proxy_can_be_reached,
+                network::tools_use_the_proxy_whatever_their_own_settings_say,
+                proxy::streams_both_ways_and_judges_every_request,
+            );
+        }
+    };
+}
+
+#[cfg(target_os = "macos")]
+mod seatbelt {
+    sandbox_holds!(crate::sandbox::device());
+    use super::proxy;
+    crate::on_each!(super::device() => proxy::another_process_cannot_use_the_proxy);
+}
