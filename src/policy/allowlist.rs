@@ -80,6 +80,7 @@ impl Access {
     }
 
     /// Whether `host` is allowed at any port.
+    #[cfg(unix)]
     pub fn lists(&self, host: &Host) -> bool {
         self.0.iter().all(|list| list.iter().any(|entry| entry.allows(host, entry.port.unwrap_or(80))))
     }

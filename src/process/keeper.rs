@@ -34,7 +34,9 @@ pub fn begin() -> io::Result<UnixStream> {
 pub fn keep(agent: &UnixStream, spawn: impl FnOnce(Command) -> io::Result<Child>) -> io::Result<()> {
     children::adopt_orphans();
     let deaths = signals::catch([libc::SIGCHLD])?;
-    let program = match spawn(tie(link::receive::<Program>(agent)?.into())) {
+    let program: Program = link::receive(agent)?;
+    sys::set_file_limit(program.file_limit);
+    let program = match spawn(tie(program.into())) {
         Ok(child) => child.id() as i32,
         Err(error) => return link::send(agent, &Started::Err(error.raw_os_error().unwrap_or(libc::EINVAL))),
     };

@@ -16,6 +16,7 @@ pub struct Program {
     args: Vec<OsString>,
     env: Vec<(OsString, Option<OsString>)>,
     cwd: Option<OsString>,
+    pub file_limit: libc::rlim_t,
 }
 
 /// The agent's later messages.
@@ -37,6 +38,7 @@ impl From<&Command> for Program {
             args: command.get_args().map(Into::into).collect(),
             env: command.get_envs().map(|(name, value)| (name.into(), value.map(Into::into))).collect(),
             cwd: command.get_current_dir().map(Into::into),
+            file_limit: crate::sys::first_file_limit(),
         }
     }
 }

@@ -12,7 +12,7 @@ use super::warden::{self, Plan, Ready, step};
 use super::{Mode, self_check};
 use crate::policy::Access;
 use crate::process::{Capture, Tree, link};
-use crate::sys::passing;
+use crate::sys::{self, passing};
 use crate::token;
 
 /// A confinement that waits for its one command.
@@ -29,6 +29,8 @@ pub struct Sandbox {
 impl Sandbox {
     /// Sets up the confinement of a job in a mode that [`super::check`] gave.
     pub fn new(mode: Mode, home: &Path, access: &Access) -> io::Result<Self> {
+        // The proxy's connections must not use up the descriptors of other jobs.
+        sys::raise_file_limit();
         let home = home.canonicalize()?;
         let surroundings = Surroundings::prepare(mode, &home, access);
         // Whatever changed since the self-check may have left the other mode working.

@@ -6,6 +6,7 @@ use std::mem::zeroed;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 /// Turns C's -1 into the error that `errno` names.
@@ -64,14 +65,26 @@ pub fn uptime() -> Duration {
 pub fn raise_file_limit() {
     // macOS calls its hard limit infinite, but refuses more than OPEN_MAX.
     let most = if cfg!(target_os = "macos") { 10_240 } else { 1 << 20 };
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: both calls use only `limit`.
-    unsafe {
-        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
-            limit.rlim_cur = limit.rlim_cur.max(limit.rlim_max.min(most));
-            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
-        }
-    }
+    set_file_limit(first_file_limit().max(most));
+}
+
+/// The limit on open files before it was raised. Other programs expect it: `select` breaks past 1,024.
+pub fn first_file_limit() -> libc::rlim_t {
+    static FIRST: OnceLock<libc::rlim_t> = OnceLock::new();
+    *FIRST.get_or_init(|| file_limits().rlim_cur)
+}
+
+pub fn set_file_limit(wanted: libc::rlim_t) {
+    let limits = file_limits();
+    // SAFETY: the call only reads its argument.
+    unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: wanted.min(limits.rlim_max), ..limits }) };
+}
+
+fn file_limits() -> libc::rlimit {
+    let mut limits = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the call writes only to `limits`, and cannot fail for this resource.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limits) };
+    limits
 }
 
 /// The columns of the terminal on standard error, if there is one and it knows its size.

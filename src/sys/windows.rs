@@ -8,6 +8,7 @@ use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
 use windows_sys::Win32::Storage::FileSystem::GetDiskFreeSpaceExW;
 use windows_sys::Win32::System::Console::{
     CONSOLE_SCREEN_BUFFER_INFO, CTRL_BREAK_EVENT, CTRL_C_EVENT, GetConsoleScreenBufferInfo, SetConsoleCtrlHandler,
@@ -27,8 +28,13 @@ pub(super) fn check(result: BOOL) -> io::Result<()> {
     if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-/// Windows needs no preparation.
-pub fn prepare_process() {}
+/// Must run first in `main`. Keeps our standard streams from commands, whose background processes would hold them open.
+pub fn prepare_process() {
+    for stream in [io::stdin().as_raw_handle(), io::stdout().as_raw_handle(), io::stderr().as_raw_handle()] {
+        // SAFETY: changes only a flag, and refuses a handle that is not open.
+        unsafe { SetHandleInformation(stream, HANDLE_FLAG_INHERIT, 0) };
+    }
+}
 
 /// Windows has no small limit on sockets.
 pub fn raise_file_limit() {}

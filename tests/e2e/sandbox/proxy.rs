@@ -82,9 +82,12 @@ mod tools {
 
     #[test]
     fn connections_past_the_limit_wait_and_open_ones_do_not_hold_up_the_result() {
-        let (device, latch) = (device(), Latch::default());
+        let (mut device, latch) = (device(), Latch::default());
         let site = latch.site();
         allow(&device, &[&site.host]);
+        // Too few descriptors for the proxy's two sockets a connection, unless it raises its own limit.
+        device.program.splice(..0, ["sh", "-c", r#"ulimit -Sn 200; exec "$@""#, "sh"].map(Into::into));
+        assert_eq!(device.run(&shell("ulimit -Sn")), printed("200\n"));
         let job = with_client(&format!(
             r#"all = [ask("GET {0}/held") for _ in range(140)]
 for s in all: s.shutdown(socket.SHUT_WR)
