@@ -9,6 +9,7 @@ pub mod crawl;
 pub mod document;
 pub mod extract;
 pub mod home;
+pub mod hub;
 pub mod job;
 pub mod net;
 pub mod pattern;

@@ -51,7 +51,7 @@ impl Agent<'_> {
         let ended = |state| Outcome {
             state,
             error: None,
-            has_results: progress.finished == progress.total,
+            results: (progress.finished == progress.total).then_some(progress.total),
             item_errors: progress.errors,
         };
         Ok(Some(match ran {
@@ -72,7 +72,11 @@ impl Agent<'_> {
                     &results,
                     &Failure::new(ErrorName::Interrupted, format!("The job failed: {why}.")),
                 )?;
-                Outcome { has_results: true, item_errors: results.progress().errors, ..Outcome::failed(why) }
+                Outcome {
+                    results: Some(progress.total),
+                    item_errors: results.progress().errors,
+                    ..Outcome::failed(why)
+                }
             }
             Err(Halt::Storage(error)) => {
                 return Err(io::Error::new(error.kind(), format!("job {}: {error}", claim.id)));

@@ -3,7 +3,8 @@
 use super::{Command, Device, Exit, Interruption, Result, progress};
 use crate::agent::{Agent, Until};
 use crate::cancel::Stop;
-use crate::queue::Local;
+use crate::hub;
+use crate::queue::{Local, Queue};
 use std::sync::Arc;
 
 pub const ONCE: Command = Command {
@@ -31,7 +32,8 @@ pub const START: Command = Command {
 };
 
 fn work(until: Until) -> Result {
-    let Device { home, settings } = Device::open()?;
+    let device = Device::open()?;
+    let home = &device.home;
     let Some(_locks) = home.become_agent()? else {
         let message = format!("another agent is at work in {}", home.path().display());
         if until == Until::Stopped {
@@ -41,11 +43,14 @@ fn work(until: Until) -> Result {
         return Ok(());
     };
     let interruption = Interruption::watch(Stop::Shutdown)?;
-    let queue = Arc::new(Local::new(&home));
+    let queue: Arc<dyn Queue + Send> = match device.hub(interruption.cancel.clone())? {
+        Some(api) => Arc::new(hub::client::Device::new(api, home)?),
+        None => Arc::new(Local::new(home)),
+    };
     if until == Until::Stopped {
         log::info!("waiting for jobs");
     }
-    Agent { home: &home, queue, until, shutdown: &interruption.cancel, on_progress: &progress::show }.run(settings)?;
+    Agent { home, queue, until, shutdown: &interruption.cancel, on_progress: &progress::show }.run(device.settings)?;
     match interruption.check() {
         // Being told to stop is how a service ends well.
         Err(Exit::Status(143)) if until == Until::Stopped => Ok(()),

@@ -6,6 +6,7 @@ mod args;
 mod browser_test;
 mod doctor;
 mod help;
+mod hub;
 mod jobs;
 mod print;
 mod progress;
@@ -16,6 +17,7 @@ mod submit;
 use crate::cancel::{Cancel, Stop};
 use crate::document::Invalid;
 use crate::home::{Home, Settings};
+use crate::hub::client::{Api, Enrollment};
 use crate::queue::{self, Desk, Local};
 use crate::sys::{self, Signal};
 use args::{Args, Command, Flag};
@@ -37,6 +39,10 @@ const COMMANDS: &[&Command] = &[
     &requests::DENY,
     &browser_test::BROWSER_TEST,
     &doctor::DOCTOR,
+    &hub::SERVE,
+    &hub::TOKEN,
+    &hub::DEVICE,
+    &hub::ENROLL,
     &help::COMPLETIONS,
     &help::MANUAL,
     &help::HELP,
@@ -80,7 +86,14 @@ impl Device {
     }
 
     fn desk(&self) -> Result<Box<dyn Desk>> {
-        Ok(Box::new(Local::new(&self.home)))
+        Ok(match self.hub(Cancel::default())? {
+            Some(api) => Box::new(api),
+            None => Box::new(Local::new(&self.home)),
+        })
+    }
+
+    fn hub(&self, cancel: Cancel) -> Result<Option<Api>> {
+        Ok(Enrollment::find(&self.home)?.map(|enrollment| Api::new(&enrollment, &self.settings, cancel)))
     }
 }
 

@@ -22,6 +22,11 @@ pub fn last_words(message: &str) {
     let _ = writeln!(io::stderr(), "{}", line(Level::Error, message));
 }
 
+/// Something that a person is waiting to read, whatever the log's level.
+pub fn status(message: &str) {
+    let _ = writeln!(io::stderr(), "{}", line(Level::Info, message));
+}
+
 fn line(level: Level, message: &str) -> String {
     let label = match level {
         Level::Error => paint("error: ", RED, &io::stderr()),

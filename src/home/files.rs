@@ -68,6 +68,28 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
     write(path, &serde_json::to_vec(value)?)
 }
 
+/// Replaces a file whole, for what may be lost in a power cut.
+pub fn write_unsynced(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut draft = Draft::new(path, private())?;
+    draft.file.write_all(bytes).map_err(about(path))?;
+    draft.publish()
+}
+
+/// Removes what killed writers left in a folder where nobody is writing now.
+pub fn remove_drafts(folder: &Path) -> io::Result<()> {
+    names(folder)?.iter().filter(|name| name.ends_with(".part")).try_for_each(|name| remove(&folder.join(name)))
+}
+
+/// Creates a folder so that it survives a power cut, along with those above it that may be just as new.
+pub fn create_durable_folder(path: &Path) -> io::Result<()> {
+    if !path.is_dir() {
+        create_folder(path)?;
+        // Above the home, a folder may not be ours to open.
+        path.ancestors().skip(1).for_each(|folder| drop(sync_folder(folder)));
+    }
+    Ok(())
+}
+
 /// Makes a folder's entries survive a power cut. Windows has no such call, and NTFS logs renames itself.
 pub fn sync_folder(folder: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(folder).and_then(|folder| folder.sync_all()).map_err(about(folder)) } else { Ok(()) }
@@ -94,8 +116,7 @@ impl Draft {
         self.path.parent().map_or(Ok(()), sync_folder)
     }
 
-    /// Renames without syncing, for what may be lost in a power cut.
-    pub fn publish(&self) -> io::Result<()> {
+    fn publish(&self) -> io::Result<()> {
         fs::rename(&self.temporary, &self.path).map_err(about(&self.path))
     }
 }

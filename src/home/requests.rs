@@ -1,11 +1,11 @@
 //! Network requests: the hosts that jobs were refused, and what the owner decided about each.
 
-use super::files::{self, Draft, Lock};
+use super::files::{self, Lock};
 use super::{Home, Settings};
 use crate::policy::{Entry, Host};
 use crate::{clock, token};
 use serde::{Deserialize, Serialize};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
 const MAX_PORTS: usize = 100;
@@ -53,9 +53,11 @@ impl NetworkRequest {
     }
 
     /// A host that is refused in spite of an approval (another port, say) needs a new decision; a denial stands.
-    pub fn refused(&mut self, port: u16, times: u64, job: Option<&str>) {
-        if let (Err(at), true) = (self.ports.binary_search(&port), self.ports.len() < MAX_PORTS) {
-            self.ports.insert(at, port);
+    pub fn refused(&mut self, ports: &[u16], times: u64, job: Option<&str>) {
+        for &port in ports {
+            if let (Err(at), true) = (self.ports.binary_search(&port), self.ports.len() < MAX_PORTS) {
+                self.ports.insert(at, port);
+            }
         }
         if self.state == Decision::Approved {
             self.state = Decision::Pending;
@@ -69,10 +71,8 @@ impl NetworkRequest {
 /// Not synced: a count lost in a power cut does no harm.
 pub fn file(home: &Home, host: &Host, port: u16, job: Option<&str>) -> io::Result<()> {
     let (_lock, path, mut request) = locked(home, host)?;
-    request.refused(port, 1, job);
-    let mut draft = Draft::new(&path, files::private())?;
-    draft.file.write_all(&serde_json::to_vec(&request)?)?;
-    draft.publish()
+    request.refused(&[port], 1, job);
+    files::write_unsynced(&path, &serde_json::to_vec(&request)?)
 }
 
 /// Records a decision, and adds an approved entry to the allowlist. `settings` must have one.
@@ -84,8 +84,8 @@ pub fn decide(home: &Home, settings: &Settings, entry: &Entry, decision: Decisio
     if !entry.subdomains {
         return files::write_json(&path, &NetworkRequest { state: decision, ..request });
     }
-    let below = Entry { port: None, ..entry.clone() };
-    for request in list(home)?.into_iter().filter(|request| below.allows(&request.host, 0)) {
+
+    for request in list(home)?.into_iter().filter(|request| entry.covers(&request.host)) {
         files::write_json(&path_of(home, &request.host)?, &NetworkRequest { state: decision, ..request })?;
     }
     Ok(())

@@ -20,7 +20,7 @@ pub const MAX_FILE_BYTES: usize = 64 * MB;
 pub const MAX_BODY_CHARS: usize = 5 * MB;
 const MAX_WARNINGS: usize = 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Kind {
     #[serde(rename = "http.batch")]
     Http,

@@ -21,11 +21,11 @@ static SESSIONS: AtomicUsize = AtomicUsize::new(0);
 /// Outlasts the longest `delayMs`.
 const MAX_IDLE: Duration = Duration::from_secs(35);
 
-pub struct Request<'a> {
+pub struct Request<'a, 'p> {
     pub method: Method,
     pub url: &'a Url,
     pub headers: HeaderMap,
-    pub payload: Payload<'a>,
+    pub payload: Payload<'p>,
     /// Whether it may be sent again when a kept connection turns out dead. If not, it gets a new connection.
     pub repeatable: bool,
     /// The end of the whole exchange, body included. Without one, it may last while the other end is never
@@ -154,8 +154,8 @@ impl Drop for Session {
     }
 }
 
-impl<'a> Request<'a> {
-    pub fn get(url: &'a Url, deadline: Option<Instant>) -> Request<'a> {
+impl<'a> Request<'a, '_> {
+    pub fn get(url: &'a Url, deadline: Option<Instant>) -> Self {
         Request {
             method: Method::GET,
             url,

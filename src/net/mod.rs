@@ -13,6 +13,8 @@ mod transport;
 pub use client::{Client, Payload, Request, Response};
 pub use dial::Dialer;
 pub use proxy::{Proxies, Proxy};
+#[cfg(feature = "postgres")]
+pub use socket::Stream;
 pub use socket::{Limit, Wire};
 pub use ureq::http;
 
@@ -60,7 +62,7 @@ impl From<io::Error> for Error {
         };
         match (error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()), error.kind()) {
             (Some(inner), _) => Error::Failed(tls::explain(inner)),
-            (_, io::ErrorKind::UnexpectedEof) => Error::Connection("the answer was cut off".into()),
+            (_, io::ErrorKind::UnexpectedEof) => Error::Connection("the connection closed too early".into()),
             (_, io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData) => Error::Failed(error.to_string()),
             _ => Error::Connection(error.to_string()),
         }
@@ -72,7 +74,7 @@ impl From<ureq::Error> for Error {
         match error {
             ureq::Error::Io(error) => error.into(),
             ureq::Error::Timeout(_) => Error::Timeout,
-            ureq::Error::BodyStalled => Error::Connection("the answer was cut off".into()),
+            ureq::Error::BodyStalled => Error::Connection("the connection closed too early".into()),
             other => Error::Failed(format!("the exchange is not valid HTTP ({other})")),
         }
     }

@@ -95,6 +95,10 @@ impl<R: BufRead> Body<R> {
         }
     }
 
+    pub fn source(&mut self) -> &mut R {
+        &mut self.reader
+    }
+
     pub fn is_finished(&self) -> bool {
         self.left == 0 && !self.more_chunks
     }

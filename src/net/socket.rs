@@ -69,7 +69,7 @@ pub enum Wire {
     TlsServer(Box<StreamOwned<ServerConnection, Socket>>),
 }
 
-trait Stream: Read + Write {}
+pub trait Stream: Read + Write {}
 
 impl<T: Read + Write> Stream for T {}
 
@@ -96,6 +96,14 @@ impl Wire {
 
     pub fn set_deadline(&mut self, deadline: Instant) {
         self.socket().limit.deadline = deadline;
+    }
+
+    /// Tells the other end that nothing more will come.
+    pub fn finish_writing(&mut self) {
+        if let Wire::TlsServer(tls) = self {
+            tls.conn.send_close_notify();
+        }
+        let _ = (self.flush(), self.socket().stream.shutdown(std::net::Shutdown::Write));
     }
 
     /// Whether the other end has neither closed nor spoken, without waiting.

@@ -52,15 +52,18 @@ impl Trust {
             let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
             Ok(Arc::new(builder.with_root_certificates(self.roots().store).with_no_client_auth()))
         });
-        let name = match host {
-            Host::Address(address) => ServerName::from(*address),
-            Host::Name(name) => {
-                name.clone().try_into().map_err(|_| Error::Failed(format!("no certificate can be for {name}")))?
-            }
-        };
-        let connection = config.clone().and_then(|config| ClientConnection::new(config, name));
-        Ok(wire.secure(connection.map_err(|error| Error::Failed(explain(&error)))?)?)
+        connect(wire, config.clone().map_err(|error| Error::Failed(explain(&error)))?, host)
     }
+}
+
+pub fn connect(wire: Wire, config: Arc<ClientConfig>, host: &Host) -> Result<Wire, Error> {
+    let name = match host {
+        Host::Address(address) => ServerName::from(*address),
+        Host::Name(name) => {
+            name.clone().try_into().map_err(|_| Error::Failed(format!("no certificate can be for {name}")))?
+        }
+    };
+    Ok(wire.secure(ClientConnection::new(config, name).map_err(|error| Error::Failed(explain(&error)))?)?)
 }
 
 pub fn server_config(certificate: &Path, key: &Path) -> Result<Arc<ServerConfig>, String> {
@@ -71,7 +74,7 @@ pub fn server_config(certificate: &Path, key: &Path) -> Result<Arc<ServerConfig>
     config.map(Arc::new).map_err(|error| format!("the certificate and the key cannot be used together: {error}"))
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     let bytes = std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     let text = encoding_rs::UTF_8.decode(&bytes).0;
     let found = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>().ok();
@@ -79,7 +82,7 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
 }
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is small and builds everywhere")]
-fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

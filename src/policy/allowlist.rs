@@ -49,14 +49,18 @@ impl Entry {
     }
 
     pub fn allows(&self, host: &Host, port: u16) -> bool {
-        let same_host = match (self.subdomains, &self.host, host) {
+        self.covers(host) && self.port.is_none_or(|listed| listed == port)
+    }
+
+    /// Whether it is about this host, on some port.
+    pub fn covers(&self, host: &Host) -> bool {
+        match (self.subdomains, &self.host, host) {
             (false, listed, host) => listed == host,
             (true, Host::Name(parent), Host::Name(name)) => {
                 name.strip_suffix(parent).is_some_and(|front| front.len() > 1 && front.ends_with('.'))
             }
             (true, ..) => false,
-        };
-        same_host && self.port.is_none_or(|listed| listed == port)
+        }
     }
 }
 

@@ -52,14 +52,9 @@ impl Folder {
         let store = || -> io::Result<()> {
             let mut counter = counter;
             counter.rewind().and_then(|()| counter.write_all(format!("{:020}", record.sequence).as_bytes()))?;
-            let new_folders = !self.root.join("open").is_dir();
-            [self.root.join("open"), self.job(&record.id)]
-                .iter()
-                .try_for_each(|folder| files::create_folder(folder))?;
-            if new_folders {
-                // Up to the home's own entry. A folder above the home may not be ours to open.
-                self.root.ancestors().take(4).for_each(|folder| drop(files::sync_folder(folder)));
-            }
+            files::create_durable_folder(&self.root.join("open"))?;
+            files::create_durable_folder(&self.root.join("jobs"))?;
+            files::create_folder(&self.job(&record.id))?;
             // The marker comes first and the record last, so that no record is ever without its marker.
             fs::write(&marker, "").map_err(files::about(&marker))?;
             files::sync_folder(&self.root.join("open"))?;
@@ -225,7 +220,7 @@ impl Marker {
 
 /// Only such a name is ever joined to a path.
 pub fn is_id(text: &str) -> bool {
-    text.len() == ID_BYTES * 2 && text.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'))
+    text.len() == ID_BYTES * 2 && crate::token::is_hex(text)
 }
 
 fn last_sequence(counter: &fs::File) -> io::Result<u64> {

@@ -25,8 +25,10 @@ pub enum Error {
     /// The hub did not answer, or cannot serve now. A later try may work.
     Unreachable(String),
     NotFound(String),
-    /// It cannot be done, and trying again will not help.
+    /// The job's state does not allow it.
     Refused(String),
+    /// The hub does not accept the token, or the request as such.
+    Rejected(String),
 }
 
 pub type Result<T> = result::Result<T, Error>;
@@ -143,7 +145,9 @@ impl fmt::Display for Error {
                 write!(f, "{error}; free some space, and unfinished batches go on at the next run")
             }
             Error::Storage(error) => error.fmt(f),
-            Error::Unreachable(why) | Error::NotFound(why) | Error::Refused(why) => f.write_str(why),
+            Error::Unreachable(why) | Error::NotFound(why) | Error::Refused(why) | Error::Rejected(why) => {
+                f.write_str(why)
+            }
         }
     }
 }

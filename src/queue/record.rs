@@ -48,13 +48,14 @@ pub struct Outcome {
     /// One that has ended.
     pub state: State,
     pub error: Option<String>,
-    pub has_results: bool,
+    /// How many items its results have, if it has any.
+    pub results: Option<usize>,
     pub item_errors: usize,
 }
 
 impl Outcome {
     pub fn failed(why: impl Into<String>) -> Outcome {
-        Outcome { state: State::Failed, error: Some(why.into()), has_results: false, item_errors: 0 }
+        Outcome { state: State::Failed, error: Some(why.into()), results: None, item_errors: 0 }
     }
 }
 
@@ -166,10 +167,15 @@ impl Record {
         self.attempts > 0 && self.claim.as_deref() == claim
     }
 
+    /// The device that has or had the job, or else the one that it is meant for.
+    pub fn shown_device(&self) -> Option<&str> {
+        self.device.as_deref().filter(|_| self.state != State::Queued).or(self.target.as_deref())
+    }
+
     /// An error says why there are none.
     pub fn check_results(&self) -> Result<()> {
         let why = match self.state {
-            _ if self.outcome.as_ref().is_some_and(|outcome| outcome.has_results) => return Ok(()),
+            _ if self.outcome.as_ref().is_some_and(|outcome| outcome.results.is_some()) => return Ok(()),
             State::Failed => format!("failed: {}", self.summary().error.unwrap_or_default()),
             State::Canceled => "was canceled before it had any".into(),
             state => format!("is still {}", state.name()),
@@ -191,15 +197,11 @@ impl Record {
             kind: self.kind,
             state: self.state,
             items: self.items,
-            device: if self.state == State::Queued {
-                self.target.clone()
-            } else {
-                self.device.clone().or(self.target.clone())
-            },
+            device: self.shown_device().map(str::to_owned),
             error: outcome.and_then(|outcome| outcome.error.clone()).or(self.lapse.clone()),
             item_errors: outcome.map(|outcome| outcome.item_errors).filter(|&errors| errors > 0),
             waiting_for: None,
-            has_results: outcome.is_some_and(|outcome| outcome.has_results),
+            has_results: outcome.is_some_and(|outcome| outcome.results.is_some()),
             cancel_requested: self.cancel_requested && self.state == State::Running,
             attempts: self.attempts,
             created_at: clock::iso(self.created_at),
@@ -247,7 +249,7 @@ mod tests {
     use super::*;
     use crate::job::JobFile;
 
-    const DONE: Outcome = Outcome { state: State::Done, error: None, has_results: true, item_errors: 0 };
+    const DONE: Outcome = Outcome { state: State::Done, error: None, results: Some(1), item_errors: 0 };
 
     fn queued(repeatable: bool) -> Record {
         let file = JobFile::parse(br#"{"type": "exec", "input": {"command": "true"}}"#).unwrap();

@@ -159,7 +159,7 @@ impl<'a> Fetch<'a> {
         }
     }
 
-    fn request<'h>(&'h self, hop: &'h Hop, limit: &Limit) -> Request<'h> {
+    fn request<'h>(&'h self, hop: &'h Hop, limit: &Limit) -> Request<'h, 'h> {
         let get = Request { headers: hop.headers.clone(), ..Request::get(&hop.url, Some(limit.deadline)) };
         let body = self.batch.requests[self.index].body.as_deref().unwrap_or_default();
         match hop.method {

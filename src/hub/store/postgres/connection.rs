@@ -1,0 +1,268 @@
+//! A blocking PostgreSQL connection: sign-in, prepared statements sent in batches, and notifications.
+
+use super::target::{Server, SslMode, Target};
+use crate::cancel::Cancel;
+use crate::net::{self, Dialer, Limit, Wire};
+use bytes::BytesMut;
+use fallible_iterator::FallibleIterator;
+use postgres_protocol::IsNull;
+use postgres_protocol::authentication::md5_hash;
+use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256};
+use postgres_protocol::message::backend::{ErrorFields, Message};
+use postgres_protocol::message::frontend;
+use rustls::ClientConfig;
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+const ANSWER_TIME: Duration = Duration::from_secs(30);
+/// Far above our largest row, a part of 256 KB.
+const MAX_MESSAGE_BYTES: usize = 16 << 20;
+/// Every query here has an index made for it. Plans are kept, and one made while a table was empty would scan it for good.
+const SESSION: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off; \
+    SET idle_in_transaction_session_timeout = '30s'; SET default_transaction_isolation = 'read committed'";
+
+/// SQL and its parameters. Both ways everything is in binary form, which for `text` and `bytea` is the bytes
+/// themselves; so the SQL casts any other type from and to `text`.
+pub type Statement<'a> = (&'static str, &'a [&'a [u8]]);
+pub type Row = Vec<Vec<u8>>;
+
+pub struct Connection {
+    link: Link,
+    input: BytesMut,
+    prepared: Vec<&'static str>,
+    /// Whether the server last said that no transaction is open, with nothing sent since.
+    is_idle: bool,
+}
+
+enum Link {
+    Tcp(Wire),
+    #[cfg(unix)]
+    Unix(std::os::unix::net::UnixStream),
+}
+
+impl Connection {
+    pub fn open(target: &Target, tls: &Arc<ClientConfig>) -> io::Result<Connection> {
+        let link = Link::open(target, tls)?;
+        let is_private =
+            !matches!((&link, &target.server), (Link::Tcp(Wire::Plain(_)), Server::Host(host)) if !host.is_loopback());
+        let mut connection = Connection { link, input: BytesMut::new(), prepared: Vec::new(), is_idle: false };
+        let own = [
+            ("user", &*target.user),
+            ("database", &target.database),
+            ("client_encoding", "UTF8"),
+            ("application_name", "si-agent"),
+        ];
+        let given = target.parameters.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        connection.send(|out| frontend::startup_message(own.into_iter().chain(given), out))?;
+        connection.sign_in(target, is_private)?;
+        connection.answers()?;
+        connection.script(SESSION).map(|()| connection)
+    }
+
+    fn sign_in(&mut self, target: &Target, is_private: bool) -> io::Result<()> {
+        let password = || {
+            let given = target.password.clone().or_else(|| std::env::var("PGPASSWORD").ok());
+            given.map(String::into_bytes).ok_or_else(|| io::Error::other("it wants a password; put one in the URL"))
+        };
+        let mut scram = None;
+        loop {
+            match (self.receive(ANSWER_TIME)?, &mut scram) {
+                // Once SCRAM has begun, the server must prove that it knows the password too.
+                (Message::AuthenticationOk, None) => return Ok(()),
+                (Message::AuthenticationSasl(_), None) => {
+                    let scram = scram.insert(ScramSha256::new(&password()?, ChannelBinding::unsupported()));
+                    self.send(|out| frontend::sasl_initial_response(SCRAM_SHA_256, scram.message(), out))?;
+                }
+                (Message::AuthenticationSaslContinue(body), Some(scram)) => {
+                    scram.update(body.data())?;
+                    self.send(|out| frontend::sasl_response(scram.message(), out))?;
+                }
+                (Message::AuthenticationSaslFinal(body), Some(exchange)) => {
+                    exchange.finish(body.data())?;
+                    scram = None;
+                }
+                (Message::AuthenticationMd5Password(body), None) => {
+                    let hash = md5_hash(target.user.as_bytes(), &password()?, body.salt());
+                    self.send(|out| frontend::password_message(hash.as_bytes(), out))?;
+                }
+                (Message::AuthenticationCleartextPassword, None) if is_private => {
+                    self.send(|out| frontend::password_message(&password()?, out))?;
+                }
+                (Message::ErrorResponse(body), _) => return Err(server_error(body.fields())),
+                _ => {
+                    return Err(io::Error::other(
+                        "it asks for a way of signing in that is not supported; use scram-sha-256",
+                    ));
+                }
+            }
+        }
+    }
+
+    /// Runs SQL that has no parameters.
+    pub fn script(&mut self, sql: &str) -> io::Result<()> {
+        self.send(|out| frontend::query(sql, out))?;
+        self.answers().map(drop)
+    }
+
+    /// Runs statements in one round trip, and gives all their rows. Outside `BEGIN` they are one transaction.
+    /// After an error the connection is not used again.
+    pub fn run(&mut self, statements: &[Statement]) -> io::Result<Vec<Row>> {
+        let mut batch = BytesMut::new();
+        for &(sql, parameters) in statements {
+            let known = self.prepared.iter().position(|prepared| *prepared == sql);
+            let name = format!("s{}", known.unwrap_or(self.prepared.len()));
+            if known.is_none() {
+                frontend::parse(&name, sql, [], &mut batch)?;
+                self.prepared.push(sql);
+            }
+            let write = |value: &&[u8], out: &mut BytesMut| {
+                out.extend_from_slice(value);
+                Ok(IsNull::No)
+            };
+            frontend::bind("", &name, [1], parameters, write, [1], &mut batch)
+                .map_err(|_| io::Error::other("a value is too large"))?;
+            frontend::execute("", 0, &mut batch)?;
+        }
+        frontend::sync(&mut batch);
+        self.transmit(&batch)?;
+        self.answers()
+    }
+
+    /// The next notification's payload, or `None` if `time` passes first.
+    pub fn notification(&mut self, time: Duration) -> io::Result<Option<String>> {
+        loop {
+            match self.receive(time) {
+                Ok(Message::NotificationResponse(body)) => return Ok(Some(body.message()?.to_owned())),
+                Ok(Message::ErrorResponse(body)) => return Err(server_error(body.fields())),
+                Ok(_) => {}
+                Err(error) if error.kind() == io::ErrorKind::TimedOut => return Ok(None),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// A server that restarted has closed the connection, or said that it will.
+    pub fn is_reusable(&mut self) -> bool {
+        self.is_idle && self.input.is_empty() && self.link.is_quiet()
+    }
+
+    fn answers(&mut self) -> io::Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        loop {
+            match self.receive(ANSWER_TIME)? {
+                Message::DataRow(row) => {
+                    rows.push(
+                        row.ranges().map(|range| Ok(row.buffer()[range.unwrap_or_default()].to_vec())).collect()?,
+                    );
+                }
+                Message::ErrorResponse(body) => return Err(server_error(body.fields())),
+                Message::ReadyForQuery(body) => {
+                    self.is_idle = body.status() == b'I';
+                    return Ok(rows);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> io::Result<()>) -> io::Result<()> {
+        let mut message = BytesMut::new();
+        write(&mut message)?;
+        self.transmit(&message)
+    }
+
+    fn transmit(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.is_idle = false;
+        let stream = self.link.within(ANSWER_TIME)?;
+        stream.write_all(bytes).and_then(|()| stream.flush())
+    }
+
+    fn receive(&mut self, time: Duration) -> io::Result<Message> {
+        let mut buffer = [0; 16 * 1024];
+        loop {
+            // Checked first, because the parser reserves whatever length a message claims.
+            if self
+                .input
+                .get(1..)
+                .and_then(<[u8]>::first_chunk)
+                .is_some_and(|&length| u32::from_be_bytes(length) as usize > MAX_MESSAGE_BYTES)
+            {
+                return Err(io::Error::other("the answer is not PostgreSQL's"));
+            }
+            if let Some(message) = Message::parse(&mut self.input)? {
+                return Ok(message);
+            }
+            match self.link.within(time)?.read(&mut buffer) {
+                Ok(0) => return Err(io::Error::other("it closed the connection")),
+                Ok(amount) => self.input.extend_from_slice(&buffer[..amount]),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Err(io::ErrorKind::TimedOut.into()),
+                Err(error) => match net::Error::from(error) {
+                    net::Error::Timeout => return Err(io::ErrorKind::TimedOut.into()),
+                    other => return Err(other.into()),
+                },
+            }
+        }
+    }
+}
+
+impl Link {
+    fn open(target: &Target, tls: &Arc<ClientConfig>) -> io::Result<Link> {
+        let host = match &target.server {
+            Server::Host(host) => host,
+            #[cfg(unix)]
+            Server::Socket(folder) => {
+                return std::os::unix::net::UnixStream::connect(folder.join(format!(".s.PGSQL.{}", target.port)))
+                    .map(Link::Unix);
+            }
+            #[cfg(not(unix))]
+            Server::Socket(_) => return Err(io::Error::other("this system has no Unix sockets")),
+        };
+        let limit = Limit::new(target.connect_time, &Cancel::default());
+        let mut wire = Wire::new(Dialer::default().tunnel(host, target.port, &limit)?, limit)?;
+        if target.ssl_mode == SslMode::Disable {
+            return Ok(Link::Tcp(wire));
+        }
+        let (mut request, mut answer) = (BytesMut::new(), [0]);
+        frontend::ssl_request(&mut request);
+        // Exactly one byte: anything more would have been slipped in before TLS.
+        wire.write_all(&request).and_then(|()| wire.read_exact(&mut answer))?;
+        match &answer {
+            b"S" => Ok(Link::Tcp(net::tls::connect(wire, tls.clone(), host)?)),
+            b"N" if target.ssl_mode == SslMode::Prefer => Ok(Link::Tcp(wire)),
+            b"N" => Err(io::Error::other("it does not offer TLS, which sslmode requires")),
+            _ => Err(io::Error::other("the answer is not PostgreSQL's")),
+        }
+    }
+
+    fn within(&mut self, time: Duration) -> io::Result<&mut dyn net::Stream> {
+        match self {
+            Link::Tcp(wire) => {
+                wire.set_deadline(Instant::now() + time);
+                Ok(wire)
+            }
+            #[cfg(unix)]
+            Link::Unix(stream) => {
+                stream.set_read_timeout(Some(time))?;
+                stream.set_write_timeout(Some(time)).map(|()| stream as _)
+            }
+        }
+    }
+
+    fn is_quiet(&mut self) -> bool {
+        match self {
+            Link::Tcp(wire) => wire.is_quiet(),
+            #[cfg(unix)]
+            Link::Unix(stream) => crate::sys::readable([std::os::fd::AsFd::as_fd(stream)], Some(Duration::ZERO))
+                .is_ok_and(|[spoke]| !spoke),
+        }
+    }
+}
+
+fn server_error(fields: ErrorFields) -> io::Error {
+    let message = fields
+        .filter(|field| Ok(field.type_() == b'M'))
+        .map(|field| Ok(String::from_utf8_lossy(field.value_bytes()).into_owned()))
+        .next();
+    io::Error::other(message.ok().flatten().unwrap_or_else(|| "it reports an error".into()))
+}
