@@ -77,7 +77,7 @@ impl Process {
         for name in ["TMPDIR", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"] {
             command.env(name, &profile.folder);
         }
-        for secret in ["SI_AGENT_TOKEN", "SI_AGENT_DATABASE_URL"] {
+        for secret in crate::process::SECRETS {
             command.env_remove(secret);
         }
         let cannot = |error| format!("cannot start the browser {}: {error}", executable.display());

@@ -3,8 +3,8 @@
 use super::{Command, Device, Exit, Interruption, Result, progress};
 use crate::agent::{Agent, Until};
 use crate::cancel::Stop;
-use crate::hub;
 use crate::queue::{Local, Queue};
+use crate::{browser, hub};
 use std::sync::Arc;
 
 pub const ONCE: Command = Command {
@@ -42,6 +42,7 @@ fn work(until: Until) -> Result {
         log::info!("{message}");
         return Ok(());
     };
+    browser::sweep(home);
     let interruption = Interruption::watch(Stop::Shutdown)?;
     let queue: Arc<dyn Queue + Send> = match device.hub(interruption.cancel.clone())? {
         Some(api) => Arc::new(hub::client::Device::new(api, home)?),

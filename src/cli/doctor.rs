@@ -12,6 +12,7 @@ use super::{Args, Command, Exit, Flag, Result, print};
 use crate::cancel::Cancel;
 use crate::home::journal::{Ledger, Shape};
 use crate::home::{Home, Settings};
+use crate::hub::client::{Api, Enrollment};
 use crate::job::{Job, JobFile, Kind, MB};
 use crate::net::{Dialer, Limit, Proxy};
 use crate::policy::{Capability, Host};
@@ -24,7 +25,7 @@ pub const DOCTOR: Command = Command {
     operands: "[URL]",
     count: 0..=1,
     summary: "Check this device, and say how to mend what is wrong",
-    about: "Checks the settings, browser, sandbox, proxy, trust store and disk. With a URL, it also fetches that with \
+    about: "Checks the settings, browser, sandbox, proxy, trust store, disk and hub. With a URL, it also fetches that with \
             the HTTP client and the browser, as jobs would. Exits 1 if a capability that is on cannot work, or the URL fails.",
     flags: &[Flag { name: "json", value: "", help: "Print JSON instead of a report" }],
     examples: &["si-agent doctor", "si-agent doctor https://example.com/ --json"],
@@ -92,6 +93,7 @@ fn examine(Report(findings): &mut Report, trials: Option<[Job; 2]>) -> u8 {
     add("proxy", check_proxy(&settings));
     add("trust", check_trust(&settings));
     add("disk", check_disk(&home));
+    add("hub", Finding::new(check_hub(&home, &settings)));
     if let Some([fetch, load]) = trials {
         // Trying a URL is no reason to ask the owner for its host.
         let context =
@@ -113,6 +115,16 @@ fn summary(home: &Home, settings: &Settings) -> String {
         Some(list) => format!("an allowlist of {}", list.len()),
     };
     format!("{}{absent}: capabilities [{}], {access}", path.display(), names.join(", "))
+}
+
+fn check_hub(home: &Home, settings: &Settings) -> std::result::Result<String, String> {
+    let Some(enrollment) = Enrollment::find(home).map_err(|why| why.0)? else {
+        return Ok("none: the queue is in the home".into());
+    };
+    let api = Api::new(&enrollment, settings, Cancel::default());
+    let me =
+        api.whoami().map_err(|error| format!("{error}. Check that it runs, or `si-agent enroll` with a new token"))?;
+    Ok(format!("{}, as the {} {}", api.url(), me.role, me.name))
 }
 
 /// Cron gives almost no environment, so what works in this shell may not work there. Values are never shown.

@@ -20,6 +20,9 @@ pub use unix::{Pipe, Tree, own_binary};
 #[cfg(windows)]
 pub use windows::{Pipe, Tree};
 
+/// Variables that no program of a job is given.
+pub const SECRETS: [&str; 2] = ["SI_AGENT_TOKEN", "SI_AGENT_DATABASE_URL"];
+
 /// How long dropping a tree waits for its killed processes to be gone.
 const KILL_WAIT: Duration = Duration::from_millis(1500);
 

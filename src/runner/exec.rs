@@ -14,13 +14,13 @@ use crate::job::MB;
 use crate::job::exec::Exec;
 use crate::net::text::Text;
 use crate::policy::{Access, Host};
-use crate::process::{Capture, Pipe, Tree};
+use crate::process::{self, Capture, Pipe, Tree};
 use crate::sandbox::{self, Verdict};
 
 const MAX_OUTPUT_CHARS: usize = MB;
 /// Between SIGTERM and SIGKILL: enough to remove a lock file, and well within the 2 s of a cancel.
 const GRACE: Duration = Duration::from_secs(1);
-const SECRETS: [&str; 2] = ["SI_AGENT_TOKEN", "SI_AGENT_DATABASE_URL"];
+
 /// PowerShell writes to a pipe in the console's code page. The console is the command's own, so it may be changed;
 /// a policy that forbids that must not fail the command.
 const POWERSHELL_UTF8: &str =
@@ -92,7 +92,7 @@ fn shell(script: &str) -> Command {
     } else {
         command.args(["-c", script]);
     }
-    for name in SECRETS {
+    for name in process::SECRETS {
         command.env_remove(name);
     }
     command

@@ -1,0 +1,41 @@
+FEATURES ?=
+TARGET ?= $(shell rustc -vV | sed -n 's/^host: //p')
+# macOS has no static C library. Naming the target keeps the flag away from build scripts and macros.
+STATIC = $(if $(findstring darwin,$(TARGET)),,-C target-feature=+crt-static)
+EXE = $(if $(findstring windows,$(TARGET)),.exe)
+
+.PHONY: help demo test lint dist bench fuzz soak cross-test
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "  make %-11s %s\n", $$1, $$2 }'
+
+demo: ## Run the example jobs against a site on loopback, and show their results
+	cargo build --locked --features '$(FEATURES)'
+	@.ci/need python3
+	@.ci/need chromium || echo "Without a browser, the browser jobs will be skipped."
+	@.ci/need curl || echo "Without curl, the command will fail."
+	@python3 fixtures/demo.py $(or $(CARGO_TARGET_DIR),target)/debug/si-agent$(EXE)
+
+test: ## Run the tests, installing what they need
+	@.ci/test
+
+lint: ## Check formatting, lints and types
+	@.ci/lint
+
+dist: ## Build the static release binary, target/dist/si-agent (FEATURES=postgres adds that store)
+	RUSTFLAGS='$(STATIC)' cargo build --locked --release --target-dir target --target $(TARGET) --features '$(FEATURES)'
+	@mkdir -p target/dist
+	@rm -f target/dist/si-agent$(EXE)
+	cp target/$(TARGET)/release/si-agent$(EXE) target/dist/
+
+bench: ## Measure beside the peers, and hold each figure to its target
+	tests/bench/run
+
+fuzz: ## Fuzz every parser
+	tests/fuzz/run
+
+soak: ## Run 5,000 jobs while the browser, the hub and PostgreSQL are killed
+	tests/soak/run
+
+cross-test: ## Test for Windows under Wine and arm64 under qemu, and lint for macOS
+	.ci/cross-test
