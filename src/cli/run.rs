@@ -30,7 +30,7 @@ pub const RUN: Command = Command {
 fn run(args: &Args) -> Result {
     let job = read_job(&args.operands[0])?.job;
     let Device { home, settings } = Device::open()?;
-    if let Some(why) = runner::obstacle(job.kind(), &home, &settings, &settings.access()) {
+    if let Some(why) = runner::capability_off(job.kind(), &home, &settings) {
         return Err(Exit::Failed(why));
     }
     let interruption = Interruption::watch(Stop::Canceled)?;

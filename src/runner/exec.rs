@@ -15,7 +15,7 @@ use crate::job::exec::Exec;
 use crate::net::text::Text;
 use crate::policy::{Access, Host};
 use crate::process::{self, Capture, Pipe, Tree};
-use crate::sandbox::{self, Verdict};
+use crate::sandbox;
 
 const MAX_OUTPUT_CHARS: usize = MB;
 /// Between SIGTERM and SIGKILL: enough to remove a lock file, and well within the 2 s of a cancel.
@@ -46,11 +46,7 @@ struct Outcome {
 /// Why no command may run with this access, if none may.
 pub fn obstacle(home: &Home, access: &Access) -> Option<String> {
     let verdict = (!access.is_full()).then(|| sandbox::check(home.path()))?;
-    verdict.mode.is_none().then(|| without_sandbox(&verdict))
-}
-
-fn without_sandbox(verdict: &Verdict) -> String {
-    format!("on an allowlist a command runs only in a sandbox, and {verdict}; `si-agent doctor` says what to do")
+    verdict.mode.is_none().then(|| verdict.refusal())
 }
 
 /// Puts the result as item 0. A canceled command puts what it has, then returns `Halt::Stopped`; at a shutdown it
@@ -80,8 +76,7 @@ fn execute(job: &Exec, context: &Context) -> Result<Outcome, String> {
         let tree = Tree::spawn(command, Capture::Both);
         return tree.and_then(|tree| watch(tree, job.timeout, &context.cancel, Tree::release)).map_err(cannot_start);
     }
-    let verdict = sandbox::check(context.home.path());
-    confined::execute(verdict.mode.ok_or_else(|| without_sandbox(&verdict))?, command, job, context)
+    confined::execute(command, job, context)
 }
 
 fn shell(script: &str) -> Command {
@@ -152,16 +147,15 @@ mod confined {
     use super::*;
     use crate::cancel::lock;
     use crate::net::{self, Limit};
+    use crate::sandbox::Sandbox;
     use crate::sandbox::proxy::{Purpose, Refusal};
-    use crate::sandbox::{Mode, Sandbox};
 
     const CONNECT_TIME: Duration = Duration::from_secs(30);
     /// Further hosts are refused all the same, but neither listed nor filed: a loop must not fill the disk.
     const MAX_DENIED_HOSTS: usize = 1000;
 
-    pub fn execute(mode: Mode, command: Command, job: &Exec, context: &Context) -> Result<Outcome, String> {
-        let sandbox = Sandbox::new(mode, context.home.path(), &context.access)
-            .map_err(|step| format!("the command was not run, because its sandbox failed at {step}"))?;
+    pub fn execute(command: Command, job: &Exec, context: &Context) -> Result<Outcome, String> {
+        let sandbox = Sandbox::new(context.home.path(), &context.access)?;
         sandbox.vet_working_folder(command.get_current_dir().unwrap_or(".".as_ref()))?;
 
         let (dialer, denied) = (context.dialer(), Mutex::new(Vec::new()));
@@ -203,7 +197,7 @@ mod confined {
 mod confined {
     use super::*;
 
-    pub fn execute(mode: sandbox::Mode, _: Command, _: &Exec, _: &Context) -> Result<Outcome, String> {
-        match mode {}
+    pub fn execute(_: Command, _: &Exec, context: &Context) -> Result<Outcome, String> {
+        Err(sandbox::check(context.home.path()).refusal())
     }
 }

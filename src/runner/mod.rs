@@ -75,16 +75,18 @@ impl Context {
 
 /// What keeps this device from running a type of job now, and how to mend it.
 pub fn obstacle(kind: Kind, home: &Home, settings: &Settings, access: &Access) -> Option<String> {
-    let capability = kind.capability();
-    if !settings.capabilities.contains(&capability) {
-        let (name, path) = (capability.name(), Settings::path(home));
-        return Some(format!("the {name} capability is off; add \"{name}\" to \"capabilities\" in {}", path.display()));
-    }
-    match kind {
+    capability_off(kind, home, settings).or_else(|| match kind {
         Kind::Http => None,
         Kind::Browser => browser::obstacle(settings),
         Kind::Exec => exec::obstacle(home, access),
-    }
+    })
+}
+
+/// The one obstacle that [`run`] does not find by itself.
+pub fn capability_off(kind: Kind, home: &Home, settings: &Settings) -> Option<String> {
+    let (name, path) = (kind.capability().name(), Settings::path(home));
+    let cure = || format!("the {name} capability is off; add \"{name}\" to \"capabilities\" in {}", path.display());
+    (!settings.capabilities.contains(&kind.capability())).then(cure)
 }
 
 /// Does the items that `results` lacks. A canceled job has all its items when this returns `Stopped(Canceled)`.

@@ -1,10 +1,10 @@
 //! The one way into a sandbox, for jobs and the self-check alike: the agent's end of a [`warden`].
 
-use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{io, thread};
 
 use super::proxy::{self, Gateway, Proxy};
 use super::surroundings::Surroundings;
@@ -27,21 +27,34 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// Sets up the confinement of a job in a mode that [`super::check`] gave.
-    pub fn new(mode: Mode, home: &Path, access: &Access) -> io::Result<Self> {
+    /// Sets up the confinement of a job, in the mode that passes the self-check. The error says why there is none.
+    pub fn new(home: &Path, access: &Access) -> Result<Self, String> {
         // The proxy's connections must not use up the descriptors of other jobs.
         sys::raise_file_limit();
-        let home = home.canonicalize()?;
-        let surroundings = Surroundings::prepare(mode, &home, access);
-        // Whatever changed since the self-check may have left the other mode working.
-        Self::set_up(mode, home, surroundings).inspect_err(|_| self_check::forget())
+        let set_up = |mode| {
+            let home = home.canonicalize()?;
+            Self::set_up(mode, home.clone(), Surroundings::prepare(mode, &home, access))
+        };
+        // While the first self-check runs, the likeliest mode is made ready beside it. Nothing is started in it yet.
+        let likeliest = Mode::ALL[0];
+        let (verdict, ready) = thread::scope(|scope| {
+            let early = self_check::is_due().then(|| thread::Builder::new().spawn_scoped(scope, || set_up(likeliest)));
+            (self_check::check(home), early.and_then(|thread| thread.ok()?.join().ok()))
+        });
+        let mode = verdict.mode.ok_or_else(|| verdict.refusal())?;
+        ready.filter(|_| mode == likeliest).unwrap_or_else(|| set_up(mode)).map_err(|step| {
+            // Whatever has changed since the self-check may have left another mode working.
+            self_check::forget();
+            format!("the command was not run, because its sandbox failed at {step}")
+        })
     }
 
     pub(super) fn set_up(mode: Mode, home: PathBuf, surroundings: Surroundings) -> io::Result<Self> {
         let tree = Tree::with_keeper(warden::ROLE, Capture::Both)?;
         let binary = std::env::current_exe().and_then(|path| path.canonicalize()).ok().map(Into::into);
         let (connections, wardens_end) = UnixStream::pair()?;
-        let ready = link::send(tree.link(), &Plan { mode, home: home.clone().into(), binary })
+        let scratch = surroundings.scratch.clone().map(Into::into);
+        let ready = link::send(tree.link(), &Plan { mode, home: home.clone().into(), binary, scratch })
             .and_then(|()| passing::send(tree.link(), wardens_end.as_fd()))
             .and_then(|()| link::receive::<Ready>(tree.link()));
         let port = step("waiting for the sandbox's first process", ready)?.map_err(io::Error::other)?;

@@ -40,6 +40,13 @@ pub struct Verdict {
     pub failures: Vec<(Mode, String)>,
 }
 
+impl Verdict {
+    /// For a verdict without a mode: why a job does not run.
+    pub fn refusal(&self) -> String {
+        format!("on an allowlist a command runs only in a sandbox, and {self}; `si-agent doctor` says what to do")
+    }
+}
+
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.mode {

@@ -46,6 +46,10 @@ pub fn check(home: &Path) -> Verdict {
     verdict
 }
 
+pub(super) fn is_due() -> bool {
+    lock(&LAST).is_none()
+}
+
 pub(super) fn forget() {
     *lock(&LAST) = None;
 }

@@ -23,7 +23,7 @@ const TOOL_FOLDERS: [&str; 7] = [".npm", ".cache", ".config", ".local", ".local/
 #[derive(Default)]
 pub struct Surroundings {
     /// A private folder, made only if needed and removed at the end.
-    scratch: Option<PathBuf>,
+    pub scratch: Option<PathBuf>,
     replaces_temp: bool,
     curlrc: Option<PathBuf>,
     exceptions: String,

@@ -27,6 +27,8 @@ pub struct Plan {
     /// Both paths are canonical.
     pub home: OsString,
     pub binary: Option<OsString>,
+    /// The job's temporary folder, which a killed agent cannot remove.
+    pub scratch: Option<OsString>,
 }
 
 /// The warden's answer: the proxy's port, or the step that failed. From then on it is a keeper like any other.
@@ -40,10 +42,12 @@ pub fn main() -> io::Result<()> {
     let agent = keeper::begin()?;
     let plan: Plan = link::receive(&agent)?;
     let handover = passing::receive(&agent)?.ok_or(io::ErrorKind::UnexpectedEof)?;
-    match confine(&plan, Arc::new(Mutex::new(handover.into()))) {
+    let outcome = match confine(&plan, Arc::new(Mutex::new(handover.into()))) {
         Ok((port, spawn)) => link::send(&agent, &Ready::Ok(port)).and_then(|()| keeper::keep(&agent, spawn)),
         Err(error) => link::send(&agent, &Ready::Err(error.to_string())),
-    }
+    };
+    let _ = plan.scratch.map(std::fs::remove_dir_all);
+    outcome
 }
 
 #[cfg(target_os = "linux")]

@@ -132,12 +132,19 @@ pub fn it_dies_with_the_agent_and_never_runs_again(device: Device) {
     for signal in ["KILL", "TERM"] {
         let _ = fs::remove_dir_all(device.path("work"));
         let tether = Tether::new(&device);
-        let id = device.submit(&shell(format!("echo ran >>work/runs; {}; {}", tether.hold, tether.linger)));
+        let id = device.submit(&shell(format!(
+            "echo ran >>work/runs; echo $TMPDIR >work/temp; {}; {}",
+            tether.hold, tether.linger
+        )));
         let agent = device.spawn(&["once"]);
         tether.await_start();
         agent.signal(signal);
         agent.wait();
         wait_until("every process of the command ends", || !tether.is_held());
+        let temp = fs::read_to_string(device.path("work/temp")).unwrap();
+        wait_until("its own temporary folder is gone", || {
+            !temp.contains("si-exec-") || !fs::exists(temp.trim()).unwrap()
+        });
         device.ok(&["once"]);
         assert_eq!(device.job(&id)["state"], "failed");
         assert_eq!(fs::read_to_string(device.path("work/runs")).unwrap(), "ran\n");
