@@ -8,6 +8,8 @@ pub mod clock;
 pub mod crawl;
 pub mod document;
 pub mod extract;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 pub mod home;
 pub mod hub;
 pub mod job;
