@@ -1,0 +1,72 @@
+"""Measures si-agent, prints each figure beside its target, and exits with 1 if one is missed."""
+
+import argparse
+import os
+import platform
+import re
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+
+import contests
+import growth
+import scale
+from report import Report
+from rig import ROOT, binary, expect
+
+PAGE = ROOT / "docs/performance.md"
+ALL: list[Callable[[Path], Report]] = [
+    *[contests.http, contests.tls, contests.big, contests.page, contests.sandbox, contests.idle, contests.queued],
+    *[growth.parallel, growth.history, scale.fleet, scale.gigabyte],
+]
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in ALL}
+
+
+def machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    system, kernel = platform.freedesktop_os_release()["PRETTY_NAME"], ".".join(platform.release().split(".")[:2])
+    return (
+        f"Measured on {os.cpu_count()} cores ({model[1] if model else platform.machine()}) with {memory:.0f} GB, "
+        f"{system}, Linux {kernel}. The binary has {binary().stat().st_size / 1e6:.1f} MB.\n"
+    )
+
+
+def write_to_page(name: str, markdown: str) -> None:
+    start, end = f"<!-- {name} -->\n", f"<!-- /{name} -->"
+    before, _, rest = PAGE.read_text(encoding="utf-8").partition(start)
+    expect(end in rest, f"{PAGE} has no place for {name}")
+    PAGE.write_text(before + start + markdown + rest[rest.index(end) :], encoding="utf-8")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; all by default")
+    parser.add_argument("--write", action="store_true", help="also put the tables into docs/performance.md")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(BENCHMARKS):
+        parser.error(f"no benchmark is called {' or '.join(unknown)}; see --help")
+    print(machine())
+    short = []
+    for name in arguments.names or BENCHMARKS:
+        print(f"## {name}\n", flush=True)
+        try:
+            with tempfile.TemporaryDirectory(prefix="si-agent-bench-") as folder:
+                report = BENCHMARKS[name](Path(folder))
+        except Exception:  # noqa: BLE001 (the other benchmarks are still worth having)
+            traceback.print_exc()
+            short.append(f"{name}: did not finish")
+            continue
+        print(report.markdown(), flush=True)
+        short += [f"{name}: missed {target.what}" for target in report.targets if not target.holds()]
+        if arguments.write:
+            write_to_page("machine", machine())
+            write_to_page(name, report.markdown())
+    print("\n".join(short) or "Every target is met.")
+    sys.exit(bool(short))
+
+
+if __name__ == "__main__":
+    main()
