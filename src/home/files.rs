@@ -5,6 +5,8 @@ use serde::de::DeserializeOwned;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
 
 pub fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
@@ -55,6 +57,20 @@ pub fn names(folder: &Path) -> io::Result<Vec<String>> {
 
 pub fn remove(path: &Path) -> io::Result<()> {
     if_present(fs::remove_file(path)).map(drop).map_err(about(path))
+}
+
+/// Windows may refuse while another reader, or a virus scanner, has either file open; that passes in a moment.
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    const ACCESS_DENIED: i32 = 5;
+    const SHARING_VIOLATION: i32 = 32;
+    let is_passing = |error: &io::Error| matches!(error.raw_os_error(), Some(ACCESS_DENIED | SHARING_VIOLATION));
+    for doublings in 0..12 {
+        match fs::rename(from, to) {
+            Err(error) if cfg!(windows) && is_passing(&error) => thread::sleep(Duration::from_millis(1 << doublings)),
+            outcome => return outcome,
+        }
+    }
+    fs::rename(from, to)
 }
 
 /// Replaces a file so that it survives a power cut.
@@ -117,7 +133,7 @@ impl Draft {
     }
 
     fn publish(&self) -> io::Result<()> {
-        fs::rename(&self.temporary, &self.path).map_err(about(&self.path))
+        rename(&self.temporary, &self.path).map_err(about(&self.path))
     }
 }
 
@@ -157,5 +173,25 @@ impl Drop for Lock {
     /// Closing is not enough: a child that is being started holds a copy of the descriptor for a moment.
     fn drop(&mut self) {
         let _ = self.0.unlock();
+    }
+}
+
+#[cfg(all(test, windows))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_replaced_once_its_reader_lets_go() {
+        use std::os::windows::fs::OpenOptionsExt;
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("record");
+        write(&path, b"old").unwrap();
+        let reader = File::options().read(true).share_mode(0).open(&path).unwrap();
+        thread::spawn(move || {
+            thread::sleep(Duration::from_millis(200));
+            drop(reader);
+        });
+        write(&path, b"new").unwrap();
+        assert_eq!(fs::read(&path).unwrap(), b"new");
     }
 }

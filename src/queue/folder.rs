@@ -93,7 +93,7 @@ impl Folder {
     fn retire(&self, record: &Record) -> io::Result<()> {
         let Some(ended) = self.ended_marker(record) else { return Ok(()) };
         ended.parent().map_or(Ok(()), files::create_folder)?;
-        files::if_present(fs::rename(self.open_marker(&Marker::of(record)), ended)).map(drop)
+        files::if_present(files::rename(&self.open_marker(&Marker::of(record)), &ended)).map(drop)
     }
 
     pub fn remove(&self, id: &str) -> Result<()> {
@@ -172,7 +172,7 @@ impl Folder {
     fn set_aside(&self, id: &str, why: &str) -> io::Result<Option<Record>> {
         let place = self.root.join("damaged").join(id);
         place.parent().map_or(Ok(()), files::create_folder)?;
-        if files::if_present(fs::rename(self.job(id), &place)).map_err(files::about(&place))?.is_some() {
+        if files::if_present(files::rename(&self.job(id), &place)).map_err(files::about(&place))?.is_some() {
             log::warn!("job {id} is set aside in {}, because {why}; submit it again if you need it", place.display());
         }
         Ok(None)
