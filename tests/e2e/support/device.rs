@@ -5,10 +5,10 @@ use serde_json::Value;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
-use std::io::{Read, Seek};
+
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 pub const AGENT: &str = env!("CARGO_BIN_EXE_si-agent");
 
@@ -23,8 +23,8 @@ pub struct Device {
 /// A process that ends with its test.
 pub struct Process {
     pub child: Child,
-    stdout: fs::File,
-    stderr: fs::File,
+    stdout: NamedTempFile,
+    stderr: NamedTempFile,
 }
 
 #[derive(Debug)]
@@ -131,8 +131,8 @@ impl Device {
 impl Process {
     /// Its output goes to files, so that it never blocks on a full pipe.
     pub fn start(mut command: Command) -> Process {
-        let (stdout, stderr) = (tempfile::tempfile().unwrap(), tempfile::tempfile().unwrap());
-        let child = command.stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap()).spawn().unwrap();
+        let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+        let child = command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()).spawn().unwrap();
         Process { child, stdout, stderr }
     }
 
@@ -142,6 +142,17 @@ impl Process {
         assert!(
             Command::new("sh").arg("-c").arg(format!("kill -{name} {}", self.child.id())).status().unwrap().success()
         );
+    }
+
+    /// What it has said so far.
+    pub fn stderr(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.stderr).unwrap()).into_owned()
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn peak_megabytes(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap() / 1024
     }
 
     pub fn kill(mut self) -> Ended {
@@ -156,12 +167,8 @@ impl Process {
             assert!(began.elapsed() < 4 * super::PATIENCE, "the process did not end");
             std::thread::sleep(std::time::Duration::from_millis(5));
         }
-        let [stdout, stderr] = [&mut self.stdout, &mut self.stderr].map(|file| {
-            let mut bytes = Vec::new();
-            file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
-            String::from_utf8(bytes).unwrap()
-        });
-        Ended { code: self.child.wait().unwrap().code(), stdout, stderr }
+        let stdout = fs::read_to_string(&self.stdout).unwrap();
+        Ended { code: self.child.wait().unwrap().code(), stdout, stderr: self.stderr() }
     }
 
     #[track_caller]

@@ -1,9 +1,11 @@
 //! What every test uses: a device with a home of its own, and web sites that record their visits.
 
 mod device;
+mod schema;
 mod site;
 
 pub use device::*;
+pub use schema::*;
 pub use site::*;
 
 use serde_json::{Value, json};

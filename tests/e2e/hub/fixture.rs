@@ -1,0 +1,138 @@
+//! A running hub, with a user who has every scope.
+
+use super::*;
+use std::any::Any;
+
+pub struct Hub {
+    pub server: Option<Process>,
+    pub home: Device,
+    pub url: String,
+    pub owner: String,
+    flags: Vec<String>,
+    /// What the store needs to stay alive.
+    pub store: Box<dyn Any>,
+}
+
+pub fn await_url(server: &Process) -> String {
+    wait_until("the hub listens", || {
+        server.stderr().split_once("the hub is at ").is_some_and(|(_, rest)| rest.contains('\n'))
+    });
+    server.stderr().split("the hub is at ").nth(1).unwrap().lines().next().unwrap().to_owned()
+}
+
+impl Hub {
+    pub fn start(flags: &[&str]) -> Hub {
+        Hub::start_in(Device::new(json!({})), flags)
+    }
+
+    pub fn start_in(home: Device, flags: &[&str]) -> Hub {
+        let owner = home
+            .ok(&["token", "create", "owner", "--scopes", "jobs:read,jobs:write,agents:write"])
+            .stdout
+            .trim()
+            .into();
+        let flags = flags.iter().map(|flag| flag.to_string()).collect();
+        let mut hub =
+            Hub { server: None, home, url: format!("http://{}:0", new_host()), owner, flags, store: Box::new(()) };
+        hub.restart();
+        hub
+    }
+
+    /// Kills the hub if it runs, and starts it at the same address.
+    pub fn restart(&mut self) {
+        self.server = None;
+        let args: Vec<_> =
+            ["serve", "--listen", self.address()].into_iter().chain(self.flags.iter().map(String::as_str)).collect();
+        let server = self.home.spawn(&args);
+        (self.url, self.server) = (await_url(&server), Some(server));
+    }
+
+    pub fn address(&self) -> &str {
+        self.url.trim_start_matches("http://")
+    }
+
+    /// Runs `token` or `device`, and gives what it printed.
+    pub fn admin(&self, args: &[&str]) -> String {
+        self.home.ok(args).stdout.trim().to_owned()
+    }
+
+    pub fn client(&self, token: &str, settings: Value) -> Device {
+        Device::new(settings).with_env("SI_AGENT_HUB", &self.url).with_env("SI_AGENT_TOKEN", token)
+    }
+
+    pub fn user(&self) -> Device {
+        self.client(&self.owner, json!({}))
+    }
+
+    pub fn device(&self, name: &str) -> Device {
+        self.client(&self.admin(&["device", "add", name]), json!({}))
+    }
+
+    /// `request` is a method and a path; the answer is `null` unless it is JSON.
+    pub fn call_with(&self, token: &str, request: &str, headers: &[(&str, &str)], body: &Value) -> (u16, Value) {
+        let (method, path) = request.split_once(' ').unwrap();
+        let head = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
+        let head = headers
+            .iter()
+            .fold(head.header("Authorization", format!("Bearer {token}")), |head, (k, v)| head.header(*k, *v));
+        let agent = ureq::Agent::config_builder()
+            .proxy(None)
+            .http_status_as_error(false)
+            .timeout_global(Some(PATIENCE))
+            .build()
+            .new_agent();
+        let answer = match method {
+            "GET" | "DELETE" => agent.run(head.body(()).unwrap()),
+            _ => agent.run(head.body(if body.is_null() { String::new() } else { body.to_string() }).unwrap()),
+        };
+        let mut answer = answer.unwrap();
+        (
+            answer.status().as_u16(),
+            serde_json::from_slice(&answer.body_mut().read_to_vec().unwrap()).unwrap_or_default(),
+        )
+    }
+
+    pub fn call(&self, token: &str, request: &str, body: &Value) -> (u16, Value) {
+        self.call_with(token, request, &[], body)
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Value {
+        let (status, answer) = self.call(&self.owner, &format!("GET /v1/{path}"), &Value::Null);
+        assert_eq!(status, 200, "{answer}");
+        answer
+    }
+
+    #[track_caller]
+    pub fn submit(&self, job: &Value) -> String {
+        let (status, answer) = self.call(&self.owner, "POST /v1/jobs", job);
+        assert_eq!(status, 201, "{answer}");
+        answer["id"].as_str().unwrap().to_owned()
+    }
+
+    #[track_caller]
+    pub fn await_state(&self, id: &str, state: &str) {
+        wait_until(&format!("job {id} is {state}"), || self.get(&format!("jobs/{id}"))["state"] == state);
+    }
+
+    /// Polls as a device would, and gives the id of the job that it got.
+    #[track_caller]
+    pub fn poll(&self, token: &str, claim: &str, wait_ms: u64) -> Option<String> {
+        let (status, answer) = self.call(token, "POST /v1/device/poll", &poll(claim, wait_ms));
+        assert_eq!(status, 200, "{answer}");
+        answer["job"]["id"].as_str().map(str::to_owned)
+    }
+}
+
+pub fn poll(claim: &str, wait_ms: u64) -> Value {
+    let report = json!({"version": "1", "platform": "test", "capabilities": ["http", "exec"], "browser": false, "sandbox": false, "restricted": false});
+    json!({"claim": claim, "report": report, "waitMs": wait_ms})
+}
+
+pub fn empty_batch() -> Value {
+    batch::<Value>([])
+}
+
+pub fn command() -> Value {
+    json!({"type": "exec", "input": {"command": "echo hi"}})
+}

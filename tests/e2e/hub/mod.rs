@@ -1,0 +1,65 @@
+//! The hub. The tests in `suite` and `leases` run on both stores.
+
+mod chromium;
+mod fixture;
+mod leases;
+mod limits;
+mod openapi;
+mod suite;
+
+use crate::support::*;
+use fixture::*;
+use serde_json::{Value, json};
+
+/// Makes a test of each shared case, on the hub that `$hub(flags)` starts.
+macro_rules! on_store {
+    ($hub:expr) => {
+        on_store!($hub; suite, []:
+            a_job_goes_to_a_device_and_its_results_come_back
+            routes_need_their_scope_and_a_device_reaches_only_its_own
+            a_repeated_submission_claim_or_upload_changes_nothing
+            jobs_are_listed_in_pages_and_queued_for_each_device
+            both_the_hub_and_the_machine_must_allow_a_capability_or_a_host
+            a_waiting_device_is_woken_and_a_cancel_reaches_it
+            jobs_tokens_and_waiting_results_survive_a_restart);
+        on_store!($hub; leases, ["--lease-seconds", "3"]:
+            heartbeats_keep_a_lease_and_a_lapse_repeats_only_what_is_safe
+            a_device_that_was_only_out_of_touch_may_finish);
+    };
+    ($hub:expr; $module:ident, $flags:tt: $($case:ident)*) => {
+        $(#[test] fn $case() { crate::hub::$module::$case($hub(&$flags)) })*
+    };
+}
+
+#[cfg(all(unix, feature = "postgres"))]
+mod postgres;
+
+mod folder {
+    on_store!(super::Hub::start);
+}
+
+#[test]
+fn an_enrolled_device_works_over_tls_and_keeps_its_token_to_that_hub() {
+    let (home, host) = (Device::new(json!({})), new_host());
+    let certificate = Certificate::new(home.folder.path(), &host);
+    let [chain, key] = [&certificate.certificate, &certificate.key].map(|path| path.to_str().unwrap());
+    let server = home.spawn(&["serve", "--listen", &format!("{host}:0"), "--tls-cert", chain, "--tls-key", key]);
+    let (url, site) = (await_url(&server), Site::echo());
+    let enroll = |settings: Value, token: String, code| {
+        let mut client = Device::new(settings).with_env("SI_AGENT_TOKEN", token);
+        client.exits(code, &["enroll", &url]);
+        client.env.clear();
+        client
+    };
+    let trusting = json!({"caFile": certificate.authority});
+    let token = home.ok(&["device", "add", "laptop"]).stdout;
+    assert!(!enroll(json!({}), token.clone(), 1).home().join("hub.json").exists());
+    let device = enroll(trusting.clone(), token, 0);
+    let user = enroll(trusting, home.ok(&["token", "create", "ann", "--scopes", "jobs:read,jobs:write"]).stdout, 0);
+    let id = user.submit(&batch([site.url("/a")]));
+    device.ok(&["once"]);
+    assert_eq!(column(&user.result(&id), "body"), ["/a"]);
+    assert!(device.spawn(&["doctor", "--json"]).wait().json()["hub"]["detail"].as_str().unwrap().contains("laptop"));
+    device.with_env("SI_AGENT_HUB", &site.origin).exits(2, &["once"]);
+    assert_eq!(site.paths(), ["/a"]);
+}

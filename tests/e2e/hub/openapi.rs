@@ -1,0 +1,67 @@
+//! `docs/openapi.json`, held against a running hub.
+
+use super::*;
+use std::collections::BTreeSet;
+
+#[test]
+fn every_described_operation_answers_as_described() {
+    let (hub, description) = (Hub::start(&[]), document("openapi.json"));
+    let device = hub.admin(&["device", "add", "laptop", "--allowlist", "a.invalid"]);
+    let mut untried = BTreeSet::new();
+    for (path, item) in description["paths"].as_object().unwrap() {
+        untried.extend(item.as_object().unwrap().keys().map(|method| format!("{} {path}", method.to_uppercase())));
+    }
+    let mut hold = |token: &str, request: &str, id: &str, body: Value| {
+        let operation = request.split('?').next().unwrap();
+        let (method, path) = operation.split_once(' ').unwrap();
+        let at = format!("/paths/{}/{}", path.replace('/', "~1"), method.to_lowercase());
+        let check = |at: &str, value: &Value| {
+            let pointer = format!("{at}/content/application~1json/schema");
+            if description.pointer(&pointer).is_some() {
+                assert_eq!(
+                    Schema::load("openapi.json", &pointer.replace('{', "%7B").replace('}', "%7D")).check(value),
+                    Ok(()),
+                    "{request}"
+                );
+            }
+        };
+        check(&format!("{at}/requestBody"), &body);
+        let [_, (status, answer)] = ["wrong", token].map(|token| {
+            let (status, answer) = hub.call(token, &request.replace("{id}", id), &body);
+            let at = format!("{at}/responses/{status}");
+            let response = description.pointer(&at).unwrap_or_else(|| panic!("{request}: {status} is not described"));
+            check(response["$ref"].as_str().map_or(&at, |shared| &shared[1..]), &answer);
+            (status, answer)
+        });
+        assert!(status < 300, "{request}: {answer}");
+        untried.remove(operation);
+        answer
+    };
+    let (owner, none) = (&hub.owner, Value::Null);
+    let [run, dropped] =
+        [(); 2].map(|()| hold(owner, "POST /v1/jobs", "", empty_batch())["id"].as_str().unwrap().to_owned());
+    let hosts = json!([{"host": "b.invalid", "ports": [80], "count": 1, "byMachine": true}]);
+    hold(&device, "POST /v1/device/poll", "", poll("k", 0));
+    hold(&device, "GET /v1/device/jobs/{id}/input?claim=k", &run, none.clone());
+    hold(&device, "POST /v1/device/jobs/{id}/heartbeat", &run, json!({"claim": "k"}));
+    hold(&device, "POST /v1/device/jobs/{id}/refusals", &run, json!({"claim": "k", "hosts": hosts}));
+    hold(&device, "PUT /v1/device/jobs/{id}/result?claim=k&state=done", &run, json!([]));
+    let request =
+        hold(owner, "GET /v1/network-requests", "", none.clone())["requests"][0]["id"].as_str().unwrap().to_owned();
+    for (operation, id) in [
+        ("GET /", ""),
+        ("GET /healthz", ""),
+        ("GET /v1/whoami", ""),
+        ("GET /v1/devices", ""),
+        ("GET /v1/jobs?limit=1", ""),
+        ("GET /v1/jobs/{id}", &dropped),
+        ("GET /v1/jobs/{id}/result", &run),
+        ("POST /v1/jobs/{id}/cancel", &dropped),
+        ("DELETE /v1/jobs/{id}", &dropped),
+        ("POST /v1/network-requests/{id}/deny", &request),
+        ("POST /v1/network-requests/{id}/approve?port=80", &request),
+    ] {
+        hold(owner, operation, id, none.clone());
+    }
+    assert_eq!(untried, BTreeSet::new());
+}
