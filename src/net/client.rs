@@ -3,7 +3,7 @@
 use super::http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, PROXY_AUTHORIZATION};
 use super::http::{self, HeaderMap, HeaderName, HeaderValue, Method};
 use super::tls::Trust;
-use super::transport::{Means, Origin};
+use super::transport::{self, Means, Origin};
 use super::{Dialer, Error, Limit, USER_AGENT};
 use crate::cancel::{Cancel, lock};
 use crate::policy::Host;
@@ -183,14 +183,8 @@ impl Response {
         Some(url.ok_or_else(|| Error::Failed("a redirect leads to something other than an http or https URL".into())))
     }
 
-    /// Reads a body that is known to be short to its end, so that its connection can be kept.
-    pub fn discard(self) {
-        if self
-            .header(&CONTENT_LENGTH)
-            .and_then(|length| length.parse::<u32>().ok())
-            .is_some_and(|length| length < 16384)
-        {
-            let _ = std::io::copy(&mut { self.body }, &mut std::io::sink());
-        }
-    }
+/// Reads an unwanted body to its end, so that its connection can be kept, unless it is long or slow.
+pub fn discard(self) {
+transport::without_waiting(|| drop(std::io::copy(&mut self.body.take(64 * 1024), &mut std::io::sink())));
+}
 }

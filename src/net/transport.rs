@@ -4,6 +4,7 @@ use super::tls::Trust;
 use super::{Dialer, Error, Limit, Wire};
 use crate::cancel::Cancel;
 use crate::policy::Host;
+use std::cell::Cell;
 use std::fmt;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
@@ -15,6 +16,17 @@ use ureq::unversioned::transport::{Buffers, ConnectionDetails, Connector, LazyBu
 /// Both exceed the 64 KB that a head may take, and stay under the size from which malloc maps fresh pages.
 const INPUT_BYTES: usize = 96 * 1024;
 const OUTPUT_BYTES: usize = 64 * 1024;
+
+thread_local! {
+    static NO_WAITING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Within `read`, a body fails as soon as it would have to wait. ureq has no way to shorten a timeout once it is set.
+pub fn without_waiting(read: impl FnOnce()) {
+NO_WAITING.set(true);
+read();
+NO_WAITING.set(false);
+}
 
 /// What all the connections of one client share.
 #[derive(Debug)]
@@ -98,7 +110,10 @@ impl Transport for Link {
 
     fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, ureq::Error> {
         self.at_request_line = true;
-        self.wire.set_deadline(deadline(timeout));
+if NO_WAITING.get() && self.wire.is_quiet() {
+return Err(ureq::Error::BodyStalled);
+}
+self.wire.set_deadline(deadline(timeout));
         // Wrapped, because ureq takes a reset for the proper end of a body that has no length.
         let amount = self.wire.read(self.buffers.input_append_buf()).map_err(|e| io::Error::from(Error::from(e)))?;
         self.buffers.input_appended(amount);

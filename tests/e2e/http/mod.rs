@@ -65,6 +65,16 @@ fn redirects_are_followed_as_fetch_follows_them() {
 }
 
 #[test]
+fn the_body_of_a_redirect_is_not_waited_for() {
+let stalled = |stream: &mut dyn Stream| {
+stream.write_all(b"HTTP/1.1 302 Found\r\nLocation: /end\r\nContent-Length: 9\r\n\r\n")?;
+stream.read(&mut [0]).map(drop)
+};
+let site = Site::new(move |visit| if visit.path == "/" { Reply::raw(stalled) } else { Reply::html("end") });
+assert_eq!(column(&fetch([site.url("/")]), "body"), ["end"]);
+}
+
+#[test]
 fn a_failing_url_costs_only_its_item() {
     let site = Site::new(|visit| match &*visit.path {
         "/cut" => sends(b"HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\nhalf"),
