@@ -123,6 +123,7 @@ impl Device {
     }
 
     #[track_caller]
+    #[cfg_attr(windows, allow(dead_code))]
     pub fn await_state(&self, id: &str, state: &str) {
         wait_until(&format!("job {id} is {state}"), || self.job(id)["state"] == state);
     }
