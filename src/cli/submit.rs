@@ -66,7 +66,7 @@ fn wait(desk: &dyn Desk, id: &str) -> Result {
         log::warn!("job {id} is queued, but no agent is running; it waits for `si-agent once` or `si-agent start`");
     }
     log::info!("waiting for job {id}");
-let (mut pause, mut said) = (Duration::from_millis(10), None);
+    let (mut pause, mut said) = (Duration::from_millis(10), None);
     loop {
         let reason = match desk.job(id) {
             Ok(job) if job.state.has_ended() => {

@@ -21,7 +21,7 @@ pub fn stream<'a>(scripts: impl IntoIterator<Item = &'a str>) -> Option<Vec<u8>>
         while let Some((_, rest)) = script.split_once("__next_f") {
             script = rest;
             let call = rest.strip_prefix("||[])").unwrap_or(rest);
-            let Some(argument) = call.strip_prefix(".push(") else { continue };
+            let Some(argument) = call.strip_prefix(".push(").map(str::trim_start) else { continue };
             let Some(Ok(raw)) = serde_json::Deserializer::from_str(argument).into_iter::<&RawValue>().next() else {
                 break;
             };
@@ -260,6 +260,14 @@ mod tests {
         for link in ["[\"$NEXT\"]", "[[1,\"$QNEXT\"]]"] {
             let row = |id: usize| format!("{id:x}:{}\n", link.replace("NEXT", &format!("{:x}", id + 1)));
             assert!(rows(&(0..5000).map(row).collect::<String>()).unwrap_err().contains("deeper than 512"));
+        }
+    }
+
+    #[test]
+    fn space_before_a_chunk_does_not_shift_where_it_ends() {
+        for spaces in 0..8 {
+            let script = format!("__next_f.push({}[1,\"日本\"]);__next_f.push([1,\"!\"])", " ".repeat(spaces));
+            assert_eq!(stream([&*script]).unwrap(), "日本!".as_bytes());
         }
     }
 }

@@ -5,8 +5,8 @@ use std::thread;
 use super::json::{Json, quote, too_deep};
 use super::{MAX_BYTES, MAX_DEPTH};
 
-/// How many values one decoding or selection may look at.
-const MAX_STEPS: usize = 20_000_000;
+/// How many values one decoding or selection may look at. A fuzzer would spend its time on getting there.
+const MAX_STEPS: usize = if cfg!(fuzzing) { 100_000 } else { 20_000_000 };
 const DECODER_STACK_BYTES: usize = 16 << 20;
 
 /// Whether a value was written. JavaScript's `undefined` writes nothing.

@@ -183,8 +183,8 @@ impl Response {
         Some(url.ok_or_else(|| Error::Failed("a redirect leads to something other than an http or https URL".into())))
     }
 
-/// Reads an unwanted body to its end, so that its connection can be kept, unless it is long or slow.
-pub fn discard(self) {
-transport::without_waiting(|| drop(std::io::copy(&mut self.body.take(64 * 1024), &mut std::io::sink())));
-}
+    /// Reads an unwanted body to its end, so that its connection can be kept, unless it is long or slow.
+    pub fn discard(self) {
+        transport::without_waiting(|| drop(std::io::copy(&mut self.body.take(64 * 1024), &mut std::io::sink())));
+    }
 }

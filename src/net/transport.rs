@@ -23,9 +23,9 @@ thread_local! {
 
 /// Within `read`, a body fails as soon as it would have to wait. ureq has no way to shorten a timeout once it is set.
 pub fn without_waiting(read: impl FnOnce()) {
-NO_WAITING.set(true);
-read();
-NO_WAITING.set(false);
+    NO_WAITING.set(true);
+    read();
+    NO_WAITING.set(false);
 }
 
 /// What all the connections of one client share.
@@ -110,10 +110,10 @@ impl Transport for Link {
 
     fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, ureq::Error> {
         self.at_request_line = true;
-if NO_WAITING.get() && self.wire.is_quiet() {
-return Err(ureq::Error::BodyStalled);
-}
-self.wire.set_deadline(deadline(timeout));
+        if NO_WAITING.get() && self.wire.is_quiet() {
+            return Err(ureq::Error::BodyStalled);
+        }
+        self.wire.set_deadline(deadline(timeout));
         // Wrapped, because ureq takes a reset for the proper end of a body that has no length.
         let amount = self.wire.read(self.buffers.input_append_buf()).map_err(|e| io::Error::from(Error::from(e)))?;
         self.buffers.input_appended(amount);
