@@ -98,8 +98,9 @@ def fetch(folder: Path, site: Nginx, name: str, urls: list[str]) -> dict[str, Co
     job = write_batch(folder / "job.json", urls)
     trust = {name: str(site.certificate) for name in ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"] if site.certificate}
     contest = Contest(folder, len(urls), PAGE_BYTES[name], **trust)
-    curl: Command = ["--compressed", "--cacert", site.certificate] if site.certificate else []
-    close = contest.hold({US: [binary(), "run", job], "curl": ["curl", "-q", "-sS", *curl, *urls]}, 5)
+    # Taking the sites in turn, curl would shake hands anew for every page.
+    curl: Command = ["--compressed", "--cacert", site.certificate, *sorted(urls)] if site.certificate else urls
+    close = contest.hold({US: [binary(), "run", job], "curl": ["curl", "-q", "-sS", *curl]}, 5)
     scrapy: Command = [PEERS / "venv/bin/python", SCRIPTS / "with_scrapy.py", job]
     return close | contest.hold({"Scrapy": scrapy, "Crawlee": ["node", SCRIPTS / "crawlee.cjs", job]}, 1)
 

@@ -17,8 +17,9 @@ from worker import Worker, holdings
 JOBS_EACH_ROUND = 250
 # What is killed in each round, besides the browsers. The last hub lives long enough to be judged too.
 VICTIMS = ["hub", "PostgreSQL", "hub PostgreSQL", "hub", "PostgreSQL", "", "PostgreSQL", "", "PostgreSQL", ""]
-# How far the least of the last three rounds may stand above the most of the three before them.
-SLACK = {"KB": 1024}
+# How far the least of the last three rounds may stand above the most of the first four. Pools of
+# connections vary a little; one thread or descriptor lost in every round still shows.
+SLACK = {"KB": 1024, "threads": 2, "descriptors": 3}
 
 
 def outage(services: list[Service]) -> None:
@@ -67,7 +68,7 @@ def main() -> None:
     rows = [[" ".join(key), *map(str, values)] for key, values in series.items()]
     print(table([["after round", *(str(number + 1) for number in range(len(VICTIMS)))], *rows]))
     print(f"{2 * JOBS_EACH_ROUND * len(VICTIMS):,} jobs ended as they should in {time.monotonic() - began:.0f} s.")
-    grown = [key for key, values in series.items() if min(values[-3:]) > max(values[-6:-3]) + SLACK.get(key[1], 0)]
+    grown = [key for key, values in series.items() if min(values[-3:]) > max(values[:4]) + SLACK.get(key[1], 0)]
     if grown:
         sys.exit(f"These grew: {', '.join(map(' '.join, grown))}.")
     print("Nothing grew.")

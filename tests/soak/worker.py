@@ -94,9 +94,9 @@ class Worker:
                 expect(self.site.seen[f"/{path}"] == 1, f"job {job} sent its POST {self.site.seen[f'/{path}']} times")
 
     def temporary_files(self) -> int:
-        """Whatever is neither a job's record nor a site's pace."""
+        """Whatever is neither a job's record nor a site's pace, which is swept hourly."""
         folders = [self.folder / "tmp", self.home.path]
-        lasting = {"jobs", "ended", "pace"}
+        lasting = {"jobs", "ended", "pace-http", "pace-browser"}
         return sum(lasting.isdisjoint(path.relative_to(top).parts) for top in folders for path in top.rglob("*"))
 
 

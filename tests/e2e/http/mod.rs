@@ -66,12 +66,12 @@ fn redirects_are_followed_as_fetch_follows_them() {
 
 #[test]
 fn the_body_of_a_redirect_is_not_waited_for() {
-let stalled = |stream: &mut dyn Stream| {
-stream.write_all(b"HTTP/1.1 302 Found\r\nLocation: /end\r\nContent-Length: 9\r\n\r\n")?;
-stream.read(&mut [0]).map(drop)
-};
-let site = Site::new(move |visit| if visit.path == "/" { Reply::raw(stalled) } else { Reply::html("end") });
-assert_eq!(column(&fetch([site.url("/")]), "body"), ["end"]);
+    let stalled = |stream: &mut dyn Stream| {
+        stream.write_all(b"HTTP/1.1 302 Found\r\nLocation: /end\r\nContent-Length: 9\r\n\r\n")?;
+        stream.read(&mut [0]).map(drop)
+    };
+    let site = Site::new(move |visit| if visit.path == "/" { Reply::raw(stalled) } else { Reply::html("end") });
+    assert_eq!(column(&fetch([site.url("/")]), "body"), ["end"]);
 }
 
 #[test]
