@@ -35,7 +35,7 @@ impl Cancel {
     }
 }
 
-/// Locks a mutex even if a thread died holding it, so that one job's bug cannot take the others down.
+/// Poisoning is ignored: in a release build, a panic ends the process anyway.
 pub fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,5 +1,6 @@
 //! `once` and `start`: claims jobs from a queue, whichever it is, and runs each on a thread of the pool.
 
+mod suspects;
 mod work;
 
 use crate::cancel::{Cancel, Stop, lock};

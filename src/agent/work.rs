@@ -1,6 +1,7 @@
 //! One claimed job, from its stored input to its outcome.
 
 use super::Agent;
+use super::suspects::Suspect;
 use crate::cancel::{Cancel, Stop};
 use crate::home::journal::Journal;
 use crate::home::{Settings, files};
@@ -8,7 +9,7 @@ use crate::job::{ErrorName, Failure, Job, JobFile, Kind};
 use crate::queue::{Claim, Error, Outcome, Past, State};
 use crate::runner::{self, Context, Halt, Results};
 use std::io::{self, ErrorKind};
-use std::panic::{self, AssertUnwindSafe};
+
 use std::sync::Arc;
 
 const COMMAND_CUT_SHORT: &str = "the agent stopped while the command ran, and a command is never run again";
@@ -17,13 +18,11 @@ impl Agent<'_> {
     pub(super) fn work(&self, claim: &Claim, settings: Settings, cancel: Cancel) -> Result<(), Error> {
         let (id, kind) = (&claim.id, claim.kind.name());
         log::debug!("job {id} ({kind}) {}", if claim.past == Past::Fresh { "starts" } else { "goes on" });
-        let attempt = panic::catch_unwind(AssertUnwindSafe(|| self.outcome(claim, settings, cancel)));
-        let outcome = match attempt {
-            Ok(Err(error)) if matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::NotFound) => {
+        let outcome = match self.outcome(claim, settings, cancel) {
+            Err(error) if matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::NotFound) => {
                 Ok(Some(Outcome::failed(format!("its stored files are damaged ({error}); submit it again"))))
             }
-            Ok(outcome) => outcome,
-            Err(_) => Ok(Some(Outcome::failed("a bug in si-agent ended the job; please report it"))),
+            other => other,
         };
         let outcome = outcome.inspect_err(|_| drop(self.queue.finish(claim, None)))?;
         match &outcome {
@@ -85,6 +84,7 @@ impl Agent<'_> {
     }
 
     fn run_rest(&self, claim: &Claim, job: &Job, context: &Context, results: &Results) -> Result<(), Halt> {
+        let suspect = Suspect::new(claim);
         match (&claim.past, job.kind()) {
             _ if job.kind() != claim.kind => Err(Halt::Failed("its input is of another type than its record".into())),
             _ if results.pending().is_empty() && claim.past != Past::Canceled => Ok(()),
@@ -93,6 +93,9 @@ impl Agent<'_> {
                 Err(Stop::Canceled.into())
             }
             (Past::Resumed | Past::Lapsed, Kind::Exec) => Err(Halt::Failed(COMMAND_CUT_SHORT.into())),
+            _ if suspect.is_convicted() => {
+                Err(Halt::Failed("a bug in si-agent keeps crashing on it; please report that".into()))
+            }
             (Past::Lapsed, _) => {
                 let detail = "The device stopped during the job, and its claim lapsed before it came back.";
                 Ok(runner::abandon(job, results, &Failure::new(ErrorName::Interrupted, detail))?)

@@ -18,7 +18,8 @@ const INPUT_BYTES: usize = 96 * 1024;
 const OUTPUT_BYTES: usize = 64 * 1024;
 
 thread_local! {
-    static NO_WAITING: Cell<bool> = const { Cell::new(false) };
+    static SPARE: Cell<Option<LazyBuffers>> = const { Cell::new(None) };
+static NO_WAITING: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Within `read`, a body fails as soon as it would have to wait. ureq has no way to shorten a timeout once it is set.
@@ -64,7 +65,7 @@ impl Connector for Origin {
             Ok((Wire::new(stream, limit.clone())?, proxy.map(|_| format!("http://{}{port}", self.host))))
         };
         let (wire, forward_to) = open().map_err(io::Error::from)?;
-        Ok(Some(Link { wire, buffers: buffers(), forward_to, at_request_line: true, live: self.live.clone() }))
+        Ok(Some(Link { wire, buffers: None, forward_to, at_request_line: true, live: self.live.clone() }))
     }
 }
 
@@ -82,7 +83,8 @@ impl Resolver for Origin {
 
 pub struct Link {
     wire: Wire,
-    buffers: LazyBuffers,
+    /// `None` while the connection is idle.
+    buffers: Option<LazyBuffers>,
     /// Behind a proxy, the origin to put before each request's path; ureq itself would tunnel plain http.
     forward_to: Option<String>,
     at_request_line: bool,
@@ -91,12 +93,12 @@ pub struct Link {
 
 impl Transport for Link {
     fn buffers(&mut self) -> &mut dyn Buffers {
-        &mut self.buffers
+        self.buffers.get_or_insert_with(buffers)
     }
 
     fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), ureq::Error> {
         self.wire.set_deadline(deadline(timeout));
-        let output = &self.buffers.output()[..amount];
+        let output = &self.buffers.get_or_insert_with(buffers).output()[..amount];
         match self.forward_to.as_ref().filter(|_| self.at_request_line) {
             Some(origin) => {
                 let (method, rest) = output.split_at(output.iter().position(|&b| b == b'/').unwrap_or(0));
@@ -115,15 +117,18 @@ impl Transport for Link {
         }
         self.wire.set_deadline(deadline(timeout));
         // Wrapped, because ureq takes a reset for the proper end of a body that has no length.
-        let amount = self.wire.read(self.buffers.input_append_buf()).map_err(|e| io::Error::from(Error::from(e)))?;
-        self.buffers.input_appended(amount);
+        let buffers = self.buffers.get_or_insert_with(buffers);
+        let amount = self.wire.read(buffers.input_append_buf()).map_err(|e| io::Error::from(Error::from(e)))?;
+        buffers.input_appended(amount);
         self.live.fetch_or(amount > 0, Relaxed);
         Ok(amount > 0)
     }
 
-    /// ureq asks only between exchanges. Hundreds of connections may then be idle, so the buffers go back.
+    /// ureq asks only between exchanges. Hundreds of connections may then be idle, so the next one gets the buffers.
     fn is_open(&mut self) -> bool {
-        self.buffers = buffers();
+        if let Some(idle) = self.buffers.take_if(|buffers| buffers.input().is_empty()) {
+            SPARE.set(Some(idle));
+        }
         self.wire.is_quiet()
     }
 
@@ -139,7 +144,7 @@ impl fmt::Debug for Link {
 }
 
 fn buffers() -> LazyBuffers {
-    LazyBuffers::new(INPUT_BYTES, OUTPUT_BYTES)
+    SPARE.take().unwrap_or_else(|| LazyBuffers::new(INPUT_BYTES, OUTPUT_BYTES))
 }
 
 /// Every request carries a timeout; the cap only keeps ureq's "never" from overflowing.

@@ -10,7 +10,7 @@ pub struct Hub {
     pub owner: String,
     flags: Vec<String>,
     /// What the store needs to stay alive.
-    pub store: Box<dyn Any>,
+    pub _store: Box<dyn Any>,
 }
 
 pub fn await_url(server: &Process) -> String {
@@ -33,7 +33,7 @@ impl Hub {
             .into();
         let flags = flags.iter().map(|flag| flag.to_string()).collect();
         let mut hub =
-            Hub { server: None, home, url: format!("http://{}:0", new_host()), owner, flags, store: Box::new(()) };
+            Hub { server: None, home, url: format!("http://{}:0", new_host()), owner, flags, _store: Box::new(()) };
         hub.restart();
         hub
     }

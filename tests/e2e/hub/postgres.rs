@@ -92,7 +92,7 @@ impl Drop for Database {
 fn start(flags: &[&str]) -> Hub {
     let database = Database::start();
     let mut hub = Hub::start_in(database.home(), flags);
-    hub.store = Box::new(database);
+    hub._store = Box::new(database);
     hub
 }
 

@@ -82,6 +82,22 @@ fn killed_at_random_moments_it_loses_nothing_and_repeats_no_post_or_command() {
 }
 
 #[test]
+fn a_job_that_keeps_crashing_the_agent_fails_and_keeps_what_it_had() {
+    let (site, device) = (Latch::default().site(), Device::new(json!({})));
+    let id = device.submit(&of_paths(&site, &["/a", "/held"]));
+    let agent = device.spawn(&["once"]);
+    site.await_visit("/held");
+    agent.kill();
+    // No input is known to cause a panic, so this leaves the marks that three would.
+    fs::write(device.home().join("queue/jobs").join(&id).join("panics"), "!!!").unwrap();
+    assert!(device.ok(&["once"]).stderr.contains("a bug in si-agent"));
+    assert_eq!(
+        (device.job(&id)["state"].take(), outcomes(&device.result(&id)).join(" ")),
+        (json!("failed"), "200 interrupted".into())
+    );
+}
+
+#[test]
 fn a_damaged_job_costs_only_itself() {
     let (site, device) = (Site::echo(), Device::new(json!({})));
     let ids = ["record.json", "job.json", "journal", "unrelated"].map(|file| {
