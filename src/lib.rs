@@ -1,29 +1,29 @@
 //! The inside of the `si-agent` binary. It is not an interface: see `docs/code.md` for a map.
 
-pub mod agent;
-pub mod browser;
-pub mod cancel;
+mod agent;
+mod browser;
+mod cancel;
 pub mod cli;
-pub mod clock;
-pub mod crawl;
-pub mod document;
-pub mod extract;
+mod clock;
+mod crawl;
+mod document;
+mod extract;
 #[cfg(fuzzing)]
 pub mod fuzzing;
-pub mod home;
-pub mod hub;
-pub mod job;
-pub mod net;
-pub mod pattern;
-pub mod policy;
-pub mod process;
-pub mod queue;
-pub mod robots;
-pub mod runner;
-pub mod sandbox;
-pub mod sys;
-pub mod token;
-pub mod words;
+mod home;
+mod hub;
+mod job;
+mod net;
+mod pattern;
+mod policy;
+mod process;
+mod queue;
+mod robots;
+mod runner;
+mod sandbox;
+mod sys;
+mod token;
+mod words;
 
 /// Runs first in `main`. When the agent has started this process as a helper, plays that role and returns its exit code.
 pub fn prepare() -> Option<std::process::ExitCode> {

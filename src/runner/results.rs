@@ -79,9 +79,19 @@ impl<'a> Results<'a> {
     }
 
     pub fn put(&self, index: usize, item: &impl Serialize, has_error: bool) -> io::Result<()> {
+        self.put_written(index, has_error, |line| serde_json::to_writer(line, item))
+    }
+
+    /// For an item that writes its own JSON.
+    pub fn put_written(
+        &self,
+        index: usize,
+        has_error: bool,
+        write: impl FnOnce(&mut Vec<u8>) -> serde_json::Result<()>,
+    ) -> io::Result<()> {
         let State { sink, pending, progress, line } = &mut *lock(&self.state);
         line.clear();
-        serde_json::to_writer(&mut *line, item)?;
+        write(line)?;
         debug_assert!(!line.contains(&b'\n'), "an item is one line");
         sink.put(if has_error { Mark::Failed } else { Mark::Finished }, index, line)?;
         pending.remove(&index);

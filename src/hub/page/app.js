@@ -103,7 +103,8 @@ function refresh() {
   const query = new URLSearchParams({ order: "newest", limit: "50", state: field("state").value, after: pages.at(-1) ?? "" });
   return attempt("outage", async () => {
     if (!may("jobs:read")) return;
-    const asked = [get("network-requests"), view === "jobs" ? get(`jobs?${query}`) : view === "devices" ? get("devices") : {}];
+    /** @type {Promise<any>[]} */
+    const asked = [get("network-requests"), view === "jobs" ? get(`jobs?${query}`) : view === "devices" ? get("devices") : Promise.resolve({})];
     const [{ requests }, { jobs, next, devices }] = await Promise.all(asked).catch((error) => {
       if (error instanceof Refusal && error.status === 401) signOut();
       throw error;

@@ -2,6 +2,7 @@
 
 use super::Work;
 use super::hop::Hop;
+use super::item::Item;
 use super::retry::Setback;
 use crate::clock;
 use crate::crawl::{Place, Turn};
@@ -12,49 +13,10 @@ use crate::net::text::Text;
 use crate::net::{self, Limit, Payload, Request, Response, coding};
 use crate::policy::Host;
 use crate::runner::Halt;
-use serde::Serialize;
-use std::collections::BTreeMap;
+
 use std::time::{Duration, Instant};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Item<'a> {
-    id: &'a str,
-    status: u16,
-    body: String,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    truncated: bool,
-    #[serde(flatten)]
-    failure: Option<Failure>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    attempts: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    final_url: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    headers: Option<BTreeMap<String, String>>,
-}
-
-impl<'a> Item<'a> {
-    pub fn unanswered(batch: &'a Batch, index: usize, failure: Failure, attempts: usize) -> Item<'a> {
-        Item { failure: Some(failure), ..Item::empty(batch, index, attempts) }
-    }
-
-    fn empty(batch: &'a Batch, index: usize, attempts: usize) -> Item<'a> {
-        let (id, attempts) = (&batch.requests[index].id, (batch.retries > 0).then_some(attempts));
-        Item {
-            id,
-            status: 0,
-            body: String::new(),
-            truncated: false,
-            failure: None,
-            attempts,
-            final_url: None,
-            headers: None,
-        }
-    }
-}
 
 pub struct Fetch<'a> {
     batch: &'a Batch,
@@ -98,7 +60,7 @@ impl<'a> Fetch<'a> {
         // The site's wait runs while the result is written.
         drop(stay);
         if !again {
-            work.results.put(self.index, &item, item.failure.is_some())?;
+            item.put(self.index, work.results)?;
         }
         if item.body.capacity() > body.capacity() {
             *body = item.body;

@@ -1,8 +1,10 @@
 //! Runs an `http.batch` job: threads take requests from lanes. A plain batch is one lane; with `parallelSites`,
 //! each site has its own.
 
+mod escape;
 mod fetch;
 mod hop;
+mod item;
 mod retry;
 mod schedule;
 
@@ -12,7 +14,8 @@ use crate::crawl::{Gate, Pace};
 use crate::job::http::Batch;
 use crate::job::{ErrorName, Failure, Kind};
 use crate::policy::Host;
-use fetch::{Fetch, Item};
+use fetch::Fetch;
+use item::Item;
 use schedule::{Next, Schedule};
 use std::collections::HashMap;
 use std::sync::{Condvar, Mutex, PoisonError};
@@ -60,7 +63,7 @@ pub fn run(batch: &Batch, context: &Context, results: &Results) -> Result<(), Ha
 
 pub fn abandon(batch: &Batch, index: usize, failure: &Failure, results: &Results) -> io::Result<()> {
     let failure = if results.was_sent_before(index) { interrupted() } else { failure.clone() };
-    results.put(index, &Item::unanswered(batch, index, failure, 0), true)
+    Item::unanswered(batch, index, failure, 0).put(index, results)
 }
 
 fn interrupted() -> Failure {

@@ -1,0 +1,71 @@
+//! A body as the inside of a JSON string. serde_json looks at one byte at a time, which was half of our own work on a
+//! large page; this looks at eight, and writes the same bytes.
+
+const ONES: u64 = u64::from_le_bytes([1; 8]);
+
+pub fn append(out: &mut Vec<u8>, text: &str) {
+    let mut rest = text.as_bytes();
+    out.reserve(rest.len() + rest.len() / 8 + 16);
+    while let Some(block) = rest.first_chunk::<16>() {
+        // Copying a fixed length is cheaper than copying the right one.
+        out.extend_from_slice(block);
+        let both = u128::from_le_bytes(*block);
+        let (low, high) = (specials(both as u64), specials((both >> 64) as u64));
+        if low | high == 0 {
+            rest = &rest[16..];
+            continue;
+        }
+        let plain = (if low != 0 { low.trailing_zeros() } else { 64 + high.trailing_zeros() } / 8) as usize;
+        out.truncate(out.len() - 16 + plain);
+        push(out, rest[plain]);
+        rest = &rest[plain + 1..];
+    }
+    rest.iter().for_each(|&byte| push(out, byte));
+}
+
+/// The lowest bit that is set lies in the first byte to escape. Borrows can set false ones, but only above it.
+#[inline(always)]
+fn specials(word: u64) -> u64 {
+    let below = |word: u64, bound: u64| word.wrapping_sub(ONES * bound) & !word;
+    (below(word, 0x20) | below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5c), 1)) & (ONES * 0x80)
+}
+
+#[inline(always)]
+fn push(out: &mut Vec<u8>, byte: u8) {
+    let short = match byte {
+        b'"' | b'\\' => byte,
+        b'\n' => b'n',
+        b'\r' => b'r',
+        b'\t' => b't',
+        0x08 => b'b',
+        0x0c => b'f',
+        0x20.. => return out.push(byte),
+        _ => {
+            return out.extend([
+                b'\\',
+                b'u',
+                b'0',
+                b'0',
+                b'0' + (byte >> 4),
+                b"0123456789abcdef"[usize::from(byte & 15)],
+            ]);
+        }
+    };
+    out.extend_from_slice(&[b'\\', short]);
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn it_writes_what_serde_json_writes() {
+        let mut random = fastrand::Rng::with_seed(8259);
+        for _ in 0..5000 {
+            let letters =
+                ['a', 'a', '!', '#', ']', '¢', 'ܠ', '😀', random.char('\0'..='\u{7f}'), random.char('\0'..='\\')];
+            let text: String = (0..random.usize(..70)).map(|_| letters[random.usize(..letters.len())]).collect();
+            let mut ours = b"\"".to_vec();
+            super::append(&mut ours, &text);
+            assert_eq!(String::from_utf8(ours).unwrap() + "\"", serde_json::to_string(&text).unwrap());
+        }
+    }
+}
