@@ -17,21 +17,29 @@ pub enum Stop {
 
 /// A flag shared by all the threads of one job. The first reason given stays.
 #[derive(Clone, Debug, Default)]
-pub struct Cancel(Arc<(Mutex<Option<Stop>>, Condvar)>);
+pub struct Cancel(Arc<(Mutex<Option<Stop>>, Condvar, Option<Cancel>)>);
 
 impl Cancel {
+    /// A flag that shows this one's stop the moment it is given. Only its own `stop` cuts a sleep short.
+    pub fn child(&self) -> Cancel {
+        Cancel(Arc::new((Mutex::default(), Condvar::new(), Some(self.clone()))))
+    }
+
     pub fn stop(&self, reason: Stop) {
         lock(&self.0.0).get_or_insert(reason);
         self.0.1.notify_all();
     }
 
     pub fn check(&self) -> Result<(), Stop> {
+        if let Some(Err(reason)) = self.0.2.as_ref().map(Cancel::check) {
+            self.stop(reason);
+        }
         lock(&self.0.0).map_or(Ok(()), Err)
     }
 
     pub fn sleep(&self, time: Duration) -> Result<(), Stop> {
-        let waited = self.0.1.wait_timeout_while(lock(&self.0.0), time, |reason| reason.is_none());
-        waited.unwrap_or_else(PoisonError::into_inner).0.map_or(Ok(()), Err)
+        drop(self.0.1.wait_timeout_while(lock(&self.0.0), time, |reason| reason.is_none()));
+        self.check()
     }
 }
 
@@ -51,5 +59,15 @@ mod tests {
         cancel.stop(Stop::Canceled);
         cancel.clone().stop(Stop::Shutdown);
         assert_eq!(cancel.sleep(Duration::from_secs(3600)), Err(Stop::Canceled));
+    }
+
+    #[test]
+    fn a_stop_passes_down_at_once_and_never_up() {
+        let parent = Cancel::default();
+        let [canceled, running] = [parent.child(), parent.child()];
+        canceled.stop(Stop::Canceled);
+        assert_eq!([parent.check(), running.check()], [Ok(()); 2]);
+        parent.stop(Stop::Shutdown);
+        assert_eq!([canceled.check(), running.check()], [Err(Stop::Canceled), Err(Stop::Shutdown)]);
     }
 }

@@ -46,7 +46,8 @@ impl Agent<'_> {
                 if !std::mem::replace(&mut pulsing, true) {
                     thread::Builder::new().spawn_scoped(scope, || self.pulse(&running, &finished))?;
                 }
-                let (id, cancel, report): (_, _, Sender<_>) = (claim.id.clone(), Cancel::default(), report.clone());
+                // A service manager signals commands and browsers too, and a job must know why they died.
+                let (id, cancel, report): (_, _, Sender<_>) = (claim.id.clone(), self.shutdown.child(), report.clone());
                 lock(&running).insert(id.clone(), (claim.kind, cancel.clone()));
                 let job = move || drop(report.send((claim.id.clone(), self.work(&claim, settings, cancel))));
                 thread::Builder::new().spawn_scoped(scope, job).inspect_err(|_| drop(lock(&running).remove(&id)))?;

@@ -63,6 +63,8 @@ impl Agent<'_> {
             Err(Halt::Stopped(Stop::Canceled)) => ended(State::Canceled),
             Err(Halt::Stopped(Stop::Shutdown)) if job.kind() == Kind::Exec => Outcome::failed(COMMAND_CUT_SHORT),
             Err(Halt::Stopped(Stop::Shutdown)) => return Ok(None),
+            // The same signal may have ended a browser that was starting.
+            Err(Halt::Failed(_)) if job.kind() == Kind::Browser && self.shutdown.check().is_err() => return Ok(None),
             Err(Halt::Failed(why)) if progress.finished == 0 => Outcome::failed(why),
             Err(Halt::Failed(why)) => {
                 // What the batch had gathered stays readable.

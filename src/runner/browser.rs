@@ -108,6 +108,7 @@ impl<'a> Session<'a> {
             none => match Starting::new(settings, home).and_then(|starting| starting.finish(cancel)) {
                 Ok(browser) => none.insert(browser),
                 Err(browser::Error::Failed(why)) => {
+                    cancel.check()?;
                     let failure = Failure::new(ErrorName::Crashed, format!("The browser died, and then {why}."));
                     return Ok(Outcome::failed(page, failure));
                 }

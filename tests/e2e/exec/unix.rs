@@ -195,3 +195,17 @@ fn as_process_1_it_collects_orphans_and_passes_signals_on() {
     assert!(Command::new("sh").arg("-c").arg(format!("kill -TERM {process_1}")).status().unwrap().success());
     assert!(matches!(agent.wait().code, Some(0 | 143)));
 }
+
+#[test]
+fn a_command_that_is_signaled_along_with_the_agent_is_not_done() {
+    let device = device();
+    let id = device.submit(&shell("echo $$ >pid; exec sleep 60"));
+    let agent = device.spawn(&["once"]);
+    let pid = || fs::read_to_string(device.path("pid")).unwrap_or_default();
+    wait_until("the command starts", || pid().ends_with('\n'));
+    agent.signal("TERM");
+    // The agent may have ended it already.
+    Command::new("sh").arg("-c").arg(format!("kill {}", pid())).output().unwrap();
+    agent.exits(143);
+    assert_eq!(device.job(&id)["state"], "failed");
+}
