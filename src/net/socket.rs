@@ -29,9 +29,18 @@ impl Limit {
 pub struct Socket {
     stream: TcpStream,
     limit: Limit,
+    outlasts_hang_up: bool,
 }
 
 impl Socket {
+    fn send(&mut self, length: usize, call: impl FnMut(&mut TcpStream) -> io::Result<usize>) -> io::Result<usize> {
+        let hang_ups = [ErrorKind::BrokenPipe, ErrorKind::ConnectionReset, ErrorKind::ConnectionAborted];
+        match self.patiently(call) {
+            Err(error) if self.outlasts_hang_up && hang_ups.contains(&error.kind()) => Ok(length),
+            other => other,
+        }
+    }
+
     fn patiently<T>(&mut self, mut call: impl FnMut(&mut TcpStream) -> io::Result<T>) -> io::Result<T> {
         loop {
             self.limit.left()?;
@@ -51,11 +60,11 @@ impl Read for Socket {
 
 impl Write for Socket {
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
-        self.patiently(|stream| stream.write(data))
+        self.send(data.len(), |stream| stream.write(data))
     }
 
     fn write_vectored(&mut self, parts: &[io::IoSlice<'_>]) -> io::Result<usize> {
-        self.patiently(|stream| stream.write_vectored(parts))
+        self.send(parts.iter().map(|part| part.len()).sum(), |stream| stream.write_vectored(parts))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -78,7 +87,7 @@ impl Wire {
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(POLL))?;
         stream.set_write_timeout(Some(POLL))?;
-        Ok(Wire::Plain(Socket { stream, limit }))
+        Ok(Wire::Plain(Socket { stream, limit, outlasts_hang_up: false }))
     }
 
     /// Puts TLS on a plain connection, and finishes the handshake.
@@ -96,6 +105,11 @@ impl Wire {
 
     pub fn set_deadline(&mut self, deadline: Instant) {
         self.socket().limit.deadline = deadline;
+    }
+
+    /// Drops what is written once the other end has hung up, so that its last words can still be read.
+    pub fn outlast_hang_up(&mut self) {
+        self.socket().outlasts_hang_up = true;
     }
 
     /// Tells the other end that nothing more will come.

@@ -64,7 +64,9 @@ impl Connector for Origin {
             let port = if self.port == 80 { String::new() } else { format!(":{}", self.port) };
             Ok((Wire::new(stream, limit.clone())?, proxy.map(|_| format!("http://{}{port}", self.host))))
         };
-        let (wire, forward_to) = open().map_err(io::Error::from)?;
+        let (mut wire, forward_to) = open().map_err(io::Error::from)?;
+        // A server may refuse a body without reading it, and ureq looks for an answer only after sending it all.
+        wire.outlast_hang_up();
         Ok(Some(Link { wire, buffers: None, forward_to, at_request_line: true, live: self.live.clone() }))
     }
 }

@@ -165,3 +165,15 @@ fn memory_does_not_grow_with_the_results_even_behind_a_slow_site() {
     latch.open();
     assert_eq!(column(&process.exits(0).json(), "body").iter().map(|body| body.len()).sum::<usize>(), 5 + (24 << 22));
 }
+
+// Other systems discard what had arrived when a connection is reset.
+#[cfg(target_os = "linux")]
+#[test]
+fn an_answer_that_comes_before_the_body_is_sent_is_kept() {
+    let (folder, host) = (tempfile::tempdir().unwrap(), new_host());
+    let certificate = Certificate::new(folder.path(), &host);
+    let sites = [None, Some(&certificate)].map(|tls| Site::at(&host, tls, |_| Reply::status(404)));
+    let upload = |site: &Site| json!({"method": "POST", "url": site.url("/unread"), "body": "a".repeat(8 << 20)});
+    let results = Device::new(json!({"caFile": certificate.authority})).run(&batch(sites.iter().map(upload)));
+    assert_eq!(outcomes(&results), ["413", "413"]);
+}

@@ -170,6 +170,11 @@ fn serve(mut stream: BufReader<Box<dyn Stream>>, routes: &Routes, visits: &Mutex
         let headers =
             lines[1..].iter().filter_map(|line| line.split_once(": ")).map(|(k, v)| (k.into(), v.into())).collect();
         let mut visit = Visit { method, path, headers, body: Vec::new(), at: Instant::now(), reuse };
+        // A server that answers before the body has come.
+        if visit.path == "/unread" {
+            let stream = stream.get_mut();
+            return stream.write_all(b"HTTP/1.1 413 -\r\nContent-Length: 0\r\n\r\n").and_then(|()| stream.flush());
+        }
         visit.body = vec![0; visit.header("content-length").map_or(0, |length| length.parse().unwrap())];
         stream.read_exact(&mut visit.body)?;
         visits.lock().unwrap().push(visit.clone());
