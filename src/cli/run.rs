@@ -42,6 +42,8 @@ fn run(args: &Args) -> Result {
         }
         Some(path) => {
             let draft = Draft::new(&fs::canonicalize(path).unwrap_or(path.into()), File::options())?;
+            // A private file stays private. Some file systems have no permissions to set.
+            let _ = path.metadata().and_then(|earlier| draft.file.set_permissions(earlier.permissions()));
             write_results(&job, &context, &draft.file)?;
             draft.commit()?;
         }

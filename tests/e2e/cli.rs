@@ -88,6 +88,18 @@ fn a_message_cannot_steer_the_terminal() {
     assert!(warning.contains("input.\\u{1b}[2J: unknown field") && !warning.contains('\u{1b}'), "{warning}");
 }
 
+#[cfg(unix)]
+#[test]
+fn out_keeps_the_permissions_of_the_file_that_it_replaces() {
+    use std::os::unix::fs::PermissionsExt;
+    let device = Device::new(json!({}));
+    let path = device.path("out.json");
+    fs::write(&path, "old").and_then(|()| fs::set_permissions(&path, PermissionsExt::from_mode(0o640))).unwrap();
+    device.ok(&["run", &device.job_file(&batch::<Value>([])), "--out", "out.json"]);
+    assert_eq!(fs::read_to_string(&path).unwrap(), "[]\n");
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+}
+
 #[test]
 fn a_closed_pipe_ends_quietly() {
     let (site, device) = (Site::new(|_| Reply::html("a".repeat(1 << 20))), Device::new(json!({})));
