@@ -3,6 +3,7 @@
 use crate::job::Kind;
 use crate::policy::{Allowlist, Capability, Host};
 use crate::queue::Summary;
+use crate::queue::waiting::Blocked;
 use serde::{Deserialize, Serialize};
 
 /// The longest that the hub holds a poll. It bounds how stale either side's view of the other can be.
@@ -35,6 +36,9 @@ pub struct Poll {
 #[derive(Serialize, Deserialize)]
 pub struct PollAnswer {
     pub job: Option<Lease>,
+    /// Without a job: those that are meant for this device alone, and that it may not run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blocked: Vec<Blocked>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! The queue of a device without a hub.
 
 use super::folder::{Folder, ID_BYTES, Marker};
+use super::waiting::{self, Blocked, Waiting};
 use super::{Asked, Claim, Desk, Error, Event, Offer, Outcome, Past, Queue, Record, Result, State, Summary};
 use crate::cancel::{Stop, lock};
 use crate::home::journal::{Journal, Shape};
@@ -33,9 +34,6 @@ struct Backlog {
     expired_at: Option<Instant>,
 }
 
-/// For each type of job that cannot be claimed: why, and the newest job of which that was said.
-type Waiting = BTreeMap<Kind, (String, u64)>;
-
 impl Local {
     pub fn new(home: &Home) -> Local {
         Local { home: home.clone(), folder: Folder::new(home.path().join("queue")), backlog: Mutex::default() }
@@ -46,7 +44,7 @@ impl Local {
     }
 
     fn waiting(&self) -> Waiting {
-        files::read_json(&self.waiting_path()).ok().flatten().unwrap_or_default()
+        waiting::read(&self.waiting_path())
     }
 
     /// Claims from the jobs known so far, and notes in `blocked` the types that must wait.
@@ -93,19 +91,12 @@ impl Local {
 
     /// Records why jobs wait, and says it once for each job and reason.
     fn explain(&self, backlog: &Backlog, blocked: BTreeMap<Kind, String>) -> Result<()> {
-        let (before, mut waiting) = (self.waiting(), Waiting::new());
-        for (kind, why) in blocked {
-            let Some(newest) = backlog.lines.get(&kind).and_then(VecDeque::back) else { continue };
-            if before.get(&kind).is_none_or(|(said, up_to)| *said != why || *up_to < newest.sequence) {
-                let others = if backlog.lines[&kind].len() > 1 { " and those before it" } else { "" };
-                log::warn!("{} job {}{others} must wait: {why}", kind.name(), newest.id);
-            }
-            waiting.insert(kind, (why, newest.sequence));
-        }
-        if waiting != before {
-            files::write_json(&self.waiting_path(), &waiting)?;
-        }
-        Ok(())
+        let newest = |(kind, why)| {
+            let line = backlog.lines.get(&kind)?;
+            let Marker { id, sequence, .. } = line.back()?.clone();
+            Some(Blocked { id, kind, sequence, has_others: line.len() > 1, why })
+        };
+        Ok(waiting::explain(&self.waiting_path(), blocked.into_iter().filter_map(newest))?)
     }
 
     fn change(&self, id: &str, event: Event) -> Result<Record> {

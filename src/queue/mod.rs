@@ -4,6 +4,7 @@
 pub mod folder;
 mod local;
 mod record;
+pub mod waiting;
 
 pub use local::Local;
 pub use record::{Event, Outcome, Record, State, Summary};

@@ -12,6 +12,7 @@ use crate::net::Payload;
 use crate::net::http::Method;
 use crate::policy::{Access, Host};
 use crate::queue::folder::is_id;
+use crate::queue::waiting::{self, Blocked};
 use crate::queue::{Claim, Error, Offer, Outcome, Past, Queue, Result};
 use crate::{runner, token};
 use serde::de::IgnoredAny;
@@ -212,7 +213,13 @@ impl Queue for Device {
             browser_is_busy: offer.browser_is_busy,
             wait_ms,
         };
-        let Some(lease) = self.api.post::<PollAnswer>("device/poll", &poll)?.job else { return Ok(None) };
+        let PollAnswer { job, blocked } = self.api.post("device/poll", &poll)?;
+        let Some(lease) = job else {
+            // What the machine itself lacks, it can say better than the hub.
+            let in_own_words = |job: Blocked| Blocked { why: (offer.obstacle)(job.kind).unwrap_or(job.why), ..job };
+            waiting::explain(&self.folder.join("waiting.json"), blocked.into_iter().map(in_own_words))?;
+            return Ok(None);
+        };
         // A job of ours that lapsed may come back while it is still winding down here. The key keeps it for us.
         if !is_id(&lease.id) || lease.claim != poll.claim || lock(&self.active).contains_key(&lease.id) {
             return Ok(None);

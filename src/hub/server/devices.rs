@@ -5,10 +5,12 @@ use super::fleet::obstacle;
 use super::routes::{self, Call};
 use super::waiters::Wake;
 use crate::document::choose;
-use crate::hub::protocol::{Heartbeat, HeartbeatAnswer, Lease, MAX_WAIT_MS, Poll, PollAnswer, Standing};
+use crate::hub::account::Grant;
+use crate::hub::protocol::{Heartbeat, HeartbeatAnswer, Lease, MAX_WAIT_MS, Poll, PollAnswer, Report, Standing};
 use crate::hub::store::Blob;
 use crate::job::Kind;
 use crate::net::server::Framing;
+use crate::queue::waiting::Blocked;
 use crate::queue::{Error, Event, Outcome, Record, State};
 use crate::token;
 use std::time::{Duration, Instant};
@@ -45,15 +47,27 @@ pub fn poll(call: &mut Call) -> Answer {
                 lease_seconds: hub.lease.as_secs(),
                 allowlist: grant.allowlist.clone(),
             };
-            return Ok(Reply::json(200, &PollAnswer { job: Some(lease) }));
+            return Ok(Reply::json(200, &PollAnswer { job: Some(lease), blocked: Vec::new() }));
         }
         woken_for = waiter.wait(deadline);
         // A job given to a device that has gone would sit out its lease, and a command would then fail.
         if woken_for.is_none() || !call.request.is_connected() {
-            return Ok(Reply::json(200, &PollAnswer { job: None }));
+            return Ok(Reply::json(200, &PollAnswer { job: None, blocked: blocked(call, grant, &poll.report)? }));
         }
         call.account = routes::authenticate(hub, call.request)?;
     }
+}
+
+fn blocked(call: &Call, grant: &Grant, report: &Report) -> Answer<Vec<Blocked>> {
+    let mut blocked = Vec::new();
+    for kind in Kind::ALL {
+        let Some(why) = obstacle(kind, grant, Some(report)) else { continue };
+        if let [Record { id, sequence, .. }, others @ ..] = &call.hub.store.meant_for(&call.account.name, kind)?[..] {
+            let why = format!("this device cannot run it: {why}");
+            blocked.push(Blocked { id: id.clone(), kind, sequence: *sequence, has_others: !others.is_empty(), why });
+        }
+    }
+    Ok(blocked)
 }
 
 pub fn input(call: &mut Call) -> Answer {

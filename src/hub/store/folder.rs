@@ -201,6 +201,12 @@ impl Store for FolderStore {
         Ok(records.map(|(_, record)| record).filter(wanted).take(filter.limit).cloned().collect())
     }
 
+    fn meant_for(&self, device: &str, kind: Kind) -> Result<Vec<Record>> {
+        let index = lock(&self.index);
+        let line = index.queued.get(&(Some(device.to_owned()), kind)).into_iter().flatten();
+        Ok(line.rev().take(2).filter_map(|sequence| index.records.get(sequence)).cloned().collect())
+    }
+
     fn read(&self, id: &str, blob: Blob) -> Result<(Box<dyn Read>, u64)> {
         let path = match blob {
             Blob::Input => self.folder.input(id),

@@ -78,6 +78,8 @@ pub trait Store: Send + Sync {
     /// The job whose id starts with `id`, which is hexadecimal.
     fn job(&self, id: &str) -> Result<Record>;
     fn jobs(&self, filter: &Filter) -> Result<Vec<Record>>;
+    /// The two newest queued jobs of a type that only `device` may claim, the newest first.
+    fn meant_for(&self, device: &str, kind: Kind) -> Result<Vec<Record>>;
     fn read(&self, id: &str, blob: Blob) -> Result<(Box<dyn Read>, u64)>;
     fn apply(&self, id: &str, event: Event) -> Result<Record>;
     /// Applies a `Finish` together with its results. Only the first to be accepted are kept.

@@ -20,6 +20,7 @@ macro_rules! on_store {
             a_repeated_submission_claim_or_upload_changes_nothing
             jobs_are_listed_in_pages_and_queued_for_each_device
             both_the_hub_and_the_machine_must_allow_a_capability_or_a_host
+            a_device_says_once_why_it_cannot_claim_a_job_that_is_meant_for_it
             a_waiting_device_is_woken_and_a_cancel_reaches_it
             jobs_tokens_and_waiting_results_survive_a_restart);
         on_store!($hub; leases, ["--lease-seconds", "3"]:

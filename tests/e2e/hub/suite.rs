@@ -117,6 +117,24 @@ pub fn both_the_hub_and_the_machine_must_allow_a_capability_or_a_host(hub: Hub) 
     );
 }
 
+pub fn a_device_says_once_why_it_cannot_claim_a_job_that_is_meant_for_it(hub: Hub) {
+    let [device, _] = ["laptop", "other"].map(|name| hub.device(name));
+    let submit = |name: Value| hub.submit(&json!({"type": "exec", "input": {"command": "echo"}, "device": name}));
+    let says = |words: &[&str]| {
+        let said = device.ok(&["once"]).stderr;
+        assert!(words.iter().all(|word| said.contains(word)) && said.lines().count() == 1, "{said}");
+        assert_eq!(device.ok(&["once"]).stderr, "");
+    };
+    submit(Value::Null);
+    submit("other".into());
+    assert_eq!(device.ok(&["once"]).stderr, "");
+    let first = submit("laptop".into());
+    says(&[&first, "add \"exec\" to \"capabilities\""]);
+    device.configure(json!({"capabilities": ["exec"]}));
+    says(&[&first, "the hub has not given it the exec capability"]);
+    says(&[&submit("laptop".into()), "and those before it"]);
+}
+
 pub fn a_waiting_device_is_woken_and_a_cancel_reaches_it(hub: Hub) {
     let (site, user, device) = (Latch::default().site(), hub.user(), hub.device("laptop"));
     let _agent = device.spawn(&["start"]);

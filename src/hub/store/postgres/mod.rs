@@ -146,6 +146,13 @@ impl Store for Postgres {
         self.pool.run(&[(sql, &values.map(str::as_bytes))]).map(records)
     }
 
+    fn meant_for(&self, device: &str, kind: Kind) -> Result<Vec<Record>> {
+        // With `=`, the planner may walk the whole history by sequence instead of this one line.
+        let sql = "SELECT sequence::text, record FROM si_agent_jobs j WHERE state = 'queued'
+            AND target BETWEEN $1 AND $1 AND kind = $2 ORDER BY target DESC, j.sequence DESC LIMIT 2";
+        self.pool.run(&[(sql, &[device, kind.name()].map(str::as_bytes))]).map(records)
+    }
+
     fn read(&self, id: &str, blob: Blob) -> Result<(Box<dyn Read>, u64)> {
         parts::read(&self.pool, id, blob)
     }
