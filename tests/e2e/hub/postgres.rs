@@ -151,3 +151,30 @@ fn sslmode_and_the_password_are_held_to_and_a_newer_schema_is_refused() {
     database.program("psql", &format!("-X -f newer.sql {socket}")).exits(0);
     assert!(home.exits(1, &["serve", "--database-url", &socket]).stderr.contains("upgrade si-agent"));
 }
+
+#[test]
+fn a_poll_does_not_read_the_jobs_that_are_meant_for_others() {
+    let database = Database::start();
+    let sql = |text: &str| {
+        fs::write(database.folder.path().join("query.sql"), text).unwrap();
+        let args =
+            format!("-XqAt -h {} -p {} -U hub -f query.sql postgres", database.folder.path().display(), database.port);
+        database.program("psql", &args).exits(0).stdout
+    };
+    let mut hub = Hub::start_in(database.home(), &[]);
+    let token = hub.admin(&["device", "add", "idle"]);
+    sql("INSERT INTO si_agent_jobs (id, kind, target, device, record)
+        SELECT n::text, 'exec', 'busy', 'busy', '' FROM generate_series(1, 5000) n; ANALYZE");
+    // A statement gets its lasting plan at the sixth run.
+    (0..8).for_each(|_| assert_eq!(hub.poll(&token, "k", 0), None));
+    // A connection reports its counts as it ends.
+    hub.server = None;
+    let count = |column, index| {
+        let query = format!("SELECT {column} FROM pg_stat_user_indexes WHERE indexrelname = 'si_agent_jobs_{index}'");
+        sql(&query).trim().parse::<u64>().unwrap()
+    };
+    wait_until("the polls are counted", || {
+        count("idx_scan", "target_kind_sequence_idx") + count("idx_scan", "sequence_key") >= 32
+    });
+    assert_eq!(count("idx_tup_read", "sequence_key"), 0);
+}

@@ -147,9 +147,9 @@ impl Store for Postgres {
     }
 
     fn meant_for(&self, device: &str, kind: Kind) -> Result<Vec<Record>> {
-        // With `=`, the planner may walk the whole history by sequence instead of this one line.
+        // `BETWEEN` for the same reason as in `claim`.
         let sql = "SELECT sequence::text, record FROM si_agent_jobs j WHERE state = 'queued'
-            AND target BETWEEN $1 AND $1 AND kind = $2 ORDER BY target DESC, j.sequence DESC LIMIT 2";
+            AND target = $1 AND kind BETWEEN $2 AND $2 ORDER BY kind DESC, j.sequence DESC LIMIT 2";
         self.pool.run(&[(sql, &[device, kind.name()].map(str::as_bytes))]).map(records)
     }
 
@@ -185,11 +185,13 @@ impl Store for Postgres {
         let held =
             "UPDATE si_agent_jobs SET lease_until = now() + $2::text::interval WHERE claim = $1 AND state = 'running'
             RETURNING sequence::text, record";
-        // The head of each line that fits, so that jobs for other devices cost nothing.
+        // The head of each line that fits, so that jobs for other devices cost nothing. With `kind = k` the
+        // planner drops `kind` from the order, and may then walk every job by sequence for a line that is empty.
         let heads =
             "SELECT head.sequence::text, record FROM unnest(ARRAY['', $1]) t, unnest(string_to_array($2, ',')) k,
-            LATERAL (SELECT sequence, record FROM si_agent_jobs WHERE state = 'queued' AND target = t AND kind = k
-                ORDER BY target, kind, sequence LIMIT 1 FOR UPDATE SKIP LOCKED) head ORDER BY head.sequence";
+            LATERAL (SELECT sequence, record FROM si_agent_jobs WHERE state = 'queued' AND target = t
+                AND kind BETWEEN k AND k ORDER BY kind, sequence LIMIT 1 FOR UPDATE SKIP LOCKED) head
+            ORDER BY head.sequence";
         let kinds = kinds.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(",");
         self.pool.with(|connection| {
             let mut found = records(connection.run(&[
