@@ -73,6 +73,11 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)
 }
 
+/// For bodies. Linux backs one large write with huge fresh pages, which in a virtual machine takes several times as long.
+pub fn write_in_pieces(out: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
+    bytes.chunks(128 * 1024).try_for_each(|piece| out.write_all(piece))
+}
+
 /// Replaces a file so that it survives a power cut.
 pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut draft = Draft::new(path, private())?;

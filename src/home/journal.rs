@@ -6,7 +6,7 @@
 use super::files;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
 
@@ -117,7 +117,8 @@ impl Journal {
         let label = format!("{kind} {index} ");
         let head = checksum(&[label.as_bytes(), json]) + &label;
         self.file.seek(SeekFrom::Start(self.ledger.length))?;
-        let mut written = [head.as_bytes(), json, b"\n"].iter().try_for_each(|part| self.file.write_all(part));
+        let mut written =
+            [head.as_bytes(), json, b"\n"].iter().try_for_each(|part| files::write_in_pieces(&mut self.file, part));
         if self.durable {
             written = written.and_then(|()| self.file.sync_data());
         }

@@ -1,8 +1,8 @@
 //! The sink of `run`: the results document, written as items finish.
 
 use super::Sink;
-use crate::home::Home;
 use crate::home::journal::{Journal, Mark, Shape};
+use crate::home::{Home, files};
 use std::io::{self, Write};
 
 pub struct Output<W> {
@@ -38,7 +38,7 @@ impl<W: Write + Send> Sink for Output<W> {
             return early.append(mark, index, json);
         }
         self.out.write_all(self.shape.before(index).as_bytes())?;
-        self.out.write_all(json)?;
+        files::write_in_pieces(&mut self.out, json)?;
         self.written += 1;
         while let Some(mut item) = self.early.as_ref().map_or(Ok(None), |early| early.item(self.written))? {
             self.out.write_all(self.shape.before(self.written).as_bytes())?;
