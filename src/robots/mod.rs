@@ -41,6 +41,7 @@ impl Robots {
                 Key::Allow | Key::Disallow if !value.is_empty() => {
                     for (group, _) in robots.groups.iter_mut().zip(addressed).filter(|(_, addressed)| *addressed) {
                         group.push(Rule::new(key == Key::Allow, value));
+                        group.extend(Rule::for_folder_of_index(value).filter(|_| key == Key::Allow));
                     }
                 }
                 _ => {}
@@ -112,6 +113,12 @@ mod tests {
         assert_eq!(delay("User-agent: *\nCrawl-delay: 1\nUser-agent: si-agent\nCrawl-delay: 2s"), 2.0);
         assert_eq!(delay("Crawl-delay: 9\nUser-agent: *\nCrawl-delay: -1\nCrawl-delay: nan\nCrawl-delay: inf"), 0.0);
         assert!(delay("User-agent: *\nCrawl-delay: 1e999") > 60.0);
+    }
+
+    #[test]
+    fn allowing_an_index_page_allows_its_folder_and_nothing_else_in_it() {
+        let file = "User-agent: *\nDisallow: /\nAllow: /a/index.html\nAllow: /b\nDisallow: /b/index.html";
+        assert_eq!(verdicts(file, ["/a/", "/a/x", "/", "/b/"]), [true, false, false, true]);
     }
 
     #[test]

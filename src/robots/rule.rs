@@ -19,6 +19,12 @@ impl Rule {
         Rule { allows, pattern: escaped(pattern).into(), length }
     }
 
+    /// As in Google's matcher, `Allow: /a/index.html` also allows `/a/` itself.
+    pub fn for_folder_of_index(pattern: &[u8]) -> Option<Rule> {
+        let (folder, page) = pattern.split_at(pattern.iter().rposition(|&byte| byte == b'/')? + 1);
+        page.starts_with(b"index.htm").then(|| Rule::new(true, &[folder, b"$"].concat()))
+    }
+
     /// The longer rule wins, and between equals the one that allows.
     pub fn priority(&self) -> (usize, bool) {
         (self.length, self.allows)

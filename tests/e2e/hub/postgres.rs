@@ -73,6 +73,12 @@ impl Database {
         }
     }
 
+    fn sql(&self, text: &str) -> String {
+        fs::write(self.folder.path().join("query.sql"), text).unwrap();
+        let args = format!("-XqAt -h {} -p {} -U hub -f query.sql postgres", self.folder.path().display(), self.port);
+        self.program("psql", &args).exits(0).stdout
+    }
+
     fn url(&self, query: &str) -> String {
         format!("postgres://hub:s%40cret@{}:{}/postgres?{query}", self.host, self.port)
     }
@@ -147,20 +153,14 @@ fn sslmode_and_the_password_are_held_to_and_a_newer_schema_is_refused() {
         let said = home.exits(code, &["token", "list", "--database-url", &url]).stderr;
         assert!(said.contains(message) && !said.contains("cret"), "{url}: {said}");
     }
-    fs::write(database.folder.path().join("newer.sql"), "UPDATE si_agent_version SET version = 2").unwrap();
-    database.program("psql", &format!("-X -f newer.sql {socket}")).exits(0);
+    database.sql("UPDATE si_agent_version SET version = 2");
     assert!(home.exits(1, &["serve", "--database-url", &socket]).stderr.contains("upgrade si-agent"));
 }
 
 #[test]
 fn a_poll_does_not_read_the_jobs_that_are_meant_for_others() {
     let database = Database::start();
-    let sql = |text: &str| {
-        fs::write(database.folder.path().join("query.sql"), text).unwrap();
-        let args =
-            format!("-XqAt -h {} -p {} -U hub -f query.sql postgres", database.folder.path().display(), database.port);
-        database.program("psql", &args).exits(0).stdout
-    };
+    let sql = |text: &str| database.sql(text);
     let mut hub = Hub::start_in(database.home(), &[]);
     let token = hub.admin(&["device", "add", "idle"]);
     sql("INSERT INTO si_agent_jobs (id, kind, target, device, record)
@@ -177,4 +177,14 @@ fn a_poll_does_not_read_the_jobs_that_are_meant_for_others() {
         count("idx_scan", "target_kind_sequence_idx") + count("idx_scan", "sequence_key") >= 32
     });
     assert_eq!(count("idx_tup_read", "sequence_key"), 0);
+}
+
+#[test]
+fn a_damaged_row_holds_up_no_other_job() {
+    let database = Database::start();
+    let hub = Hub::start_in(database.home(), &[]);
+    let ([damaged, sound], token) = ([(); 2].map(|()| hub.submit(&empty_batch())), hub.admin(&["device", "add", "a"]));
+    database.sql(&format!("UPDATE si_agent_jobs SET record = '{{' WHERE id = '{damaged}'"));
+    assert_eq!(hub.poll(&token, "k", 0).or_else(|| hub.poll(&token, "k", 0)), Some(sound));
+    assert!(hub.server.as_ref().unwrap().stderr().contains("damaged"));
 }

@@ -136,9 +136,9 @@ impl Store for Postgres {
 
     fn jobs(&self, filter: &Filter) -> Result<Vec<Record>> {
         let oldest = "SELECT sequence::text, record FROM si_agent_jobs j WHERE sequence > $1::text::bigint
-            AND $2 IN ('', state) AND $3 IN ('', device) ORDER BY j.sequence LIMIT $4::text::bigint";
+            AND $2 IN ('', state) AND state <> 'damaged' AND $3 IN ('', device) ORDER BY j.sequence LIMIT $4::text::bigint";
         let newest = "SELECT sequence::text, record FROM si_agent_jobs j WHERE sequence < $1::text::bigint
-            AND $2 IN ('', state) AND $3 IN ('', device) ORDER BY j.sequence DESC LIMIT $4::text::bigint";
+            AND $2 IN ('', state) AND state <> 'damaged' AND $3 IN ('', device) ORDER BY j.sequence DESC LIMIT $4::text::bigint";
         let (sql, start) = if filter.newest_first { (newest, i64::MAX as u64) } else { (oldest, 0) };
         let (after, limit) = (filter.after.unwrap_or(start).min(i64::MAX as u64).to_string(), filter.limit.to_string());
         let values =
@@ -194,13 +194,13 @@ impl Store for Postgres {
             ORDER BY head.sequence";
         let kinds = kinds.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(",");
         self.pool.with(|connection| {
-            let mut found = records(connection.run(&[
+            let rows = connection.run(&[
                 BEGIN,
                 (LOCK_NAME, &[claim.as_bytes()]),
                 (held, &[claim.as_bytes(), self.lease.as_bytes()]),
                 (heads, &[device.as_bytes(), kinds.as_bytes()]),
-            ])?)
-            .into_iter();
+            ])?;
+            let mut found = undamaged(connection, rows)?.into_iter();
             let chosen = found.next();
             // Other polls skipped these while we had them locked.
             for passed_over in found {
@@ -231,7 +231,8 @@ impl Store for Postgres {
         let sql = "SELECT sequence::text, record FROM si_agent_jobs WHERE state = 'running' AND lease_until <= now()
             LIMIT 1000 FOR UPDATE SKIP LOCKED";
         self.pool.with(|connection| {
-            let due = records(connection.run(&[BEGIN, (sql, &[])])?);
+            let rows = connection.run(&[BEGIN, (sql, &[])])?;
+            let due = undamaged(connection, rows)?;
             let lapsed = due
                 .into_iter()
                 .map(|record| self.save(connection, record, Event::Lapse, &[]))
@@ -262,6 +263,21 @@ fn lock_job(connection: &mut Connection, id: &str) -> Result<Record> {
 
 fn first(id: &str, records: Vec<Record>) -> Result<Record> {
     records.into_iter().next().ok_or_else(|| Error::no_job(id))
+}
+
+/// As [`records`], but a damaged job leaves its line, where it would hold up all those behind it.
+fn undamaged(connection: &mut Connection, rows: Vec<Row>) -> io::Result<Vec<Record>> {
+    let sequences: Vec<_> = rows.iter().filter_map(|row| row.first().cloned()).collect();
+    let found = records(rows);
+    for sequence in sequences.iter().filter(|_| found.len() < sequences.len()) {
+        if !found.iter().any(|record| record.sequence.to_string().as_bytes() == sequence) {
+            connection.run(&[(
+                "UPDATE si_agent_jobs SET state = 'damaged' WHERE sequence = $1::text::bigint",
+                &[sequence],
+            )])?;
+        }
+    }
+    Ok(found)
 }
 
 /// From rows of a sequence number and a record.
