@@ -1,6 +1,5 @@
 //! The binary, with a scratch home and an environment free of the tester's own settings.
 
-use super::wait_until;
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -124,8 +123,9 @@ impl Device {
 
     #[track_caller]
     #[cfg_attr(windows, allow(dead_code))]
+    #[cfg(target_os = "linux")]
     pub fn await_state(&self, id: &str, state: &str) {
-        wait_until(&format!("job {id} is {state}"), || self.job(id)["state"] == state);
+        super::wait_until(&format!("job {id} is {state}"), || self.job(id)["state"] == state);
     }
 }
 
