@@ -17,28 +17,35 @@ pub enum Stop {
 
 /// A flag shared by all the threads of one job. The first reason given stays.
 #[derive(Clone, Debug, Default)]
-pub struct Cancel(Arc<(Mutex<Option<Stop>>, Condvar, Option<Cancel>)>);
+pub struct Cancel(Arc<Flag>);
+
+#[derive(Debug, Default)]
+struct Flag {
+    reason: Mutex<Option<Stop>>,
+    raised: Condvar,
+    parent: Option<Cancel>,
+}
 
 impl Cancel {
     /// A flag that shows this one's stop the moment it is given. Only its own `stop` cuts a sleep short.
     pub fn child(&self) -> Cancel {
-        Cancel(Arc::new((Mutex::default(), Condvar::new(), Some(self.clone()))))
+        Cancel(Arc::new(Flag { parent: Some(self.clone()), ..Flag::default() }))
     }
 
     pub fn stop(&self, reason: Stop) {
-        lock(&self.0.0).get_or_insert(reason);
-        self.0.1.notify_all();
+        lock(&self.0.reason).get_or_insert(reason);
+        self.0.raised.notify_all();
     }
 
     pub fn check(&self) -> Result<(), Stop> {
-        if let Some(Err(reason)) = self.0.2.as_ref().map(Cancel::check) {
+        if let Some(Err(reason)) = self.0.parent.as_ref().map(Cancel::check) {
             self.stop(reason);
         }
-        lock(&self.0.0).map_or(Ok(()), Err)
+        lock(&self.0.reason).map_or(Ok(()), Err)
     }
 
     pub fn sleep(&self, time: Duration) -> Result<(), Stop> {
-        drop(self.0.1.wait_timeout_while(lock(&self.0.0), time, |reason| reason.is_none()));
+        drop(self.0.raised.wait_timeout_while(lock(&self.0.reason), time, |reason| reason.is_none()));
         self.check()
     }
 }

@@ -57,7 +57,10 @@ impl Read for Layer {
         while let Some(decoder) = &mut self.decoder {
             self.limit.left()?;
             let (amount, source) = match decoder {
-                Decoder::Gzip(decoder) => (decoder.read(buffer)?, decoder.get_mut()),
+                Decoder::Gzip(decoder) => match decoder.read(buffer) {
+                    Err(error) if decoder.header().is_some() && lacks_only_trailer(&error) => break,
+                    read => (read?, decoder.get_mut()),
+                },
                 Decoder::Zlib(decoder) => (decoder.read(buffer)?, decoder.get_mut()),
                 Decoder::Raw(decoder) => (decoder.read(buffer)?, decoder.get_mut()),
             };
@@ -72,6 +75,11 @@ impl Read for Layer {
         }
         Ok(0)
     }
+}
+
+/// The data is whole then, and browsers take it. Where the data or the connection ends early, the error says more.
+fn lacks_only_trailer(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::UnexpectedEof && error.get_ref().is_none()
 }
 
 #[cfg(test)]
@@ -98,6 +106,7 @@ mod tests {
     fn bodies_are_decoded_as_servers_really_send_them() {
         for (label, data) in [
             ("gzip", [gzip(b"pa"), gzip(b"ge"), b"\n".to_vec()].concat()),
+            ("gzip", gzip(b"page").split_last_chunk::<8>().unwrap().0.to_vec()),
             ("x-gzip, identity, gzip", gzip(&gzip(b"page"))),
             ("deflate", all(ZlibEncoder::new(&b"page"[..], Compression::fast())).unwrap()),
             ("deflate", all(DeflateEncoder::new(&b"page"[..], Compression::fast())).unwrap()),
@@ -113,6 +122,7 @@ mod tests {
         let zlib = all(ZlibEncoder::new(&b"a longer page"[..], Compression::fast())).unwrap();
         for (label, data) in [
             ("gzip", &gzip(b"a longer page")[..15]),
+            ("gzip", &gzip(b"page")[..5]),
             ("deflate", &zlib[..8]),
             ("gzip", b"plain text, mislabelled"),
             ("br", b"x"),
