@@ -83,7 +83,10 @@ pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String>
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is small and builds everywhere")]
 pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    use rustls::crypto::ring::{default_provider, kx_group};
+    // The first is the one that a client offers unasked. ring's default, P-384, adds milliseconds to every handshake.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    Arc::new(CryptoProvider { kx_groups, ..default_provider() })
 }
 
 pub(super) fn explain(error: &rustls::Error) -> String {
