@@ -30,7 +30,7 @@ def machine() -> str:
     system, kernel = platform.freedesktop_os_release()["PRETTY_NAME"], ".".join(platform.release().split(".")[:2])
     return (
         f"Measured on {os.cpu_count()} cores ({model[1] if model else platform.machine()}) with {memory:.0f} GB, "
-        f"{system}, Linux {kernel}. The binary has {binary().stat().st_size / 1e6:.1f} MB.\n"
+        f"{system}, Linux {kernel}. The binary has {binary().stat().st_size / 2**20:.1f} MB.\n"
     )
 
 

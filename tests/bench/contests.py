@@ -54,8 +54,9 @@ class Contest:
         for _ in range(rounds):
             for name, command in commands.items():
                 costs[name].append(self.measure(name, command))
-            # The pace outlasts a process, and the last round's must not be charged to the next.
-            time.sleep(1 if self.page_bytes else 0)
+                # The pace outlasts a process, and this run's must not be charged to the next.
+                for records in self.home.path.glob("pace-*"):
+                    shutil.rmtree(records)
         return {name: Cost(*map(statistics.median, zip(*runs, strict=True))) for name, runs in costs.items()}
 
     def measure(self, name: str, command: Command) -> Cost:
@@ -112,8 +113,9 @@ def crawl_urls(site: Nginx) -> list[str]:
 def http(folder: Path, *, secure: bool = False) -> Report:
     with nginx(folder, secure=secure) as site:
         costs = fetch(folder, site, "page.html", crawl_urls(site))
-    pace = Target("time against the pace alone", costs[US].seconds / PACE_SECONDS, 1.10)
-    return Report(cost_rows(costs), [pace, *against(costs, "curl", processor_seconds=1.5, peak_mb=1.5)])
+    # No target for the time over TLS: the pace alone leaves out 200 handshakes, and the server's half of each.
+    pace = [] if secure else [Target("time against the pace alone", costs[US].seconds / PACE_SECONDS, 1.10)]
+    return Report(cost_rows(costs), [*pace, *against(costs, "curl", processor_seconds=1.5, peak_mb=1.5)])
 
 
 def tls(folder: Path) -> Report:
@@ -136,8 +138,7 @@ def queued(folder: Path) -> Report:
             "`submit`, `once` and `result`": ["sh", "-c", through_queue, binary(), job],
         }
         contest = Contest(folder, 10 * len(HOSTS), PAGE_BYTES["page.html"])
-        # One after the other, or the second would wait out the first one's pace.
-        costs = {name: contest.hold({name: command}, 3)[name] for name, command in commands.items()}
+        costs = contest.hold(commands, 3)
     return Report(cost_rows(costs))
 
 
