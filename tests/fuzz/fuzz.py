@@ -19,9 +19,9 @@ def build() -> Path:
     # Naming the platform keeps the instrumentation out of build scripts.
     platform = subprocess.check_output(["rustc", "--print", "host-tuple"], text=True).strip()
     flags = ["--cfg=fuzzing", "-Cpasses=sancov-module", *(f"-Cllvm-args=-sanitizer-coverage-{c}" for c in COVERAGE)]
-    command = ["cargo", "build", "--release", "--target", platform, "--target-dir", str(WORK)]
+    command = ["cargo", "build", "--release", "--example", "fuzz", "--target", platform, "--target-dir", str(WORK)]
     subprocess.run(command, cwd=HERE, env=os.environ | {"RUSTFLAGS": " ".join(flags)}, check=True)
-    return WORK / platform / "release/fuzz"
+    return WORK / platform / "release/examples/fuzz"
 
 
 def fuzz(binary: Path, name: str) -> bool:
