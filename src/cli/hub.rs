@@ -95,7 +95,7 @@ fn serve(args: &Args) -> Result {
         _ => return Err(Exit::Usage("--tls-cert and --tls-key go together".into())),
     };
     let device = Device::open()?;
-    sys::raise_file_limit();
+    let seats = server::seats_within(sys::raise_file_limit());
     let hub = Hub::new(open_store(&device, args)?, lease)?;
     let listener =
         TcpListener::bind(address).map_err(|error| Exit::Failed(format!("cannot listen on {address}: {error}")))?;
@@ -106,7 +106,7 @@ fn serve(args: &Args) -> Result {
         listener.local_addr()?
     ));
     let accepting = hub.clone();
-    std::thread::Builder::new().spawn(move || accepting.accept(&listener, tls))?;
+    std::thread::Builder::new().spawn(move || accepting.accept(&listener, tls, seats))?;
     // Whatever is under way may be cut off: nothing is answered before it is stored, and clients repeat their calls.
     hub.tend(device.settings.keep, &interruption.cancel);
     Ok(())

@@ -61,11 +61,12 @@ pub fn uptime() -> Duration {
     Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
 }
 
-/// Allows as many open files as the hard limit does, where the system agrees.
-pub fn raise_file_limit() {
+/// Allows as many open files as the hard limit does, where the system agrees, and says how many that is.
+pub fn raise_file_limit() -> u64 {
     // macOS calls its hard limit infinite, but refuses more than OPEN_MAX.
     let most = if cfg!(target_os = "macos") { 10_240 } else { 1 << 20 };
     set_file_limit(first_file_limit().max(most));
+    file_limits().rlim_cur as _
 }
 
 /// The limit on open files before it was raised. Other programs expect it: `select` breaks past 1,024.

@@ -37,7 +37,9 @@ pub fn prepare_process() {
 }
 
 /// Windows has no small limit on sockets.
-pub fn raise_file_limit() {}
+pub fn raise_file_limit() -> u64 {
+    u64::MAX
+}
 
 /// An administrator is not root: browsers keep their sandbox.
 pub fn is_root() -> bool {

@@ -46,7 +46,10 @@ pub fn serve(hub: &Arc<Hub>, stream: TcpStream, tls: Option<Arc<rustls::ServerCo
     let cancel = Cancel::default();
     let linger = || drop(lock(&hub.lingering).insert(number, cancel.clone()));
     let converse = || -> io::Result<()> {
-        linger();
+        // One that is being turned away has no seat to give up.
+        if is_welcome {
+            linger();
+        }
         let mut wire = Wire::new(stream, Limit::new(HEAD_TIME, &cancel))?;
         if let Some(tls) = tls {
             wire = wire.secure(rustls::ServerConnection::new(tls).map_err(io::Error::other)?)?;
@@ -59,8 +62,8 @@ pub fn serve(hub: &Arc<Hub>, stream: TcpStream, tls: Option<Arc<rustls::ServerCo
             }
             reader.get_mut().allow(HEAD_TIME, false);
             let head = server::read_head_bytes(&mut reader);
-            // If it is gone from the list, it has been told to give way.
-            if lock(&hub.lingering).remove(&number).is_none() || !exchange(hub, &mut reader, head, is_welcome)? {
+            let must_give_way = is_welcome && lock(&hub.lingering).remove(&number).is_none();
+            if must_give_way || !exchange(hub, &mut reader, head, is_welcome)? {
                 // Closing with input unread would reset the connection, and the answer with it.
                 reader.get_mut().allow(LINGER_TIME, false);
                 reader.get_mut().wire.finish_writing();

@@ -21,8 +21,8 @@ use std::time::{Duration, Instant};
 pub use fleet::{DeviceView, view_all};
 
 const MAX_CONNECTIONS: u64 = 4096;
-/// So many more are kept just long enough to be told 503.
-const MAX_TURNED_AWAY: u64 = 256;
+/// Its socket, a file of results, and a share for the store and for those that are turned away.
+const FILES_PER_CONNECTION: u64 = 3;
 const LAPSE_EVERY: Duration = Duration::from_millis(500);
 const EXPIRE_EVERY: Duration = Duration::from_secs(60);
 
@@ -32,10 +32,25 @@ pub struct Hub {
     waiters: Arc<waiters::Waiters>,
     fleet: fleet::Fleet,
     connections: AtomicU64,
+    /// Connections that are kept just long enough to be told 503.
+    turned_away: AtomicU64,
     /// Connections that have not sent a whole request head, oldest first. They give way when room runs out.
     lingering: Mutex<BTreeMap<u64, Cancel>>,
     /// Bytes of large request bodies that are in memory now.
     buffered: AtomicU64,
+}
+
+/// How many connections can be served by a process that may open so many files.
+pub fn seats_within(file_limit: u64) -> u64 {
+    let seats = MAX_CONNECTIONS.min(file_limit / FILES_PER_CONNECTION);
+    if seats < MAX_CONNECTIONS {
+        let needed = MAX_CONNECTIONS * FILES_PER_CONNECTION;
+        log::warn!(
+            "a limit of {file_limit} open files leaves room for {seats} connections; \
+             for {MAX_CONNECTIONS}, raise the hard limit to {needed}"
+        );
+    }
+    seats
 }
 
 impl Hub {
@@ -44,12 +59,14 @@ impl Hub {
         let woken = waiters.clone();
         store.serve(lease, Arc::new(move |notice| woken.announce(notice)))?;
         store.extend_leases()?;
-        let (connections, lingering, buffered) = Default::default();
-        Ok(Arc::new(Hub { store, lease, waiters, fleet: Default::default(), connections, lingering, buffered }))
+        let (fleet, connections, turned_away, lingering, buffered) = Default::default();
+        Ok(Arc::new(Hub { store, lease, waiters, fleet, connections, turned_away, lingering, buffered }))
     }
 
     /// Never returns.
-    pub fn accept(self: Arc<Hub>, listener: &TcpListener, tls: Option<Arc<rustls::ServerConfig>>) {
+    pub fn accept(self: Arc<Hub>, listener: &TcpListener, tls: Option<Arc<rustls::ServerConfig>>, seats: u64) {
+        // For connections that are still giving way, and as many again for those being turned away.
+        let spare = seats / 8;
         for (number, stream) in (0..).zip(listener.incoming()) {
             let Ok(stream) = stream else {
                 // Most likely out of descriptors.
@@ -58,8 +75,9 @@ impl Hub {
                 continue;
             };
             let seat = Share::take(&self, |hub| &hub.connections, 1);
-            let is_welcome = seat.total <= MAX_CONNECTIONS || self.make_room();
-            if seat.total <= MAX_CONNECTIONS + MAX_TURNED_AWAY {
+            let is_welcome = seat.total <= seats || (seat.total <= seats + spare && self.make_room());
+            let seat = if is_welcome { seat } else { Share::take(&self, |hub| &hub.turned_away, 1) };
+            if is_welcome || seat.total <= spare {
                 let tls = tls.clone();
                 let _ =
                     thread::Builder::new().spawn(move || connection::serve(&seat.hub, stream, tls, number, is_welcome));

@@ -52,6 +52,39 @@ fn large_bodies_share_a_budget_and_small_ones_pass_regardless() {
     assert_eq!(statuses, ["408", "408", "503"]);
 }
 
+#[cfg(unix)]
+#[test]
+fn when_connections_run_out_idle_ones_give_way_and_then_newcomers_are_told_503() {
+    const SEATS: usize = 64;
+    let mut home = Device::new(json!({}));
+    home.program.splice(..0, ["sh", "-c", &format!("ulimit -n {}; exec \"$@\"", SEATS * 3), "sh"].map(Into::into));
+    let hub = Hub::start_in(home, &[]);
+    let answered = |text: &str, expected| {
+        let mut stream = send(&hub, text);
+        (status(&mut stream) == expected).then_some(stream)
+    };
+    let health = "GET /healthz HTTP/1.1\r\n\r\n";
+    let _idle: Vec<_> = (0..=SEATS).map(|_| answered(health, "200").unwrap()).collect();
+
+    let upload = format!(
+        "POST /v1/jobs HTTP/1.1\r\nAuthorization: Bearer {}\r\nContent-Length: 9\r\nExpect: 100-continue\r\n\r\n",
+        hub.owner
+    );
+    let mut busy = Vec::new();
+    wait_until("uploads have every seat", || {
+        busy.extend(std::iter::from_fn(|| answered(&upload, "100")).take(SEATS - busy.len()));
+        busy.len() == SEATS
+    });
+    let _silent = send(&hub, "");
+    let mut refusal = answered(health, "503").unwrap();
+    assert!(std::io::read_to_string(&mut refusal).unwrap().contains("too many connections"));
+    assert!(answered(health, "503").is_some());
+
+    busy.pop();
+    assert!(hub.server.as_ref().unwrap().stderr().contains("room for 64 connections"));
+    wait_until("the free seat is given out", || answered(health, "200").is_some());
+}
+
 #[test]
 fn a_folder_has_one_hub_and_holds_no_token() {
     let hub = Hub::start(&[]);
