@@ -14,7 +14,7 @@ use crate::token;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 pub const ID_BYTES: usize = 8;
 /// In a marker's name, for a job that cannot be judged without reading its record.
@@ -59,13 +59,32 @@ impl Folder {
     /// Stores a new job so that it survives a power cut, and gives it its sequence number. The
     /// caller sees to it that its id is not in use.
     pub fn create(&self, record: &mut Record, input: &mut dyn Read) -> io::Result<()> {
-        let _turn = lock(&self.counter_turn);
         // Held to the end, so that nobody meets the marker of a job that is still being written.
-        let Lock(counter) = &self.lock_counter()?;
+        let _counter = self.number(record)?;
+        self.store_or_undo(record, input)
+    }
+
+    /// As `create`, where nobody else follows the markers. Many jobs can then be written at once.
+    pub fn create_unwatched(&self, record: &mut Record, input: &mut dyn Read) -> io::Result<()> {
+        drop(self.number(record)?);
+        self.store_or_undo(record, input)
+    }
+
+    /// Gives a job the next sequence number, and leaves the counter locked.
+    fn number(&self, record: &mut Record) -> io::Result<(Lock, MutexGuard<'_, ()>)> {
+        let turn = lock(&self.counter_turn);
+        let counter = self.lock_counter()?;
+        // Under the lock, so that nobody relies on a folder whose maker has yet to sync it.
+        files::create_durable_folder(&self.root.join("open"))?;
+        files::create_durable_folder(&self.root.join("jobs"))?;
         // The counter is not synced: should a power cut set it back, the clock still orders the jobs.
         let by_clock = record.created_at.saturating_mul(1000);
-        record.sequence = (last_sequence(counter)? + 1).max(by_clock);
-        set_sequence(counter, record.sequence).map_err(files::about(&self.root))?;
+        record.sequence = (last_sequence(&counter.0)? + 1).max(by_clock);
+        set_sequence(&counter.0, record.sequence).map_err(files::about(&self.root))?;
+        Ok((counter, turn))
+    }
+
+    fn store_or_undo(&self, record: &Record, input: &mut dyn Read) -> io::Result<()> {
         let stored = self.store_new(record, input);
         if stored.is_err() && files::remove(&self.job(&record.id)).is_ok() {
             let _ = files::remove(&self.open_marker(&Marker::of(record)));
@@ -74,8 +93,6 @@ impl Folder {
     }
 
     fn store_new(&self, record: &Record, input: &mut dyn Read) -> io::Result<()> {
-        files::create_durable_folder(&self.root.join("open"))?;
-        files::create_durable_folder(&self.root.join("jobs"))?;
         files::create_own_folder(&self.job(&record.id))?;
         // The marker comes first and the record last, so that no record is ever without its marker.
         let marker = self.open_marker(&Marker::of(record));

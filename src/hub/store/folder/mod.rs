@@ -115,7 +115,7 @@ impl FolderStore {
         let mut create_all = || {
             for &(record, mut input) in jobs {
                 let mut record = record.clone();
-                self.folder.create(&mut record, &mut input)?;
+                self.folder.create_unwatched(&mut record, &mut input)?;
                 created.push(record);
             }
             if let Some(note) = &note {
