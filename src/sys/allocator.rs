@@ -1,5 +1,6 @@
 //! A setting of glibc's allocator that can only be made as a program starts.
 
+use super::unix::c_path;
 use std::ffi::{CString, OsString};
 use std::os::unix::ffi::OsStringExt;
 use std::{env, io, ptr};
@@ -29,7 +30,7 @@ pub fn restart_without_thread_caches() {
 
 /// Not by `Command::exec`, which under an emulator would hand the binary to `sh` as a script.
 fn become_self(variables: Vec<OsString>) -> io::Result<()> {
-    let binary = CString::new(env::current_exe()?.into_os_string().into_vec())?;
+    let binary = c_path(&env::current_exe()?)?;
     let arguments = c_strings(env::args_os().collect())?;
     let variables = c_strings(variables)?;
     let (argv, envp) = (pointers_to(&arguments), pointers_to(&variables));
