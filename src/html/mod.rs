@@ -11,6 +11,7 @@ mod parser;
 pub mod rows;
 mod scripts;
 mod selector;
+mod source;
 mod text;
 
 pub use form::{Form, Submission};

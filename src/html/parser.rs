@@ -3,6 +3,7 @@
 //! of a crawl.
 
 use super::excerpt::{Excerpt, as_text};
+use super::source::Unread;
 use dom_query::{Document, NodeId};
 use html5ever::tendril::StrTendril;
 use html5ever::tokenizer::states::RawKind;
@@ -65,8 +66,9 @@ pub fn parse<E>(text: &str, check: Check<E>) -> Result<Document, E> {
         doctype: PartialDoctype::default(),
         last_start_tag: None,
     };
+    let mut tokenizer = Tokenizer::new_with_emitter(Unread(source.as_bytes()), bridge);
     // The bridge keeps every token to itself, and yields only a failed check.
-    if let Some(Ok(failure)) = Tokenizer::new_with_emitter(&*source, bridge).next() {
+    if let Some(Ok(failure)) = tokenizer.next() {
         return Err(failure);
     }
     let _ = builder.process_token(Token::EOFToken, LINE);
