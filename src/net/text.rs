@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 /// How far into a document its own declaration may stand.
 const DECLARATION_BYTES: usize = 1024;
+const DECODED_PIECE_BYTES: usize = 16 * 1024;
 
 /// Text that is fed in pieces.
 pub struct Text {
@@ -163,22 +164,15 @@ impl Text {
                 }
             }
             State::Decoding(decoder) => {
-                // Not straight into `text`: encoding_rs touches every page of a string's spare room at each call.
-                let mut scratch = [0; 16 * 1024];
-                let Ok(scratch) = std::str::from_utf8_mut(&mut scratch) else {
-                    return;
-                };
                 while !self.truncated {
-                    let (result, read, written, replaced) =
-                        decoder.decode_to_str(bytes, scratch, last);
+                    // Not straight into `text`: encoding_rs touches every page of a string's spare
+                    // room at each call.
+                    self.held.reserve(DECODED_PIECE_BYTES);
+                    let (result, read, replaced) =
+                        decoder.decode_to_string(bytes, &mut self.held, last);
                     self.has_lost_bytes |= replaced;
-                    if self.mask.is_empty() {
-                        self.text.push_str(&scratch[..written]);
-                    } else {
-                        self.held.push_str(&scratch[..written]);
-                        let is_end = last && result == CoderResult::InputEmpty;
-                        self.mask.pass_on(&mut self.held, &mut self.text, is_end);
-                    }
+                    let is_end = last && result == CoderResult::InputEmpty;
+                    self.mask.pass_on(&mut self.held, &mut self.text, is_end);
                     bytes = &bytes[read..];
                     self.truncated = cut(&mut self.text, &mut self.counted, self.max_chars);
                     if result == CoderResult::InputEmpty {

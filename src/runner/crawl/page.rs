@@ -17,7 +17,7 @@ use crate::job::tally::Facts;
 use crate::job::{ErrorName, Failure};
 use crate::panics::Panic;
 use crate::runner::Halt;
-use crate::runner::web::{Advance, Ending, Scratch, Step, escape};
+use crate::runner::web::{Advance, Ending, Line, Scratch, Step};
 use crate::words::excerpt;
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -244,14 +244,16 @@ impl Crawler<'_, '_> {
             rows: made.extracts.rows,
             ..Facts::of_response(item.url, item.status, item.failure)
         };
-        let json = &mut scratch.json;
-        json.clear();
-        serde_json::to_writer(&mut *json, &item).map_err(std::io::Error::from)?;
-        if has_body {
-            escape::open_body(json);
-            escape::append(json, &received.text);
-            escape::close_body(json);
-        }
+        let memory = &mut scratch.json;
+        let json = if has_body {
+            let mut line = Line::new(memory);
+            line.add_to_body(&received.text);
+            line.finish(&item)?
+        } else {
+            memory.clear();
+            serde_json::to_writer(&mut *memory, &item).map_err(std::io::Error::from)?;
+            memory
+        };
 
         let depth = route.depth.saturating_add(1);
         let found = made

@@ -6,12 +6,11 @@ use crate::job::tally::Facts;
 use crate::job::{Failure, MAX_BODY_CHARS};
 use crate::net::text::Text;
 use crate::net::{self, Response, media};
-use crate::runner::web::{Ending, ExactBytes, escape};
+use crate::runner::web::{Ending, ExactBytes, Line};
 use crate::secret::Mask;
 use crate::words::excerpt;
 use serde::Serialize;
 use std::collections::BTreeMap;
-use std::io;
 
 /// What was kept of a response, besides its body. The default is that there was none.
 #[derive(Default)]
@@ -47,22 +46,22 @@ pub struct Item<'a> {
 }
 
 impl Received {
-    /// Adds the body to `escaped`, as the inside of a JSON string, so that it is in memory only
-    /// once. After an error, the text so far stays.
+    /// Writes the body straight into `line`, so that it is in memory only once. After an error, the
+    /// text so far stays.
     pub fn read(
         &mut self,
         answer: Answer,
         batch: &Batch,
         request: &Request,
         mask: &Mask,
-        escaped: &mut Vec<u8>,
+        line: &mut Line,
     ) -> Result<(), net::Error> {
         if batch.include.contains(&Include::Headers) {
             self.headers = Some(joined_headers(&answer.response, mask));
         }
         match request.response {
-            BodyForm::Text => self.read_text(answer, mask, escaped),
-            BodyForm::Base64 => self.read_exactly(answer, escaped),
+            BodyForm::Text => self.read_text(answer, mask, line),
+            BodyForm::Base64 => self.read_exactly(answer, line),
         }
     }
 
@@ -70,11 +69,11 @@ impl Received {
         &mut self,
         answer: Answer,
         mask: &Mask,
-        escaped: &mut Vec<u8>,
+        line: &mut Line,
     ) -> Result<(), net::Error> {
         let content_type = answer.content_type();
         let mut text = Text::of_response(&content_type, MAX_BODY_CHARS).masked(mask);
-        let mut keep = |piece: &str| escape::append(escaped, piece);
+        let mut keep = |piece: &str| line.add_to_body(piece);
         let read = answer
             .bytes()
             .and_then(|body| Ok(text.pass_on(body, &mut keep)?));
@@ -93,10 +92,10 @@ impl Received {
         read
     }
 
-    fn read_exactly(&mut self, answer: Answer, escaped: &mut Vec<u8>) -> Result<(), net::Error> {
+    fn read_exactly(&mut self, answer: Answer, line: &mut Line) -> Result<(), net::Error> {
         match ExactBytes::read(answer.bytes()?, |_| {})? {
             Ok(exact) => {
-                *escaped = exact.base64.into_bytes();
+                line.set_body_in_base64(exact.base64);
                 self.exact = Some((exact.bytes, exact.sha256));
             }
             Err(too_large) => self.failure = Some(too_large),
@@ -158,15 +157,6 @@ impl<'a> Item<'a> {
             bytes: received.exact.as_ref().map(|(bytes, _)| *bytes),
             sha256: received.exact.as_ref().map(|(_, sha256)| sha256.as_str()),
         }
-    }
-
-    /// Turns an escaped body into this item's line of JSON, with that body as its last member.
-    pub fn wrap_around(&self, escaped_body: &mut Vec<u8>) -> io::Result<()> {
-        let mut head = serde_json::to_vec(self)?;
-        escape::open_body(&mut head);
-        escaped_body.splice(..0, head);
-        escape::close_body(escaped_body);
-        Ok(())
     }
 
     pub fn facts(&self) -> Facts {

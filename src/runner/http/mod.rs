@@ -2,7 +2,7 @@
 
 mod item;
 
-use super::web::{Advance, Ending, Escort, Lanes, RequestWork, Scratch, Step, Visit, Web};
+use super::web::{Advance, Ending, Escort, Lanes, Line, RequestWork, Scratch, Step, Visit, Web};
 use super::{Context, Halt, Results};
 use crate::fetch::Hop;
 use crate::job::http::{Batch, Method};
@@ -65,9 +65,9 @@ pub fn abandon(
         failure.clone()
     };
     let item = Item::unsent(batch, index, &failure);
-    let mut json = Vec::new();
-    item.wrap_around(&mut json)?;
-    results.put_json(index, &item.facts(), &json)
+    let mut memory = Vec::new();
+    let json = Line::new(&mut memory).finish(&item)?;
+    results.put_json(index, &item.facts(), json)
 }
 
 fn interrupted() -> Failure {
@@ -97,16 +97,8 @@ impl RequestWork for Requests<'_, '_> {
             },
         };
         let mut received = Received::default();
-        scratch.json.clear();
-        let read = |answer| {
-            received.read(
-                answer,
-                self.batch,
-                request,
-                secrets.mask(),
-                &mut scratch.json,
-            )
-        };
+        let mut line = Line::new(&mut scratch.json);
+        let read = |answer| received.read(answer, self.batch, request, secrets.mask(), &mut line);
         match visit.advance(
             &self.web,
             &mut Noting {
@@ -116,7 +108,7 @@ impl RequestWork for Requests<'_, '_> {
             read,
         )? {
             Advance::Wait(wait) => return Ok(Step::Wait(wait)),
-            Advance::Ended(ending) => self.put(index, ending, received, scratch)?,
+            Advance::Ended(ending) => self.put(index, ending, received, line)?,
         }
         Ok(Step::Done)
     }
@@ -127,19 +119,13 @@ impl RequestWork for Requests<'_, '_> {
 }
 
 impl Requests<'_, '_> {
-    fn put(
-        &self,
-        index: usize,
-        ending: Ending,
-        received: Received,
-        scratch: &mut Scratch,
-    ) -> io::Result<()> {
+    fn put(&self, index: usize, ending: Ending, received: Received, line: Line) -> io::Result<()> {
         if let Some(warning) = received.warning(&self.batch.requests[index]) {
             self.web.context.warnings.add(warning);
         }
         let item = Item::new(self.batch, index, &ending, &received);
-        item.wrap_around(&mut scratch.json)?;
-        self.results.put_json(index, &item.facts(), &scratch.json)
+        let json = line.finish(&item)?;
+        self.results.put_json(index, &item.facts(), json)
     }
 }
 

@@ -6,9 +6,9 @@
 //!              a site
 //! ```
 
-pub mod escape;
 mod exact;
 mod lanes;
+mod line;
 mod schedule;
 mod visit;
 #[cfg(feature = "crawl")]
@@ -16,6 +16,7 @@ mod whole;
 
 pub use exact::ExactBytes;
 pub use lanes::{Lanes, RequestWork, Step};
+pub use line::Line;
 pub use visit::{Advance, Ending, Escort, Visit};
 #[cfg(feature = "crawl")]
 pub use {
