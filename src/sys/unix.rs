@@ -36,10 +36,21 @@ pub(super) fn c_path(path: &Path) -> io::Result<CString> {
 pub fn prepare_process() {
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     keep_name_services_built_in();
+    #[cfg(target_os = "linux")]
+    make_room_for_descriptors();
     // A file size limit then fails the write, as a full disk does.
     super::signals::survive(libc::SIGXFSZ);
     // If this came to us ignored, the kernel would discard our children's exit codes.
     super::signals::restore(libc::SIGCHLD);
+}
+
+/// Once there are threads, Linux stalls for tens of milliseconds each time the table of descriptors
+/// has to grow. Using a high number now makes it grow at no cost.
+#[cfg(target_os = "linux")]
+fn make_room_for_descriptors() {
+    const HIGH_NUMBER: libc::c_int = 1023;
+    // SAFETY: the call takes only numbers and returns a new descriptor, which is closed at once.
+    drop(unsafe { super::sockets::own(libc::fcntl(0, libc::F_DUPFD_CLOEXEC, HIGH_NUMBER)) });
 }
 
 /// A static glibc would load the modules that `/etc/nsswitch.conf` names. They were built for
