@@ -16,6 +16,8 @@ use std::time::{Duration, Instant};
 
 /// After the machine ran short, no thread is added for so long.
 const NO_GROWTH: Duration = Duration::from_secs(2);
+/// Waking costs about as much as a request does. Requests that fall due together share one wake-up.
+const SHORTEST_SLEEP: Duration = Duration::from_millis(1);
 
 /// What a type of job does with the request of some number.
 pub trait RequestWork: Sync {
@@ -161,7 +163,9 @@ impl<'a, T: Send> Lanes<'a, T> {
         if let Some(site) = state.awaited.as_ref().filter(|_| state.busy == 0) {
             self.context.idleness.begin(site);
         }
-        let waited = self.changed.wait_timeout(state, time.min(POLL));
+        let waited = self
+            .changed
+            .wait_timeout(state, time.clamp(SHORTEST_SLEEP, POLL));
         waited.unwrap_or_else(PoisonError::into_inner).0
     }
 
