@@ -23,6 +23,9 @@ pub static WORKERS: LazyLock<Budget> = LazyLock::new(|| {
 pub static IDLE_CONNECTIONS: LazyLock<Budget> =
     LazyLock::new(|| Budget::new((spare_files() / 2).max(4)));
 
+/// Threads that help a worker with a large body. They pay only while each has a core of its own.
+pub static SECOND_THREADS: LazyLock<Budget> = LazyLock::new(|| Budget::new(core_count() / 2));
+
 pub struct Budget {
     left: AtomicUsize,
 }
@@ -56,6 +59,10 @@ fn spare_files() -> usize {
     limit.saturating_sub(RESERVED_FILES)
 }
 
+fn core_count() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// Runs work that needs only the processor, such as parsing a page. More of it at once than there
 /// are cores would take more memory and no less time.
 #[cfg(feature = "crawl")]
@@ -71,8 +78,7 @@ mod cores {
     use crate::cancel::{Cancel, POLL, Stop, lock};
     use std::sync::{Condvar, LazyLock, Mutex, PoisonError};
 
-    static FREE: LazyLock<Mutex<usize>> =
-        LazyLock::new(|| Mutex::new(std::thread::available_parallelism().map_or(1, usize::from)));
+    static FREE: LazyLock<Mutex<usize>> = LazyLock::new(|| Mutex::new(super::core_count()));
     static FREED: Condvar = Condvar::new();
 
     pub struct Core;

@@ -9,6 +9,8 @@ use std::sync::LazyLock;
 /// How far into a document its own declaration may stand.
 const DECLARATION_BYTES: usize = 1024;
 const DECODED_PIECE_BYTES: usize = 16 * 1024;
+/// A piece may go to another thread, and a smaller one is not worth waking it.
+const PASSED_PIECE_BYTES: usize = 64 * 1024;
 
 /// Text that is fed in pieces.
 pub struct Text {
@@ -96,13 +98,19 @@ impl Text {
         self.read_pieces(source, |_| {})
     }
 
-    /// As `read_from`, but hands the text on as it comes. `finish` then gives only its last piece.
-    pub fn pass_on(&mut self, source: impl Read, mut take: impl FnMut(&str)) -> io::Result<()> {
+    /// As `read_from`, but hands a long text on in pieces, which `take` must leave empty. `finish`
+    /// then gives only the last piece.
+    pub fn pass_on(
+        &mut self,
+        source: impl Read,
+        mut take: impl FnMut(&mut String),
+    ) -> io::Result<()> {
         self.read_pieces(source, |this| {
-            take(&this.text);
-            this.max_chars -= this.text.chars().count();
-            this.counted = (0, 0);
-            this.text.clear();
+            if this.text.len() >= PASSED_PIECE_BYTES {
+                this.max_chars -= this.text.chars().count();
+                this.counted = (0, 0);
+                take(&mut this.text);
+            }
         })
     }
 
@@ -329,17 +337,17 @@ mod tests {
     fn text_that_is_passed_on_is_the_text_that_would_be_kept() {
         let mut random = fastrand::Rng::with_seed(5);
         let secrets = crate::secret::Secrets::example("0123456789abcdef", &[]);
-        for _ in 0..40 {
+        for _ in 0..20 {
             let words = ["é", "plain ", "😀", "0123456789abcdef", "01234"];
-            let length = random.usize(..20_000);
+            let length = random.usize(..80_000);
             let source: String = (0..length).map(|_| words[random.usize(..5)]).collect();
-            let max_chars = random.usize(..80_000);
+            let max_chars = random.usize(..320_000);
             let new = || Text::of_response("text/html", max_chars).masked(secrets.mask());
 
             let mut keeping = new();
             keeping.read_from(source.as_bytes()).unwrap();
             let (mut passing, mut passed) = (new(), String::new());
-            let take = |piece: &str| passed.push_str(piece);
+            let take = |piece: &mut String| passed.extend(piece.drain(..));
             passing.pass_on(source.as_bytes(), take).unwrap();
             let (last_piece, truncated) = passing.finish();
             assert_eq!((passed + &last_piece, truncated), keeping.finish());

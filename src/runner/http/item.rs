@@ -6,7 +6,7 @@ use crate::job::tally::Facts;
 use crate::job::{Failure, MAX_BODY_CHARS};
 use crate::net::text::Text;
 use crate::net::{self, Response, media};
-use crate::runner::web::{Ending, ExactBytes, Line};
+use crate::runner::web::{Ending, ExactBytes, Line, relay};
 use crate::secret::Mask;
 use crate::words::excerpt;
 use serde::Serialize;
@@ -76,7 +76,7 @@ impl Received {
         let mut keep = |piece: &str| line.add_to_body(piece);
         let read = answer
             .bytes()
-            .and_then(|body| Ok(text.pass_on(body, &mut keep)?));
+            .and_then(|body| Ok(relay(&mut keep, |give| text.pass_on(body, give))?));
         text.end();
         let media_type = media::essence(&content_type);
         if text.has_lost_bytes() && !media::is_text(&media_type) {

@@ -9,6 +9,7 @@
 mod exact;
 mod lanes;
 mod line;
+mod relay;
 mod schedule;
 mod visit;
 #[cfg(feature = "crawl")]
@@ -17,6 +18,7 @@ mod whole;
 pub use exact::ExactBytes;
 pub use lanes::{Lanes, RequestWork, Step};
 pub use line::Line;
+pub use relay::relay;
 pub use visit::{Advance, Ending, Escort, Visit};
 #[cfg(feature = "crawl")]
 pub use {
