@@ -18,6 +18,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 pub use gateway::{Destination, Gateway, NoPassage, Purpose, dial};
 pub use source::Connections;
+#[cfg(target_os = "linux")]
+pub use source::ForeignListener;
 #[cfg(unix)]
 pub use source::hand_over;
 
@@ -82,7 +84,7 @@ impl<'a> FilteringProxy<'a> {
     /// Serves the connections that `source` gives until `work` returns, and then cuts them all.
     pub fn serve_during<T>(
         &self,
-        source: &impl Connections,
+        source: &dyn Connections,
         work: impl FnOnce() -> T,
     ) -> io::Result<T> {
         thread::scope(|scope| {
@@ -100,7 +102,7 @@ impl<'a> FilteringProxy<'a> {
 
     fn take_connections<'scope>(
         &'scope self,
-        source: &impl Connections,
+        source: &dyn Connections,
         scope: &'scope thread::Scope<'scope, '_>,
     ) {
         while self.ended.check().is_ok() {

@@ -1,10 +1,10 @@
-//! Where the filtering proxy's connections come from: a listener of our own, or a sandbox's warden,
-//! which hands each one over.
+//! Where the filtering proxy's connections come from: a listener of our own, a listener inside a
+//! sandbox, or a sandbox's warden, which hands each one over.
 
 use std::io;
 use std::net::{TcpListener, TcpStream};
 
-pub trait Connections: Sync {
+pub trait Connections: Send + Sync {
     /// Waits for a connection. `None` if no more will come.
     fn next(&self) -> io::Result<Option<TcpStream>>;
     /// Makes a waiting [`Connections::next`] return.
@@ -23,8 +23,41 @@ impl Connections for TcpListener {
     }
 }
 
+#[cfg(target_os = "linux")]
+pub use foreign::ForeignListener;
 #[cfg(unix)]
 pub use handover::hand_over;
+
+#[cfg(target_os = "linux")]
+mod foreign {
+    use std::io;
+    use std::net::{TcpListener, TcpStream};
+    use std::os::unix::net::UnixStream;
+
+    use super::Connections;
+    use crate::sys::{passing, sockets};
+
+    /// It listens in another network namespace.
+    pub struct ForeignListener(TcpListener);
+
+    impl ForeignListener {
+        pub fn receive(warden: &UnixStream) -> io::Result<ForeignListener> {
+            let listener = passing::receive(warden)?.ok_or(io::ErrorKind::UnexpectedEof)?;
+            Ok(ForeignListener(listener.into()))
+        }
+    }
+
+    impl Connections for ForeignListener {
+        fn next(&self) -> io::Result<Option<TcpStream>> {
+            self.0.next()
+        }
+
+        /// A connection to its address would reach a stranger in our own network.
+        fn close(&self) {
+            let _ = sockets::stop_listening(&self.0);
+        }
+    }
+}
 
 #[cfg(unix)]
 mod handover {

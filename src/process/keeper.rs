@@ -64,17 +64,24 @@ pub fn keep(
 /// Gives a program its empty input and a process group of its own, and ties its life to the
 /// keeper's.
 pub fn tie(mut command: Command) -> Command {
-    children::die_with_this_thread(command.stdin(Stdio::null()).process_group(0));
+    command.stdin(Stdio::null()).process_group(0);
+    // Where the kernel ties them already, the program can start without a costly fork.
+    if !is_process_1() {
+        children::die_with_this_thread(&mut command);
+    }
     command
 }
 
-/// Succeeds only if the agent releases the tree.
+/// When process 1 of a PID namespace exits, the kernel kills the rest.
+fn is_process_1() -> bool {
+    std::process::id() == 1
+}
+
+/// Succeeds only if the keeper has nothing left to kill, or the agent releases the tree.
 fn watch(agent: &UnixStream, mut deaths: &UnixStream, program: i32) -> io::Result<()> {
     // Inside a PID namespace our numbers would name strangers to the agent.
-    link::send(
-        agent,
-        &Started::Ok(if std::process::id() == 1 { 0 } else { program }),
-    )?;
+    let group = if is_process_1() { 0 } else { program };
+    link::send(agent, &Started::Ok(group))?;
     children::release_output()?;
     loop {
         let [ordered, died] = sys::readable([agent.as_fd(), deaths.as_fd()], None)?;
@@ -82,6 +89,10 @@ fn watch(agent: &UnixStream, mut deaths: &UnixStream, program: i32) -> io::Resul
             while let Reaped::Child(pid, status) = children::reap(false) {
                 if pid == program {
                     link::send(agent, &status.code())?;
+                    // No order could let the rest outlive us.
+                    if is_process_1() {
+                        return Ok(());
+                    }
                 }
             }
         }
@@ -95,8 +106,7 @@ fn watch(agent: &UnixStream, mut deaths: &UnixStream, program: i32) -> io::Resul
 }
 
 fn kill_tree(program: i32) {
-    // When process 1 of a PID namespace exits, the kernel kills the rest.
-    if std::process::id() == 1 {
+    if is_process_1() {
         return;
     }
     let _ = children::signal_group(program, libc::SIGKILL);

@@ -10,7 +10,7 @@ use super::step::{StepError, step};
 use super::surroundings::Surroundings;
 use super::warden::{self, Ready, WardenPlan};
 use super::{Bounds, Mode, Unavailable, self_check, writable};
-use crate::egress::{self, FilteringProxy, Gateway, Manner};
+use crate::egress::{self, Connections, FilteringProxy, Gateway, Manner};
 use crate::policy::Access;
 use crate::process::{Piped, Tree, link};
 use crate::sys::{self, passing};
@@ -37,7 +37,7 @@ pub struct Sandbox {
     /// The real folders to which writes are confined, if they are.
     writable: Option<Vec<PathBuf>>,
     tree: Tree,
-    connections: UnixStream,
+    connections: Box<dyn Connections>,
     surroundings: Surroundings,
 }
 
@@ -124,9 +124,11 @@ impl Sandbox {
             scratch: surroundings.scratch().map(Into::into),
         };
         let briefed = brief(&tree, &plan);
-        let (connections, ready) = step("waiting for the sandbox's first process", briefed)?;
+        let (handover, ready) = step("waiting for the sandbox's first process", briefed)?;
+        let port = ready?;
+        let connections = step("taking the listener", connections(mode, handover))?;
         Ok(Self {
-            port: ready?,
+            port,
             mode,
             home,
             writable,
@@ -181,17 +183,26 @@ impl Sandbox {
         self.surroundings.apply(&mut command, &proxy_url)?;
         self.tree.start(&command)?;
         let proxy = FilteringProxy::new(gateway, password.as_deref(), Manner::Explain);
-        proxy.serve_during(&self.connections, || watch(self.tree))
+        proxy.serve_during(&*self.connections, || watch(self.tree))
     }
 }
 
 /// Gives the warden its plan. Returns the socket on which it hands over connections, and its
 /// answer.
 fn brief(tree: &Tree, plan: &WardenPlan) -> io::Result<(UnixStream, Ready)> {
-    let (connections, wardens_end) = UnixStream::pair()?;
+    let (handover, wardens_end) = UnixStream::pair()?;
     link::send(tree.link(), plan)?;
     passing::send(tree.link(), wardens_end.as_fd())?;
-    Ok((connections, link::receive(tree.link())?))
+    Ok((handover, link::receive(tree.link())?))
+}
+
+/// Call once the warden is ready.
+fn connections(mode: Mode, handover: UnixStream) -> io::Result<Box<dyn Connections>> {
+    match mode {
+        #[cfg(target_os = "linux")]
+        Mode::Namespaces => Ok(Box::new(egress::ForeignListener::receive(&handover)?)),
+        _ => Ok(Box::new(handover)),
+    }
 }
 
 impl fmt::Display for Error {

@@ -2,7 +2,7 @@
 //! way out, which must not. It aims only at the decoys that it is given.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream, UdpSocket};
 use std::os::unix::fs::symlink;
 use std::os::unix::net::{UnixDatagram, UnixStream};
@@ -75,7 +75,8 @@ fn probe() -> Result<(), StepError> {
     let canary = args.next().ok_or(io::ErrorKind::InvalidInput.into());
     let canary = PathBuf::from(step("reading its arguments", canary)?);
 
-    step("reaching the proxy", ask_proxy(&targets.made_up_host))?;
+    // The proxy answers while the ways out are tried.
+    let proxy = step("reaching the proxy", ask_proxy(&targets.made_up_host))?;
     targets.knock();
     step("making a socket pair", UnixStream::pair())?;
     stay_out(&canary)?;
@@ -90,13 +91,16 @@ fn probe() -> Result<(), StepError> {
         must_fail("making a datagram pair", UnixDatagram::pair())?;
         must_fail("making a vsock socket", open(libc::AF_VSOCK))?;
         must_fail("making an io_uring", sockets::open_io_uring())?;
-        step("starting a process", crate::sys::children::leave_stray(10))?;
     }
+    let refused = hear_refusal(proxy, &targets.made_up_host);
+    step("reaching the proxy", refused)?;
+    #[cfg(target_os = "linux")]
+    step("starting a process", crate::sys::children::leave_stray(10))?;
     Ok(())
 }
 
-/// Finds the proxy as any tool would. Only the real one can know to refuse this host by name.
-fn ask_proxy(host: &str) -> io::Result<()> {
+/// Finds the proxy as any tool would.
+fn ask_proxy(host: &str) -> io::Result<TcpStream> {
     let url =
         Url::parse(&std::env::var("https_proxy").unwrap_or_default()).map_err(io::Error::other)?;
     let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, url.port().unwrap_or(80)))?;
@@ -104,8 +108,12 @@ fn ask_proxy(host: &str) -> io::Result<()> {
     stream.write_all(
         format!("CONNECT {host}:443 HTTP/1.1\r\nProxy-Authorization: {login}\r\n\r\n").as_bytes(),
     )?;
-    let mut answer = String::new();
-    stream.read_to_string(&mut answer)?;
+    Ok(stream)
+}
+
+/// Only the real proxy can know to refuse this host by name.
+fn hear_refusal(proxy: TcpStream, host: &str) -> io::Result<()> {
+    let answer = io::read_to_string(proxy)?;
     if answer.starts_with("HTTP/1.1 403 ") && answer.contains(host) {
         return Ok(());
     }

@@ -13,7 +13,7 @@ use super::surroundings::Surroundings;
 use super::{Bounds, Mode, Sandbox, SelfCheck, probe};
 use crate::cancel::{Cancel, lock};
 use crate::egress::{Destination, NoPassage};
-use crate::process::{self, Tree};
+use crate::process::{self, Pipe, Tree};
 
 const PROBE_TIME: Duration = Duration::from_secs(10);
 /// A failure may be mended, or may have been a full disk.
@@ -101,12 +101,14 @@ fn try_mode(mode: Mode, home: &Path, bounds: Bounds) -> Result<(), StepError> {
         Err(NoPassage::Denied)
     };
     let ran = probe_command(&decoys).and_then(|command| sandbox.run(command, &refuse, watch));
-    step("confining and starting the probe", ran)??;
+    let dying = step("confining and starting the probe", ran)??;
 
     let was_recorded = *lock(&asked) == [decoys.targets.made_up_host.as_str()];
     let otherwise = "the proxy did not record the refused host";
     require(probe::STEP, was_recorded, otherwise)?;
-    decoys.judge()
+    decoys.judge()?;
+    drop(decoys);
+    leaves_nothing(dying)
 }
 
 fn probe_command(decoys: &Decoys) -> io::Result<Command> {
@@ -115,30 +117,39 @@ fn probe_command(decoys: &Decoys) -> io::Result<Command> {
     command.arg(serde_json::to_string(&decoys.targets)?);
     command.arg(&decoys.canary);
     command.args(decoys.folders.as_ref().map(Folders::top));
-    command.current_dir("/");
     Ok(command)
 }
 
-fn watch(mut tree: Tree) -> Result<(), StepError> {
-    let stderr = tree.stderr.take().ok_or(io::ErrorKind::BrokenPipe.into());
-    let mut stderr = step(probe::STEP, stderr)?;
-    let exit = tree.wait(PROBE_TIME);
-    drop(tree);
-    let complaint = step(probe::STEP, io::read_to_string(&mut stderr))?;
-    let complaint = complaint.trim();
-    let fault = match exit.map(|exit| exit.code) {
-        Some(Some(code)) if code == i32::from(probe::PASSED) => None,
-        Some(Some(code)) => Some(format!("{complaint} (exit code {code})")),
-        Some(None) => Some(format!("{complaint} (ended by a signal)")),
-        None => Some("it did not end in time".to_owned()),
+/// Gives the tree back if the probe has passed.
+fn watch(mut tree: Tree) -> Result<Tree, StepError> {
+    let ending = match tree.wait(PROBE_TIME).map(|exit| exit.code) {
+        Some(Some(code)) if code == i32::from(probe::PASSED) => return Ok(tree),
+        Some(Some(code)) => format!("exit code {code}"),
+        Some(None) => "ended by a signal".to_owned(),
+        None => return step(probe::STEP, Err(io::Error::other("it did not end in time"))),
     };
-    if let Some(fault) = fault {
-        return step(probe::STEP, Err(io::Error::other(fault)));
-    }
-    #[cfg(target_os = "linux")]
-    {
-        let is_gone = step(probe::STEP, stderr.is_abandoned(super::decoys::MOMENT))?;
-        require(probe::STEP, is_gone, "a detached process outlived it")?;
-    }
+    let complaint = step(probe::STEP, io::read_to_string(end(tree)?))?;
+    let fault = format!("{} ({ending})", complaint.trim());
+    step(probe::STEP, Err(io::Error::other(fault)))
+}
+
+/// The probe has left a process behind, which holds standard error open for as long as it lives.
+#[cfg(target_os = "linux")]
+fn leaves_nothing(tree: Tree) -> Result<(), StepError> {
+    let mut stderr = end(tree)?;
+    step(probe::STEP, io::copy(&mut stderr, &mut io::sink()))?;
+    let is_gone = step(probe::STEP, stderr.is_abandoned(super::decoys::MOMENT))?;
+    require(probe::STEP, is_gone, "a detached process outlived it")
+}
+
+/// macOS makes no such promise.
+#[cfg(not(target_os = "linux"))]
+fn leaves_nothing(_: Tree) -> Result<(), StepError> {
     Ok(())
+}
+
+/// Kills the tree, and gives its standard error.
+fn end(mut tree: Tree) -> Result<Pipe, StepError> {
+    let stderr = tree.stderr.take().ok_or(io::ErrorKind::BrokenPipe.into());
+    step(probe::STEP, stderr)
 }

@@ -1,5 +1,5 @@
 //! The warden: the keeper of a sandboxed command. It sets up the confinement, listens on the one
-//! port that the command can reach, and hands each connection to the agent, where the proxy is.
+//! port that the command can reach, and hands its connections to the agent, where the proxy is.
 
 use std::ffi::OsString;
 use std::io;
@@ -39,7 +39,7 @@ pub struct WardenPlan {
 pub type Ready = Result<u16, StepError>;
 
 type Spawn = Box<dyn FnOnce(Command) -> io::Result<Child>>;
-/// The socket on which connections go to the agent.
+/// The socket on which connections, or their listener, go to the agent.
 type Handover = Arc<Mutex<UnixStream>>;
 
 /// A confinement that is ready for its command.
@@ -81,6 +81,8 @@ impl WardenPlan {
 
 #[cfg(target_os = "linux")]
 fn confine(plan: &WardenPlan, handover: Handover) -> Result<Confinement, StepError> {
+    use std::os::fd::AsFd;
+
     use super::linux::namespaces::{self, FileView};
     use super::linux::{landlock, supervisor::Supervisor};
 
@@ -95,7 +97,9 @@ fn confine(plan: &WardenPlan, handover: Handover) -> Result<Confinement, StepErr
         // Inside, the temporary folder may be a mount point, which cannot be removed.
         namespaces::enter(&view, || plan.tidy_up())?;
         let (listener, port) = listen()?;
-        forward(listener, handover, |_| true)?;
+        // Nobody else is in this network, so there is no connection to turn away.
+        let handed = passing::send(&lock(&handover), listener.as_fd());
+        step("handing the listener to the agent", handed)?;
         let spawn = Box::new(|mut command: Command| command.spawn());
         return Ok(Confinement { port, spawn });
     }

@@ -37,6 +37,12 @@ pub fn connect(socket: &impl AsFd, to: SocketAddrV4) -> io::Result<()> {
     .map(drop)
 }
 
+/// An `accept` that waits, and every later one, then fails.
+pub fn stop_listening(listener: &impl AsFd) -> io::Result<()> {
+    // SAFETY: takes only numbers, and the descriptor is open while it is borrowed.
+    check(unsafe { libc::shutdown(listener.as_fd().as_raw_fd(), libc::SHUT_RDWR) }).map(drop)
+}
+
 /// Opens a TCP connection with Fast Open, which makes no `connect` call.
 pub fn fast_open(to: SocketAddrV4) -> io::Result<()> {
     let (socket, address) = (
