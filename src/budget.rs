@@ -59,47 +59,6 @@ fn spare_files() -> usize {
     limit.saturating_sub(RESERVED_FILES)
 }
 
-fn core_count() -> usize {
+pub fn core_count() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
-}
-
-/// Runs work that needs only the processor, such as parsing a page. More of it at once than there
-/// are cores would take more memory and no less time.
-#[cfg(feature = "crawl")]
-pub fn on_a_core<T>(
-    cancel: &crate::cancel::Cancel,
-    work: impl FnOnce() -> T,
-) -> Result<T, crate::cancel::Stop> {
-    cores::take(cancel).map(|_core| work())
-}
-
-#[cfg(feature = "crawl")]
-mod cores {
-    use crate::cancel::{Cancel, POLL, Stop, lock};
-    use std::sync::{Condvar, LazyLock, Mutex, PoisonError};
-
-    static FREE: LazyLock<Mutex<usize>> = LazyLock::new(|| Mutex::new(super::core_count()));
-    static FREED: Condvar = Condvar::new();
-
-    pub struct Core;
-
-    pub fn take(cancel: &Cancel) -> Result<Core, Stop> {
-        let mut free = lock(&FREE);
-        while *free == 0 {
-            cancel.check()?;
-            free = FREED
-                .wait_timeout(free, POLL)
-                .unwrap_or_else(PoisonError::into_inner)
-                .0;
-        }
-        *free -= 1;
-        Ok(Core)
-    }
-
-    impl Drop for Core {
-        fn drop(&mut self) {
-            *lock(&FREE) += 1;
-            FREED.notify_one();
-        }
-    }
 }

@@ -7,6 +7,8 @@ mod cancel;
 pub mod cli;
 mod clock;
 #[cfg(feature = "crawl")]
+mod cores;
+#[cfg(feature = "crawl")]
 mod crawl;
 mod document;
 mod egress;

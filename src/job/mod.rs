@@ -82,7 +82,7 @@ pub enum Job {
     Browser(browser::Batch),
     Exec(exec::Exec),
     #[cfg(feature = "crawl")]
-    Crawl(Box<crawl::Crawl>),
+    Crawl(std::sync::Arc<crawl::Crawl>),
 }
 
 impl Job {
@@ -175,7 +175,7 @@ impl JobFile {
             Kind::Browser => Job::Browser(browser::Batch::parse(input, &mut notes)?),
             Kind::Exec => Job::Exec(exec::Exec::parse(input, &mut notes)?),
             #[cfg(feature = "crawl")]
-            Kind::Crawl => Job::Crawl(Box::new(crawl::Crawl::parse(input, &mut notes)?)),
+            Kind::Crawl => Job::Crawl(crawl::Crawl::parse(input, &mut notes)?.into()),
             #[cfg(not(feature = "crawl"))]
             Kind::Crawl => return Err(file.require("type")?.invalid(NOT_IN_CORE_BUILD)),
         };

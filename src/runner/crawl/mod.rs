@@ -28,7 +28,7 @@ use url::{Position, Url};
 const MAX_LINK_BYTES: usize = 8 * 1024;
 
 struct Crawler<'a, 'r> {
-    crawl: &'a Crawl,
+    crawl: &'a Arc<Crawl>,
     web: Web<'a>,
     results: &'a Results<'r>,
     cookies: Arc<CookieJar>,
@@ -63,7 +63,7 @@ struct Route {
     via: Vec<String>,
 }
 
-pub fn run(crawl: &Crawl, context: &Context, results: &Results) -> Result<(), Halt> {
+pub fn run(crawl: &Arc<Crawl>, context: &Context, results: &Results) -> Result<(), Halt> {
     let crawler = Crawler::resume(crawl, context, results)?;
     if let Some(login) = &crawl.login {
         crawler.log_in(login)?;
@@ -86,7 +86,7 @@ pub fn run(crawl: &Crawl, context: &Context, results: &Results) -> Result<(), Ha
 
 impl<'a, 'r> Crawler<'a, 'r> {
     fn resume(
-        crawl: &'a Crawl,
+        crawl: &'a Arc<Crawl>,
         context: &'a Context,
         results: &'a Results<'r>,
     ) -> Result<Self, Halt> {

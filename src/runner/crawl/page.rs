@@ -3,9 +3,9 @@
 use super::escort::{OffRoute, OnRoute};
 use super::received::Received;
 use super::{Crawler, Route, Task};
-use crate::budget;
-use crate::cancel::lock;
+use crate::cancel::{Cancel, lock};
 use crate::clock;
+use crate::cores;
 use crate::crawl::content::{Content, Extracts, Syntax};
 use crate::crawl::frontier::Purpose;
 use crate::extract;
@@ -22,6 +22,7 @@ use crate::words::excerpt;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use url::Url;
 
 #[derive(Serialize)]
@@ -89,6 +90,7 @@ impl Crawler<'_, '_> {
         if let Some(Err(too_large)) = &received.file {
             ending.failure = Some(too_large.clone());
         }
+        let received = Arc::new(received);
         let mut made = Yield::default();
         if ending.failure.is_none() {
             match self.read_content(&ending, &received)? {
@@ -97,7 +99,9 @@ impl Crawler<'_, '_> {
             }
         }
         self.put(route, &ending, &received, made, scratch)?;
-        if received.text.capacity() > scratch.text.capacity() {
+        if let Some(received) = Arc::into_inner(received)
+            && received.text.capacity() > scratch.text.capacity()
+        {
             scratch.text = received.text;
         }
         Ok(Step::Done)
@@ -141,7 +145,7 @@ impl Crawler<'_, '_> {
     fn read_content(
         &self,
         ending: &Ending,
-        received: &Received,
+        received: &Arc<Received>,
     ) -> Result<Result<Yield, Failure>, Halt> {
         let context = self.web.context;
         let Ok(url) = Url::parse(&ending.final_url) else {
@@ -157,10 +161,11 @@ impl Crawler<'_, '_> {
             let detail = "The JSON has more than 5 MB of characters; ask for smaller pages, or keep it as a file.";
             return Ok(Err(Failure::new(ErrorName::TooLarge, detail)));
         }
-        let read = budget::on_a_core(&context.cancel, || {
-            Content::read(self.crawl, &received.document(&url), &context.cancel)
-        })?;
-        let mut content = match read {
+        let read = {
+            let (crawl, received, url) = (self.crawl.clone(), received.clone(), url.clone());
+            move |cancel: &Cancel| Content::read(&crawl, &received.document(&url), cancel)
+        };
+        let mut content = match cores::run(&context.cancel, read)? {
             Ok(content) => content,
             Err(error) => return Ok(Err(error.into_failure()?)),
         };
@@ -181,13 +186,14 @@ impl Crawler<'_, '_> {
         }))
     }
 
-    fn title_alone(&self, received: &Received, url: &Url) -> Result<Option<String>, Halt> {
+    fn title_alone(&self, received: &Arc<Received>, url: &Url) -> Result<Option<String>, Halt> {
         if received.syntax != Syntax::Html {
             return Ok(None);
         }
         let cancel = &self.web.context.cancel;
-        let title =
-            budget::on_a_core(cancel, || Page::parse(&received.text, url, cancel)?.title())?;
+        let (received, url) = (received.clone(), url.clone());
+        let read = move |cancel: &Cancel| Page::parse(&received.text, &url, cancel)?.title();
+        let title = cores::run(cancel, read)?;
         cancel.check()?;
         Ok(title.unwrap_or_default())
     }
