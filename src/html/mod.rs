@@ -6,6 +6,7 @@ mod excerpt;
 mod form;
 mod links;
 mod markdown;
+mod names;
 mod page;
 mod parser;
 pub mod rows;

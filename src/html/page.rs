@@ -233,9 +233,11 @@ pub(super) fn walk<'a>(
         while next.is_none() {
             visit(Edge::Leave(node))?;
             next = node.next_sibling();
-            match node.parent() {
-                Some(parent) if next.is_none() && parent.id != root.id => node = parent,
-                _ => break,
+            if next.is_none() {
+                match node.parent() {
+                    Some(parent) if parent.id != root.id => node = parent,
+                    _ => break,
+                }
             }
         }
     }

@@ -3,6 +3,7 @@
 //! of a crawl.
 
 use super::excerpt::{Excerpt, as_text};
+use super::names::Name;
 use super::source::Unread;
 use dom_query::{Document, NodeId};
 use html5ever::tendril::StrTendril;
@@ -29,7 +30,7 @@ struct Bridge<'a, E> {
     steps: u32,
     text: Excerpt<'a>,
     tag: PartialTag,
-    attribute_name: Vec<u8>,
+    attribute_name: Name,
     attribute_value: Excerpt<'a>,
     doctype: PartialDoctype,
     /// Only its end tag ends a script, a style or the like.
@@ -39,7 +40,7 @@ struct Bridge<'a, E> {
 #[derive(Default)]
 struct PartialTag {
     is_end: bool,
-    name: Vec<u8>,
+    name: Name,
     is_self_closing: bool,
     attributes: Vec<Attribute>,
 }
@@ -61,7 +62,7 @@ pub fn parse<E>(text: &str, check: Check<E>) -> Result<Document, E> {
         steps: 0,
         text: Excerpt::of(&source),
         tag: PartialTag::default(),
-        attribute_name: Vec::new(),
+        attribute_name: Name::default(),
         attribute_value: Excerpt::of(&source),
         doctype: PartialDoctype::default(),
         last_start_tag: None,
@@ -85,11 +86,11 @@ impl<E> Bridge<'_, E> {
     }
 
     fn finish_attribute(&mut self) {
-        if self.attribute_name.is_empty() {
+        if self.attribute_name.as_bytes().is_empty() {
             return;
         }
         self.steps += 1;
-        let name = LocalName::from(as_text(&self.attribute_name));
+        let name = self.attribute_name.to_local_name();
         self.attribute_name.clear();
         let value = self.attribute_value.take();
         // Of two attributes with one name, the first counts. An end tag's are dropped.
@@ -162,7 +163,7 @@ impl<E> Emitter for Bridge<'_, E> {
     }
 
     fn push_tag_name(&mut self, piece: &[u8]) {
-        self.tag.name.extend_from_slice(piece);
+        self.tag.name.push(piece);
     }
 
     fn set_self_closing(&mut self) {
@@ -174,7 +175,7 @@ impl<E> Emitter for Bridge<'_, E> {
     }
 
     fn push_attribute_name(&mut self, piece: &[u8]) {
-        self.attribute_name.extend_from_slice(piece);
+        self.attribute_name.push(piece);
     }
 
     fn push_attribute_value(&mut self, piece: &[u8]) {
@@ -184,7 +185,7 @@ impl<E> Emitter for Bridge<'_, E> {
     fn emit_current_tag(&mut self) -> Option<State> {
         self.pass_text();
         self.finish_attribute();
-        let name = LocalName::from(as_text(&self.tag.name));
+        let name = self.tag.name.to_local_name();
         let (kind, last_start_tag) = match self.tag.is_end {
             true => (TagKind::EndTag, None),
             false => (TagKind::StartTag, Some(name.clone())),
@@ -204,7 +205,7 @@ impl<E> Emitter for Bridge<'_, E> {
 
     fn current_is_appropriate_end_tag_token(&mut self) -> bool {
         let open = self.last_start_tag.as_ref();
-        self.tag.is_end && open.is_some_and(|name| name.as_bytes() == self.tag.name)
+        self.tag.is_end && open.is_some_and(|name| name.as_bytes() == self.tag.name.as_bytes())
     }
 
     fn adjusted_current_node_present_but_not_in_html_namespace(&mut self) -> bool {
@@ -284,6 +285,7 @@ mod tests {
         <svg>|</svg>|<math>|<![CDATA[|]]>|<template>|</template>|<noscript>|<plaintext>|<frameset>|\
         <!DOCTYPE html>|<!doctype HTML PUBLIC \"-//W3C//DTD HTML 3.2//EN\" 'x'>|<!--c-->|\
         <b title='longer than a small tendril'>|a text that is shared with the source|\
+        <my-Tag2 data-é=a/B?c=1 aria-hidden>|</my-tag2>|\
         <I A=1 a='2' b=\"&amp;&lt\" c>|<br/>|</br x=y>|<meta charset=utf-8>|<|>|/|=|\
         \"|'|<u |&|&amp|&notit;|&#x80;|&#0;|\0|\r\n|\n|\r| |text|é😀";
 
