@@ -45,7 +45,8 @@ impl Name {
         self.key = EMPTY_KEY;
     }
 
-    pub fn to_local_name(&mut self) -> LocalName {
+    /// The name so far, as the tree holds it.
+    pub fn intern(&mut self) -> LocalName {
         let convert = || LocalName::from(as_text(&self.bytes));
         if self.bytes.len() > KEY_BYTES {
             return convert();
@@ -74,7 +75,7 @@ mod tests {
                 written.push_str(piece);
                 name.push(piece.as_bytes());
             }
-            assert_eq!(&*name.to_local_name(), written);
+            assert_eq!(&*name.intern(), written);
         }
     }
 }

@@ -90,7 +90,7 @@ impl<E> Bridge<'_, E> {
             return;
         }
         self.steps += 1;
-        let name = self.attribute_name.to_local_name();
+        let name = self.attribute_name.intern();
         self.attribute_name.clear();
         let value = self.attribute_value.take();
         // Of two attributes with one name, the first counts. An end tag's are dropped.
@@ -185,7 +185,7 @@ impl<E> Emitter for Bridge<'_, E> {
     fn emit_current_tag(&mut self) -> Option<State> {
         self.pass_text();
         self.finish_attribute();
-        let name = self.tag.name.to_local_name();
+        let name = self.tag.name.intern();
         let (kind, last_start_tag) = match self.tag.is_end {
             true => (TagKind::EndTag, None),
             false => (TagKind::StartTag, Some(name.clone())),
