@@ -9,6 +9,8 @@ STATIC = $(if $(findstring darwin,$(TARGET)),,-C target-feature=+crt-static)
 # Packed relocations save half a megabyte, on disk and in memory. glibc reads them from 2.36 on.
 GLIBC_MINOR = $(if $(filter $(shell uname -m)-%-linux-gnu,$(TARGET)),$(shell getconf GNU_LIBC_VERSION | cut -d. -f2))
 PACKED = $(shell [ 0$(GLIBC_MINOR) -lt 36 ] || echo -C link-arg=-Wl,-z,pack-relative-relocs)
+# With the functions of a start side by side, Linux maps fewer pages for it.
+ORDERED = $(if $(findstring linux,$(TARGET)),-C link-arg=-T.ci/startup.ld)
 EXE = $(if $(findstring windows,$(TARGET)),.exe)
 
 .PHONY: help demo test lint dist bench fuzz soak cross-test
@@ -30,7 +32,7 @@ lint: ## Check formatting, lints and types
 	@.ci/lint
 
 dist: ## Build the static release binary, target/dist/si-agent (FEATURES=postgres adds that store; CORE=1 leaves out crawling)
-	RUSTFLAGS='$(STATIC) $(PACKED)' cargo build --locked --profile $(PROFILE) --target-dir target --target $(TARGET) \
+	RUSTFLAGS='$(STATIC) $(PACKED) $(ORDERED)' cargo build --locked --profile $(PROFILE) --target-dir target --target $(TARGET) \
 		--features '$(FEATURES)' $(if $(IS_CORE),--no-default-features)
 	@mkdir -p target/dist
 	@rm -f target/dist/si-agent$(EXE)
