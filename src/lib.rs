@@ -1,55 +1,34 @@
 //! The inside of the `si-agent` binary. It is not an interface: see `docs/code.md` for a map.
 
-mod agent;
+mod base;
 mod browser;
-mod budget;
-mod cancel;
 pub mod cli;
-mod clock;
-#[cfg(feature = "crawl")]
-mod cores;
-#[cfg(feature = "crawl")]
-mod crawl;
-mod document;
-mod egress;
-mod export;
-mod extract;
-mod fetch;
+mod confine;
+mod fleet;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod home;
-#[cfg(feature = "crawl")]
-mod html;
-mod hub;
 mod job;
 mod net;
-mod panics;
-mod pattern;
-mod policy;
 mod polite;
-mod process;
-mod queue;
-mod robots;
-mod runner;
-mod sandbox;
-mod secret;
+mod read;
+mod results;
+mod rules;
+mod run;
 mod sys;
-mod token;
-mod warnings;
-mod words;
 
 /// Runs first in `main`. When the agent has started this process as a helper, plays that role and returns its exit code.
 pub fn prepare() -> Option<std::process::ExitCode> {
     sys::prepare_process();
     #[cfg(unix)]
     match std::env::args_os().nth(1).unwrap_or_default().to_str() {
-        Some(process::keeper::ROLE) => {
-            return Some(u8::from(process::keeper::main().is_err()).into());
+        Some(confine::process::keeper::ROLE) => {
+            return Some(u8::from(confine::process::keeper::main().is_err()).into());
         }
-        Some(sandbox::warden::ROLE) => {
-            return Some(u8::from(sandbox::warden::main().is_err()).into());
+        Some(confine::sandbox::warden::ROLE) => {
+            return Some(u8::from(confine::sandbox::warden::main().is_err()).into());
         }
-        Some(sandbox::probe::ROLE) => return Some(sandbox::probe::main().into()),
+        Some(confine::sandbox::probe::ROLE) => return Some(confine::sandbox::probe::main().into()),
         _ => {}
     }
     #[cfg(target_os = "linux")]

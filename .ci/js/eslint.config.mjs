@@ -7,5 +7,5 @@ export default [
     // tsc knows the browser's globals, and reports the names that are not among them.
     rules: { "no-undef": "off", eqeqeq: "error", "no-var": "error", "prefer-const": "error" },
   },
-  { files: ["src/hub/page/**/*.js"], languageOptions: { sourceType: "module" } },
+  { files: ["src/fleet/hub/page/**/*.js"], languageOptions: { sourceType: "module" } },
 ];

@@ -10,7 +10,7 @@ use super::devtools::commands::{ContinueRequest, FailRequest};
 use super::devtools::events::{PauseId, Paused};
 use super::devtools::{DevTools, Session, SideTask};
 use super::load::Load;
-use crate::job::{ErrorName, Failure};
+use crate::base::{ErrorName, Failure};
 use crate::polite::{Admission, Denial, Gate};
 
 /// A page that starts more navigations than this while their robots.txt are still being read loses

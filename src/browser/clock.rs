@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::cancel::POLL;
+use crate::base::cancel::POLL;
 
 /// A moment on a page's [`Clock`].
 pub type PageTime = Duration;

@@ -8,9 +8,10 @@ use super::PageContext;
 use super::devtools::CallError;
 use super::harvest::{Harvest, Loss};
 use super::result::PageResult;
-use crate::extract::select::select;
-use crate::extract::{self, Json, embedded, quote};
+use crate::base::json::quote;
 use crate::job::browser::{Extract, Field, Page};
+use crate::read::data::select::select;
+use crate::read::data::{self, Json, embedded};
 
 pub struct PageDecoder<'a> {
     pub harvest: Harvest,
@@ -53,7 +54,7 @@ impl PageDecoder<'_> {
     ) -> Result<Option<T>, CallError> {
         match decoded {
             Ok(decoded) => Ok(decoded),
-            Err(Loss::Data(extract::Error::NoThread(why))) => Err(CallError::Machine(why.into())),
+            Err(Loss::Data(data::Error::NoThread(why))) => Err(CallError::Machine(why.into())),
             Err(loss) => {
                 self.warnings.push(format!("{name} is left empty: {loss}"));
                 Ok(None)
@@ -90,7 +91,7 @@ impl PageDecoder<'_> {
             return Ok(Some(data));
         }
         let scripts = match self.harvest.gathered.scripts.remove(name) {
-            Some(scripts) => scripts.ok_or(extract::Error::TooLarge)?,
+            Some(scripts) => scripts.ok_or(data::Error::TooLarge)?,
             None => Vec::new(),
         };
         let extract = Extract::ALL.into_iter().find(|it| it.name() == name);

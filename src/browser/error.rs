@@ -7,8 +7,8 @@ use std::{fmt, io};
 use super::devtools::CallError;
 use super::find::NotFound;
 use super::managed::Obstruction;
-use crate::cancel::Stop;
-use crate::words::{excerpt, printable};
+use crate::base::cancel::Stop;
+use crate::base::words::{excerpt, printable};
 
 #[derive(Debug)]
 pub enum Error {

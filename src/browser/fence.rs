@@ -18,12 +18,12 @@ use super::devtools::commands::{
 use super::devtools::events::{Challenger, Event};
 use super::devtools::{Arrival, CallError, DevTools, Session};
 use super::{proxy, soon};
-use crate::cancel::{Cancel, lock};
-use crate::egress::{self, Destination, FilteringProxy, Manner, NoPassage};
+use crate::base::cancel::{Cancel, lock};
+use crate::base::token;
+use crate::confine::egress::{self, Destination, FilteringProxy, Manner, NoPassage};
 use crate::net::{Dialer, Proxies, Proxy};
-use crate::policy::Host;
 use crate::polite::OnRefusal;
-use crate::token;
+use crate::rules::policy::Host;
 
 /// Further destinations of a page are refused all the same, but neither listed nor filed: a loop
 /// must not fill the disk.

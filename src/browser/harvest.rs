@@ -14,12 +14,13 @@ use super::devtools::CallError;
 use super::devtools::commands::CaptureScreenshot;
 use super::script::{GATHER, NUXT2};
 use super::tab::Tab;
-use crate::extract::{self, MAX_BYTES, MAX_DEPTH};
+use crate::base::MB;
+use crate::base::panics::Panic;
+use crate::job::MAX_BODY_CHARS;
 use crate::job::browser::{Extract, Page};
-use crate::job::{MAX_BODY_CHARS, MB};
 use crate::net;
-use crate::panics::Panic;
-use crate::secret::Mask;
+use crate::read::data::{self, MAX_BYTES, MAX_DEPTH};
+use crate::rules::secret::Mask;
 
 const MAX_HTML_CHARS: usize = 2 * MB;
 /// Far more than a real Nuxt 2 page holds, and few enough to be counted in a second or two.
@@ -84,7 +85,7 @@ struct Limits {
 pub enum Loss {
     Browser(CallError),
     Fetch(net::Error),
-    Data(extract::Error),
+    Data(data::Error),
     Panic(Panic),
 }
 
@@ -157,7 +158,7 @@ fn fetch_file(
     let task = tab.spawn(move || gate.fetch_file(&url, MAX_BYTES, time));
     match tab.join(&task, end).map_err(Loss::Browser)? {
         Ok(Ok((text, false))) => Ok(text),
-        Ok(Ok((_, true))) => Err(extract::Error::TooLarge.into()),
+        Ok(Ok((_, true))) => Err(data::Error::TooLarge.into()),
         Ok(Err(net::Error::Stopped(stop))) => Err(Loss::Browser(CallError::Stopped(stop))),
         Ok(Err(net::Error::Machine(error))) => {
             let error = io::Error::new(error.kind(), error);
@@ -175,8 +176,8 @@ fn unless_job_ends(part: Result<String, Loss>) -> Result<Result<String, Loss>, C
     }
 }
 
-impl From<extract::Error> for Loss {
-    fn from(error: extract::Error) -> Loss {
+impl From<data::Error> for Loss {
+    fn from(error: data::Error) -> Loss {
         Loss::Data(error)
     }
 }

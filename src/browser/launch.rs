@@ -14,9 +14,9 @@ use super::error::{Cause, Error};
 use super::managed::Policies;
 use super::profile::{self, Profile};
 use super::stderr::Stderr;
-use crate::cancel::{Cancel, POLL};
+use crate::base::cancel::{Cancel, POLL};
+use crate::confine::process::{self, Duplex, Piped, Tree};
 use crate::home::{Channel, Home};
-use crate::process::{self, Duplex, Piped, Tree};
 use crate::sys;
 
 const START_TIME: Duration = Duration::from_secs(30);

@@ -16,7 +16,7 @@
 //! is [`Leaving`], and its stage is not to be relied on.
 
 use super::devtools::events::{Disposition, Event, Frame, RequestId, ResourceType, TargetId};
-use crate::job::{ErrorName, Failure};
+use crate::base::{ErrorName, Failure};
 
 #[derive(Debug, Default)]
 pub struct Load {

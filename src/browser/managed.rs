@@ -10,7 +10,7 @@ use std::{env, fmt, fs};
 
 use serde_json::Value;
 
-use crate::extract::json_ld;
+use crate::read::data::json_ld;
 
 /// A policy under which the browser cannot be driven.
 #[derive(Debug)]

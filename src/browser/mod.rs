@@ -40,15 +40,15 @@ pub use managed::Policies;
 pub use profile::{is_snap, sweep};
 pub use result::PageResult;
 
-use crate::cancel::Cancel;
+use crate::base::cancel::Cancel;
+use crate::base::warnings::Warnings;
+use crate::base::{ErrorName, Failure};
 use crate::home::{Channel, Home, Settings};
 use crate::job::browser::{Css, Page};
-use crate::job::{ErrorName, Failure};
 use crate::net::Proxies;
-use crate::policy::Host;
 use crate::polite::Gate;
-use crate::secret::Secrets;
-use crate::warnings::Warnings;
+use crate::rules::policy::Host;
+use crate::rules::secret::Secrets;
 use devtools::commands::{
     AttachToTarget, CloseTarget, CreateTarget, GetVersion, SetAutoAttach, SetDownloadBehavior,
     SetUserAgent,

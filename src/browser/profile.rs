@@ -9,8 +9,9 @@ use std::time::Duration;
 use std::{env, thread};
 
 use super::Error;
+use crate::base::token;
 use crate::home::Home;
-use crate::{sys, token};
+use crate::sys;
 
 const RECORDS: &str = "browsers";
 /// The first line of a record. The second is the folder that holds the profile.

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use url::Url;
 
 use crate::net::{Proxies, Proxy};
-use crate::policy::{Entry, Host};
+use crate::rules::policy::{Entry, Host};
 
 /// Stands in for a proxy that is set but unusable, so that what should go through it fails.
 const NOWHERE: &str = "unusable-proxy.invalid:80";

@@ -8,11 +8,11 @@ use super::decode::PageDecoder;
 use super::devtools::CallError;
 use super::harvest::Loss;
 use super::result::PageResult;
-use crate::extract::quote;
-use crate::html::rows::{ByPath, Table};
-use crate::html::{self, Page as Document};
+use crate::base::json::quote;
 use crate::job::browser::Extract;
 use crate::job::rows::{Dataset, Source};
+use crate::read::html::rows::{ByPath, Table};
+use crate::read::html::{self, Page as Document};
 
 #[derive(Default)]
 struct Read {

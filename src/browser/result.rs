@@ -7,10 +7,10 @@ use std::mem;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use crate::job::Failure;
+use crate::base::Failure;
 use crate::job::browser::Page;
-use crate::policy::Host;
-use crate::secret::Mask;
+use crate::rules::policy::Host;
+use crate::rules::secret::Mask;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::devtools::CallError;
 use super::devtools::commands::{Evaluate, Evaluated, Exception};
-use crate::words;
+use crate::base::words;
 
 /// The text of a `.js` file.
 #[derive(Clone, Copy)]

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::error::Cause;
 use super::managed;
-use crate::process::Pipe;
+use crate::confine::process::Pipe;
 
 const MAX_LINE_BYTES: u64 = 1024;
 /// How many lines of the browser's complaints an error quotes.

@@ -15,10 +15,10 @@ use super::load::{Leaving, LoadStage};
 use super::script::{STEPS, Script};
 use super::tab::Tab;
 use super::waits;
-use crate::job::Value;
+use crate::base::words;
 use crate::job::steps::{Click, PageStep, PressedKey};
-use crate::secret::{Denied, Secrets};
-use crate::words;
+use crate::rules::secret::Value;
+use crate::rules::secret::{Denied, Secrets};
 
 /// How long a click or a fill waits for its element.
 const ELEMENT_TIME: Duration = Duration::from_secs(5);

@@ -23,9 +23,9 @@ use super::result::{PageResult, masked_message};
 use super::steps::{self, Hands, StepFault};
 use super::tab::Tab;
 use super::{PageContext, waits};
+use crate::base::words;
+use crate::base::{ErrorName, Failure};
 use crate::job::browser::Page;
-use crate::job::{ErrorName, Failure};
-use crate::words;
 
 const PAGE_END: PageTime = Duration::from_secs(45);
 const WAITING_END: PageTime = Duration::from_secs(40);

@@ -2,14 +2,14 @@
 
 use super::store::{self, DATABASE};
 use super::{Args, Command, Exit, Flag, Result, print};
-use crate::clock;
-use crate::document::choose;
-use crate::hub::account::{self, Account, Grant, Holder, Invite, Role, Scope};
-use crate::hub::admin;
-use crate::hub::audit::Actor;
-use crate::hub::fleet::{self, DeviceView};
+use crate::base::clock;
+use crate::base::json_input::choose;
+use crate::fleet::hub::account::{self, Account, Grant, Holder, Invite, Role, Scope};
+use crate::fleet::hub::admin;
+use crate::fleet::hub::audit::Actor;
+use crate::fleet::hub::fleet::{self, DeviceView};
 use crate::job::options::{self, Labels};
-use crate::policy::{Allowlist, Capability, Entry};
+use crate::rules::policy::{Allowlist, Capability, Entry};
 use std::time::Duration;
 
 const HOUR: Duration = Duration::from_secs(3600);

@@ -1,13 +1,13 @@
 //! `once`, `start` and `drain`.
 
 use super::{Command, Device, Exit, Interruption, Result, progress};
-use crate::agent::{Agent, Fault, Until};
+use crate::base::cancel::{Cancel, Stop};
 use crate::browser;
-use crate::cancel::{Cancel, Stop};
+use crate::fleet::agent::{Agent, Fault, Until};
+use crate::fleet::hub::client::{Enrollment, HubQueue};
+use crate::fleet::queue::{Backlog, Local, Queue};
 use crate::home::Home;
 use crate::home::agent_lock::{self, AgentLock};
-use crate::hub::client::{Enrollment, HubQueue};
-use crate::queue::{Backlog, Local, Queue};
 use std::sync::Arc;
 use std::time::Duration;
 

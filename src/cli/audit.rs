@@ -2,10 +2,10 @@
 
 use super::store::{self, DATABASE};
 use super::{Args, Command, Device, Flag, Result, print};
-use crate::cancel::Cancel;
-use crate::hub::audit::Entry;
-use crate::hub::client::{Api, Enrollment};
-use crate::words::printable;
+use crate::base::cancel::Cancel;
+use crate::base::words::printable;
+use crate::fleet::hub::audit::Entry;
+use crate::fleet::hub::client::{Api, Enrollment};
 use std::io;
 
 const PAGE: usize = 500;

@@ -2,15 +2,15 @@
 
 use super::presentation::Presentation;
 use super::{Device, Result, print};
-use crate::cancel::Cancel;
-use crate::export::{Columns, Format};
+use crate::base::cancel::Cancel;
+use crate::fleet::hub::ListedRequest;
+use crate::fleet::hub::client::{Api, Enrollment};
+use crate::fleet::queue::{self, Filter, Local, Summary};
 use crate::home::agent_lock;
-use crate::home::journal::Shape;
 use crate::home::requests::{self, Decision};
-use crate::hub::ListedRequest;
-use crate::hub::client::{Api, Enrollment};
-use crate::policy::Entry;
-use crate::queue::{self, Filter, Local, Summary};
+use crate::results::export::{Columns, Format};
+use crate::results::journal::Shape;
+use crate::rules::policy::Entry;
 use std::io::{self, BufWriter, IsTerminal, Read};
 
 pub enum Backend {

@@ -2,10 +2,10 @@
 
 use super::store::{self, DATABASE};
 use super::{Args, Command, Device, Exit, Flag, Result, print};
+use crate::fleet::hub::audit::Actor;
+use crate::fleet::hub::backup;
+use crate::fleet::hub::store::Location;
 use crate::home::files::{self, Draft};
-use crate::hub::audit::Actor;
-use crate::hub::backup;
-use crate::hub::store::Location;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read};
 use std::path::Path;

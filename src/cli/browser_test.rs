@@ -1,17 +1,18 @@
 //! `browser-test`: one page, and a summary that helps to write its job.
 
 use super::{Args, Command, Device, Exit, Flag, Interruption, Result, print};
+use crate::base::Halt;
+use crate::base::cancel::Stop;
+use crate::base::words::{did_you_mean, excerpt, printable};
+use crate::base::{KB, MB};
 use crate::browser::PageResult;
-use crate::cancel::Stop;
-use crate::extract::{Json, Node};
 use crate::home::files;
 use crate::job::browser::{Capture, Css, Extract, MAX_WAIT_MS, Page};
 use crate::job::steps::{Click, PageStep};
-use crate::job::{KB, MB};
-use crate::pattern::UrlPattern;
-use crate::policy::Access;
-use crate::runner::{self, Context, Halt};
-use crate::words::{did_you_mean, excerpt, printable};
+use crate::read::data::{Json, Node};
+use crate::rules::pattern::UrlPattern;
+use crate::rules::policy::Access;
+use crate::run::{self, Context};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 use std::fs;
@@ -90,7 +91,7 @@ fn run(args: &Args) -> Result {
     let interruption = Interruption::watch(Stop::Canceled)?;
     let mut context = Context::new(home, settings, interruption.cancel.clone(), None);
     context.access = Access::default();
-    let mut result = match runner::browser::try_page(&page, &selectors, &context) {
+    let mut result = match run::browser::try_page(&page, &selectors, &context) {
         Ok(result) => result,
         Err(Halt::Stopped(_)) => return interruption.check(),
         Err(Halt::Failed(why)) => return Err(Exit::Failed(why.to_string())),

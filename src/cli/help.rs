@@ -1,8 +1,8 @@
 //! Help, the man page and shell completions, all made from the table of commands.
 
 use super::{Args, COMMANDS, Command, Exit, Flag, Result, print};
-use crate::document::choose;
-use crate::words::did_you_mean;
+use crate::base::json_input::choose;
+use crate::base::words::did_you_mean;
 
 const ENVIRONMENT: [(&str, &str); 8] = [
     (

@@ -2,10 +2,10 @@
 
 use super::store::{self, DATABASE};
 use super::{Args, Command, Device, Exit, Flag, Interruption, Result, print};
-use crate::cancel::{Cancel, Stop};
-use crate::hub::account;
-use crate::hub::client::{Api, Enrollment};
-use crate::hub::server::{self, Certificate, Hub, Seats};
+use crate::base::cancel::{Cancel, Stop};
+use crate::fleet::hub::account;
+use crate::fleet::hub::client::{Api, Enrollment};
+use crate::fleet::hub::server::{self, Certificate, Hub, Seats};
 use crate::sys;
 use std::io::{self, BufRead, IsTerminal, Read};
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};

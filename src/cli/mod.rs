@@ -24,8 +24,8 @@ mod store;
 mod submit;
 mod terminal;
 
-use crate::cancel::{Cancel, Stop};
-use crate::document::Invalid;
+use crate::base::cancel::{Cancel, Stop};
+use crate::base::json_input::Invalid;
 use crate::home::{Home, Settings, files};
 use crate::sys::{self, Signal};
 use args::{Args, Command, Flag};
@@ -79,7 +79,7 @@ type Result<T = ()> = std::result::Result<T, Exit>;
 
 pub fn main() -> ExitCode {
     print::start_log();
-    crate::panics::report_to_log();
+    crate::base::panics::report_to_log();
     let (status, message) = match dispatch::dispatch(std::env::args_os().skip(1)) {
         Ok(()) => (0, None),
         Err(Exit::Status(status)) => (status, None),
@@ -174,8 +174,8 @@ macro_rules! exit_1_on {
 }
 
 exit_1_on!(
-    crate::queue::Error,
-    crate::hub::Error,
-    crate::hub::client::Error,
-    crate::hub::store::Error
+    crate::fleet::queue::Error,
+    crate::fleet::hub::Error,
+    crate::fleet::hub::client::Error,
+    crate::fleet::hub::store::Error
 );

@@ -1,9 +1,9 @@
 //! `--format` and `--files`, for every command that prints results.
 
 use super::{Args, Flag, Result};
-use crate::document::choose;
-use crate::export::{Columns, Export, Format};
-use crate::home::journal::Shape;
+use crate::base::json_input::choose;
+use crate::results::export::{Columns, Export, Format};
+use crate::results::journal::Shape;
 use std::io::Write;
 use std::path::PathBuf;
 

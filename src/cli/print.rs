@@ -2,7 +2,7 @@
 
 use super::terminal::{Escaping, is_screen};
 use super::{Result, progress};
-use crate::words::printable;
+use crate::base::words::printable;
 use log::{Level, LevelFilter};
 use serde::Serialize;
 use std::env;

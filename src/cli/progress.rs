@@ -1,8 +1,8 @@
 //! One line on the terminal that shows how far the running jobs are.
 
 use super::terminal;
-use crate::cancel::lock;
-use crate::runner::Progress;
+use crate::base::cancel::lock;
+use crate::run::Progress;
 use crate::sys;
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};

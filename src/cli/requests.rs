@@ -2,9 +2,9 @@
 
 use super::backend::Backend;
 use super::{Args, Command, Exit, Flag, Result, print};
+use crate::fleet::hub::ListedRequest;
 use crate::home::requests::Decision;
-use crate::hub::ListedRequest;
-use crate::policy::Entry;
+use crate::rules::policy::Entry;
 
 const DEVICE: Flag = Flag {
     name: "device",

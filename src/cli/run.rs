@@ -2,14 +2,15 @@
 
 use super::presentation::{FILES, FORMAT, Presentation};
 use super::{Args, Command, Device, Exit, Flag, Interruption, Result, print, progress};
-use crate::cancel::Stop;
-use crate::export::Columns;
+use crate::base::Halt;
+use crate::base::cancel::Stop;
 use crate::home::files::{self, Draft};
-use crate::home::journal::Shape;
 use crate::home::secrets;
 use crate::job::tally::Tally;
 use crate::job::{self, Expect, Job, JobFile};
-use crate::runner::{self, Context, Halt, Output, Results};
+use crate::results::export::Columns;
+use crate::results::journal::Shape;
+use crate::run::{self, Context, Output, Results};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Read, Seek, Write};
@@ -62,7 +63,7 @@ pub fn run_job(file: JobFile, args: &Args) -> Result {
     let expect = expect.or_else(|| args.has("fail").then(Expect::default));
     let presentation = Presentation::of(args)?;
     let Device { home, settings } = Device::open()?;
-    if let Some(why) = runner::capability_off(job.kind(), &home, &settings) {
+    if let Some(why) = run::capability_off(job.kind(), &home, &settings) {
         return Err(Exit::Failed(why));
     }
     let secrets = secrets::load(&home, &needs.secrets)?;
@@ -161,7 +162,7 @@ impl Run<'_> {
         let on_progress = |now| progress::show("job", Some(now));
         let results = Results::new(&mut output, job, &context.warnings, &on_progress)
             .map_err(io::Error::from)?;
-        let ran = runner::run(job, context, &results);
+        let ran = run::run(job, context, &results);
         let tally = results.tally();
         progress::show("job", None);
         let unfinished = |error: io::Error| {

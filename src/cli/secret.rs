@@ -1,12 +1,12 @@
 //! `secret`: stores, lists and removes the device's secrets.
 
 use super::{Args, Command, Device, Exit, Flag, Result, print};
-use crate::document;
+use crate::base::KB;
+use crate::base::json_input;
 use crate::home::secrets;
-use crate::job::KB;
 use crate::job::value::{SECRET_NAME_RULE, is_secret_name};
-use crate::policy::Entry;
-use crate::secret::{Hidden, Reach, Secret};
+use crate::rules::policy::Entry;
+use crate::rules::secret::{Hidden, Reach, Secret};
 use std::io::{self, BufRead, IsTerminal, Read};
 
 const MAX_VALUE_BYTES: usize = 64 * KB;
@@ -92,7 +92,7 @@ fn read_value() -> Result<Hidden> {
     if bytes.len() > MAX_VALUE_BYTES {
         return Err(refuse("it may be at most 64 KB"));
     }
-    let text = document::text(&bytes).map_err(|why| refuse(&why.0))?;
+    let text = json_input::text(&bytes).map_err(|why| refuse(&why.0))?;
     let value = text
         .strip_suffix("\r\n")
         .or(text.strip_suffix('\n'))

@@ -2,9 +2,9 @@
 //! a token that was "revoked" would go on working.
 
 use super::{Args, Device, Exit, Flag, Result};
+use crate::fleet::hub::client::Enrollment;
+use crate::fleet::hub::store::{self, Location, Registry};
 use crate::home::{Home, files};
-use crate::hub::client::Enrollment;
-use crate::hub::store::{self, Location, Registry};
 use std::io;
 use std::path::PathBuf;
 

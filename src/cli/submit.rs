@@ -3,11 +3,11 @@
 use super::backend::Backend;
 use super::presentation::{FILES, FORMAT, Presentation};
 use super::{Args, Command, Exit, Flag, Result, print, run};
-use crate::clock;
-use crate::hub::client::Api;
+use crate::base::clock;
+use crate::fleet::hub::client::Api;
+use crate::fleet::queue::{self, Local, State, Summary};
 use crate::job::edit::Members;
 use crate::job::{JobFile, options};
-use crate::queue::{self, Local, State, Summary};
 use std::io;
 use std::time::Duration;
 

@@ -2,19 +2,20 @@
 
 mod web;
 
-use crate::egress::request;
-use crate::extract::select::select;
-use crate::extract::{self, Json, json_ld, quote};
+use crate::base::json::quote;
+use crate::confine::egress::request;
+use crate::fleet::hub::store::postgres::Target;
 use crate::home::Settings;
-use crate::home::journal::Ledger;
-use crate::hub::store::postgres::Target;
 use crate::job::JobFile;
 use crate::net::server::{Body, Framing, Head, MAX_HEAD_BYTES, read_head_bytes};
 use crate::net::text::Text;
 use crate::net::{Proxies, Proxy};
-use crate::pattern::UrlPattern;
-use crate::policy::{Entry, Host};
-use crate::robots::{Robots, Rules};
+use crate::read::data::select::select;
+use crate::read::data::{self, Json, json_ld};
+use crate::results::journal::Ledger;
+use crate::rules::pattern::UrlPattern;
+use crate::rules::policy::{Entry, Host};
+use crate::rules::robots::{Robots, Rules};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -133,29 +134,29 @@ fn pattern(input: &[u8]) {
 }
 
 fn nuxt(input: &[u8]) {
-    let Ok(payload) = extract::nuxt::decode(&text(input)) else {
+    let Ok(payload) = data::nuxt::decode(&text(input)) else {
         return;
     };
     assert_one_line_of_json(payload.root().text());
-    if let Ok(merged) = extract::nuxt::merge(&payload, &payload) {
+    if let Ok(merged) = data::nuxt::merge(&payload, &payload) {
         let value = |json: &Json| serde_json::from_str::<Value>(json.root().text()).ok();
         assert!(value(&payload).is_none() || value(&merged) == value(&payload));
     }
 }
 
 fn flight(input: &[u8]) {
-    if let Ok((rows, _)) = extract::flight::decode(input) {
+    if let Ok((rows, _)) = data::flight::decode(input) {
         assert!(rows.root().is_object());
         assert_one_line_of_json(rows.root().text());
     }
     let stream = text(input);
-    extract::flight::stream([&*stream]);
+    data::flight::stream([&*stream]);
     let (front, back) = stream
         .split_at_checked(stream.len() / 2)
         .unwrap_or((&stream, ""));
     let scripts = [front, back].map(|chunk| format!("self.__next_f.push([1,{}])", quote(chunk)));
     assert_eq!(
-        extract::flight::stream(scripts.iter().map(String::as_str)).unwrap(),
+        data::flight::stream(scripts.iter().map(String::as_str)).unwrap(),
         stream.as_bytes()
     );
 }
@@ -184,7 +185,7 @@ fn json(input: &[u8]) {
     }
 }
 
-fn assert_same_value(ours: extract::Node, theirs: &Value) {
+fn assert_same_value(ours: data::Node, theirs: &Value) {
     match theirs {
         Value::Array(items) => {
             assert_eq!(ours.values().count(), items.len());
@@ -337,7 +338,7 @@ fn files(input: &[u8]) {
     }
     // `caFile` would have the fuzzer open files.
     let Ok(value) =
-        serde_json::from_str::<Value>(&crate::document::text(input).unwrap_or_default())
+        serde_json::from_str::<Value>(&crate::base::json_input::text(input).unwrap_or_default())
     else {
         return;
     };

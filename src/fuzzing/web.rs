@@ -1,15 +1,15 @@
 //! The targets for what sites send: responses, pages, forms and sitemaps.
 
 use super::{assert_one_line_of_json, halves, text};
-use crate::cancel::Cancel;
-use crate::crawl::content::{Content, Document, Syntax};
-use crate::crawl::frontier::Purpose;
-use crate::crawl::sitemap;
-use crate::html::{Page, Selector, Submission};
+use crate::base::cancel::Cancel;
 use crate::job::{Job, JobFile};
 use crate::net::server::{Body, Framing};
 use crate::net::tidy::{self, Tidier};
-use crate::secret::Hidden;
+use crate::read::html::{Page, Selector, Submission};
+use crate::read::request::Purpose;
+use crate::read::sitemap;
+use crate::rules::secret::Hidden;
+use crate::run::crawl::content::{Content, Document, Syntax};
 use quick_xml::escape::escape;
 use std::io::Read;
 use url::Url;
@@ -65,7 +65,7 @@ pub fn page(input: &[u8]) {
         text: &text(html),
         encoding: encoding_rs::WINDOWS_1252,
         syntax: Syntax::Html,
-        is_nofollow: crate::crawl::directives::says_nofollow(&link_header),
+        is_nofollow: crate::run::crawl::directives::says_nofollow(&link_header),
         link_header: &link_header,
     };
     let Ok(mut content) = Content::read(&crawl, &document, &Cancel::default()) else {

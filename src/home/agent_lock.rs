@@ -2,7 +2,7 @@
 
 use super::Home;
 use super::files::{self, Lock};
-use crate::cancel::POLL;
+use crate::base::cancel::POLL;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};

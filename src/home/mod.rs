@@ -1,9 +1,8 @@
-//! The device's state folder: settings, results journals and network requests. `docs/queue.md` has the layout.
+//! The device's state folder: settings, secrets and network requests. `docs/queue.md` has the layout.
 
 pub mod agent_lock;
 mod channel;
 pub mod files;
-pub mod journal;
 pub mod requests;
 pub mod secrets;
 mod settings;
@@ -84,7 +83,7 @@ impl Home {
     pub fn scratch_file(&self) -> io::Result<fs::File> {
         let path = self
             .path
-            .join(format!("scratch-{}", crate::token::random(8)?));
+            .join(format!("scratch-{}", crate::base::token::random(8)?));
         let file = files::private()
             .read(true)
             .write(true)

@@ -2,8 +2,8 @@
 
 use super::files::{self, Lock};
 use super::{Home, Settings};
-use crate::policy::{Entry, Host};
-use crate::{clock, token};
+use crate::base::{clock, token};
+use crate::rules::policy::{Entry, Host};
 use serde::{Deserialize, Serialize};
 use std::io;
 use std::path::PathBuf;

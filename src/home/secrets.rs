@@ -2,7 +2,8 @@
 
 use super::Home;
 use super::files::{self, Lock};
-use crate::secret::{Hidden, Reach, Secret, Secrets};
+use crate::base::Halt;
+use crate::rules::secret::{Hidden, Reach, Secret, Secrets};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -113,5 +114,14 @@ impl std::error::Error for Error {}
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Error {
         Error::Io(error)
+    }
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Halt {
+        match error {
+            Error::Io(error) => Halt::Machine(error),
+            other => Halt::Failed(other.into()),
+        }
     }
 }

@@ -1,10 +1,10 @@
 //! `config.json`, checked strictly: a typo must not open the network.
 
 use super::{Channel, Home, files};
-use crate::document::{self, Invalid, Node};
+use crate::base::json_input::{self, Invalid, Node};
 use crate::net::tls::Trust;
 use crate::net::{Proxies, Proxy};
-use crate::policy::{Access, Allowlist, Capability, Entry};
+use crate::rules::policy::{Access, Allowlist, Capability, Entry};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, io};
@@ -98,7 +98,7 @@ impl Settings {
         home: &Path,
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<Settings, Invalid> {
-        let text = document::text(bytes)?;
+        let text = json_input::text(bytes)?;
         let file = Node::root(&text)?.object(KEYS)?;
         if let Some(unknown) = file.unknown("unknown setting").next() {
             return Err(unknown);
@@ -198,7 +198,7 @@ fn why_not_ours(path: &Path) -> io::Result<Option<&'static str>> {
 }
 
 fn with_entry(bytes: &[u8], entry: &Entry) -> Result<String, Invalid> {
-    let text = document::text(bytes)?;
+    let text = json_input::text(bytes)?;
     let file = Node::root(&text)?.object(KEYS)?;
     let span = file.require("allowlist")?.span_in(&text);
     let end = text[..span.end - 1].trim_end().len();

@@ -3,9 +3,9 @@
 use super::reading::Reading;
 use super::steps::{MAX_STEPS, PageStep};
 use super::{Notes, clamped_ms};
-use crate::document::{Invalid, Node};
-use crate::pattern::UrlPattern;
-use crate::policy::Host;
+use crate::base::json_input::{Invalid, Node};
+use crate::rules::pattern::UrlPattern;
+use crate::rules::policy::Host;
 use serde::Serialize;
 use std::time::Duration;
 use url::Url;

@@ -3,11 +3,12 @@
 use super::http::Manners;
 use super::notes::Notes;
 use super::rows::{self, Dataset, Patterns, Rows, Source};
-use super::{MAX_ITEMS, Value, needs};
-use crate::document::{Invalid, Node, Object};
-use crate::fetch::Headers;
-use crate::html::{Follow, Selector};
-use crate::policy::{Allowlist, Entry, Host};
+use super::{MAX_ITEMS, needs, value};
+use crate::base::json_input::{Invalid, Node, Object};
+use crate::net::fetch::Headers;
+use crate::read::html::{Follow, Selector};
+use crate::rules::policy::{Allowlist, Entry, Host};
+use crate::rules::secret::Value;
 use url::Url;
 
 const KEYS: &[&str] = &[
@@ -172,7 +173,7 @@ impl Login {
         Ok(Login {
             url: url(login.require("url")?)?,
             form: login.get("form", rows::selector)?,
-            values: Value::parse_all(login.require("values")?, notes)?,
+            values: value::parse_all(login.require("values")?, notes)?,
             success: login.get("success", rows::selector)?,
         })
     }
@@ -225,7 +226,7 @@ fn hosts(node: &Node) -> Result<Allowlist, Invalid> {
 
 /// A bad header would fail every page, so it is refused here.
 fn headers(node: &Node, notes: &mut Notes) -> Result<Vec<(String, Value)>, Invalid> {
-    let headers = Value::parse_all(node, notes)?;
+    let headers = value::parse_all(node, notes)?;
     Headers::check(&headers).map_err(|why| node.invalid(why))?;
     Ok(headers)
 }

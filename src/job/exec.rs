@@ -1,7 +1,8 @@
 //! The input of an `exec` job.
 
-use super::{Notes, Value, clamped_ms, needs};
-use crate::document::{Invalid, Node};
+use super::{Notes, clamped_ms, needs, value};
+use crate::base::json_input::{Invalid, Node};
+use crate::rules::secret::Value;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -35,7 +36,7 @@ fn variables(node: &Node, notes: &mut Notes) -> Result<Vec<(String, Value)>, Inv
         if name.is_empty() || name.contains(['=', '\0']) {
             return Err(node.invalid("a variable's name cannot be empty, or hold = or NUL"));
         }
-        let value = Value::parse(&node, notes)?;
+        let value = value::parse(&node, notes)?;
         let (Value::Text(text) | Value::Secret { prefix: text, .. }) = &value;
         refuse_nul(text, &node)?;
         notes.needs(needs::ENV);

@@ -2,7 +2,7 @@
 
 use super::notes::Notes;
 use super::tally::{CommandEnd, Tally};
-use crate::document::{Invalid, Node};
+use crate::base::json_input::{Invalid, Node};
 use std::fmt;
 
 const MAX_LISTED: usize = 1000;

@@ -1,7 +1,8 @@
 //! The input of an `http.batch` job. URLs and headers are judged when their turn comes: a bad one costs one item.
 
-use super::{Notes, Value, clamped_ms, needs};
-use crate::document::{Invalid, Node, Object};
+use super::{Notes, clamped_ms, needs, value};
+use crate::base::json_input::{Invalid, Node, Object};
+use crate::rules::secret::Value;
 use std::time::Duration;
 
 const MAX_REQUESTS: usize = 2000;
@@ -150,7 +151,7 @@ impl Request {
             method: method.unwrap_or(Method::Get),
             url: request.require("url")?.string()?,
             headers: request
-                .get("headers", |node| Value::parse_all(node, notes))?
+                .get("headers", |node| value::parse_all(node, notes))?
                 .unwrap_or_default(),
             body: request.get("body", Node::string)?,
             response: response.unwrap_or(BodyForm::Text),

@@ -1,4 +1,4 @@
-//! Job files, checked once into types that cannot be wrong, and the errors that an item can end with. Pure.
+//! Job files, checked once into types that cannot be wrong. Pure.
 
 pub mod browser;
 #[cfg(feature = "crawl")]
@@ -6,7 +6,6 @@ pub mod crawl;
 pub mod edit;
 pub mod exec;
 pub mod expect;
-mod failure;
 pub mod http;
 pub mod needs;
 mod notes;
@@ -19,20 +18,17 @@ pub mod tally;
 pub mod value;
 
 pub use expect::Expect;
-pub use failure::{ErrorName, Failure};
 pub use needs::Needs;
 pub use options::Options;
-pub use value::Value;
 
-use crate::document::{self, Invalid, Node, Object};
-use crate::policy::Capability;
+use crate::base::MB;
+use crate::base::json_input::{self, Invalid, Node, Object};
+use crate::rules::policy::Capability;
 use notes::Notes;
 use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-pub const KB: usize = 1024;
-pub const MB: usize = KB * KB;
 pub const MAX_FILE_BYTES: usize = 64 * MB;
 /// Of any job; only a crawl can have so many.
 pub const MAX_ITEMS: usize = 1_000_000;
@@ -164,7 +160,7 @@ impl JobFile {
                 "a job file may be at most 64 MB; split it into several jobs".into(),
             ));
         }
-        let text = document::text(bytes)?;
+        let text = json_input::text(bytes)?;
         let root = Node::root(&text)?;
         let mut notes = Notes::default();
         let file = notes.object(&root, options::KEYS)?;

@@ -1,7 +1,7 @@
 //! What reading a job file learns besides the job: its harmless slips, and what it needs.
 
 use super::needs::{Feature, Needs};
-use crate::document::{Invalid, Node, Object};
+use crate::base::json_input::{Invalid, Node, Object};
 
 /// One slip that is repeated in 2,000 items must not fill a screen.
 const MAX_SHOWN: usize = 20;

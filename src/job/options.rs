@@ -1,7 +1,7 @@
 //! The keys of a job file that tell a queue how to handle the job.
 
-use crate::clock::MAX_DURATION;
-use crate::document::{Invalid, Node, Object};
+use crate::base::clock::MAX_DURATION;
+use crate::base::json_input::{Invalid, Node, Object};
 use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;

@@ -3,7 +3,7 @@
 
 use super::Notes;
 use super::browser::Extract;
-use crate::document::{Invalid, Node, Object};
+use crate::base::json_input::{Invalid, Node, Object};
 
 #[cfg(feature = "crawl")]
 pub use full::Reading;
@@ -21,9 +21,9 @@ fn asked_for<'a>(page: &'a Object, extracts: &[Extract]) -> Option<&'a Node<'a>>
 #[cfg(feature = "crawl")]
 mod full {
     use super::*;
-    use crate::html::Selector;
     use crate::job::needs;
     use crate::job::rows::{self, Rows, Source};
+    use crate::read::html::Selector;
 
     #[derive(Clone, Debug, Default)]
     pub struct Reading {

@@ -1,10 +1,10 @@
 //! `rows`, and the selectors and patterns that crawls and browser pages share.
 
 use super::notes::Notes;
-use crate::document::{Invalid, Node};
-use crate::html::Selector;
-use crate::html::rows::{ByCss, ByPath, Field};
-use crate::robots;
+use crate::base::json_input::{Invalid, Node};
+use crate::read::html::Selector;
+use crate::read::html::rows::{ByCss, ByPath, Field};
+use crate::rules::robots;
 use url::{Position, Url};
 
 const MAX_PATTERNS: usize = 1000;
@@ -187,8 +187,8 @@ impl Patterns {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::extract::Json;
-    use crate::html::Page;
+    use crate::read::data::Json;
+    use crate::read::html::Page;
 
     fn table(rows: &str, input: &str) -> String {
         let rows = Rows::parse(&Node::root(rows).unwrap(), &mut Notes::default()).unwrap();

@@ -1,7 +1,8 @@
 //! What a page of a `browser.batch` job does before it is read: clicks, typing and waits.
 
-use super::{Notes, Value, needs};
-use crate::document::{Invalid, Node};
+use super::{Notes, needs, value};
+use crate::base::json_input::{Invalid, Node};
+use crate::rules::secret::Value;
 
 pub const MAX_STEPS: usize = 20;
 const MAX_REPEATS: u32 = 50;
@@ -77,7 +78,7 @@ impl PageStep {
                 let step = notes.object(node, &["fill", "value"])?;
                 Ok(PageStep::Fill {
                     css: step.require("fill")?.string()?,
-                    value: Value::parse(step.require("value")?, notes)?,
+                    value: value::parse(step.require("value")?, notes)?,
                 })
             }
             "press" => {

@@ -2,48 +2,34 @@
 
 use super::needs;
 use super::notes::Notes;
-use crate::document::{Invalid, Node};
+use crate::base::json_input::{Invalid, Node};
+use crate::rules::secret::Value;
 
 pub const SECRET_NAME_RULE: &str = "a secret's name has 1 to 64 letters, digits, or any of . _ -";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Value {
-    Text(String),
-    /// The device's secret of this name, after the prefix.
-    Secret {
-        name: String,
-        prefix: String,
-    },
+pub(super) fn parse(node: &Node, notes: &mut Notes) -> Result<Value, Invalid> {
+    if !node.is_object() {
+        return node.string().map(Value::Text);
+    }
+    let reference = notes.object(node, &["secret", "prefix"])?;
+    let written = reference.require("secret")?;
+    let name = written.string()?.trim().to_owned();
+    if !is_secret_name(&name) {
+        return Err(written.invalid(SECRET_NAME_RULE));
+    }
+    notes.needs(needs::SECRETS);
+    notes.needs_secret(&name);
+    let prefix = reference.get("prefix", Node::string)?.unwrap_or_default();
+    Ok(Value::Secret { name, prefix })
 }
 
-impl Value {
-    pub(super) fn parse(node: &Node, notes: &mut Notes) -> Result<Value, Invalid> {
-        if !node.is_object() {
-            return node.string().map(Value::Text);
-        }
-        let reference = notes.object(node, &["secret", "prefix"])?;
-        let written = reference.require("secret")?;
-        let name = written.string()?.trim().to_owned();
-        if !is_secret_name(&name) {
-            return Err(written.invalid(SECRET_NAME_RULE));
-        }
-        notes.needs(needs::SECRETS);
-        notes.needs_secret(&name);
-        let prefix = reference.get("prefix", Node::string)?.unwrap_or_default();
-        Ok(Value::Secret { name, prefix })
+/// The members of an object, such as headers, in the order written.
+pub(super) fn parse_all(node: &Node, notes: &mut Notes) -> Result<Vec<(String, Value)>, Invalid> {
+    let mut values = Vec::new();
+    for (name, node) in node.entries()? {
+        values.push((name, parse(&node, notes)?));
     }
-
-    /// The members of an object, such as headers, in the order written.
-    pub(super) fn parse_all(
-        node: &Node,
-        notes: &mut Notes,
-    ) -> Result<Vec<(String, Value)>, Invalid> {
-        let mut values = Vec::new();
-        for (name, node) in node.entries()? {
-            values.push((name, Value::parse(&node, notes)?));
-        }
-        Ok(values)
-    }
+    Ok(values)
 }
 
 pub fn is_secret_name(name: &str) -> bool {

@@ -2,9 +2,9 @@
 
 use super::server::read_head_bytes;
 use super::{Error, Limit, Outage, Proxies, Proxy, USER_AGENT, Wire};
-use crate::cancel::POLL;
-use crate::panics::Panic;
-use crate::policy::{Access, Host};
+use crate::base::cancel::POLL;
+use crate::base::panics::Panic;
+use crate::rules::policy::{Access, Host};
 use crate::sys::is_shortage;
 use std::io::{self, BufReader, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream, ToSocketAddrs, UdpSocket};

@@ -2,8 +2,8 @@
 
 use super::proxy::Unusable;
 use super::tls;
-use crate::cancel::Stop;
-use crate::policy::Host;
+use crate::base::cancel::Stop;
+use crate::rules::policy::Host;
 use std::io::ErrorKind;
 use std::net::IpAddr;
 use std::sync::Arc;

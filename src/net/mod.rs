@@ -1,9 +1,11 @@
 //! Connections and single HTTP exchanges. Redirects, robots.txt and pace are decided above, in `fetch` and `polite`.
 
+pub mod budget;
 mod client;
 pub mod coding;
 mod dial;
 mod error;
+pub mod fetch;
 pub mod media;
 pub mod proxy;
 pub mod server;

@@ -1,7 +1,7 @@
 //! Which company proxy, if any, a connection goes through. Variables mean what they mean to curl.
 
 use super::{Defect, Error, Outage};
-use crate::policy::Host;
+use crate::rules::policy::Host;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 use std::fmt;
@@ -178,15 +178,16 @@ fn bypasses(entry: &str, host: &Host, port: u16) -> bool {
         let ((network, width), (address, own_width)) = (wide(&network), wide(address));
         return width == own_width && bits <= width && (network ^ address).leading_zeros() >= bits;
     }
-    let covers = |listed: crate::policy::Entry| {
+    let covers = |listed: crate::rules::policy::Entry| {
         listed.allows(host, port)
-            || crate::policy::Entry {
+            || crate::rules::policy::Entry {
                 subdomains: true,
                 ..listed
             }
             .allows(host, port)
     };
-    entry == "*" || crate::policy::Entry::parse(entry.trim_start_matches('.')).is_ok_and(covers)
+    entry == "*"
+        || crate::rules::policy::Entry::parse(entry.trim_start_matches('.')).is_ok_and(covers)
 }
 
 #[cfg(test)]

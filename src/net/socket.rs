@@ -1,7 +1,7 @@
 //! A connection, plain or TLS, on which every read and write ends at a deadline or a cancel.
 
 use super::Error;
-use crate::cancel::{Cancel, POLL};
+use crate::base::cancel::{Cancel, POLL};
 use crate::sys::short_waits::{self, Direction};
 use rustls::{ClientConnection, ServerConnection, StreamOwned};
 use std::io::{self, ErrorKind, Read, Write};

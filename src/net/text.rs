@@ -1,6 +1,6 @@
 //! Bytes to text, in the encoding that was declared, up to a number of characters.
 
-use crate::secret::Mask;
+use crate::rules::secret::Mask;
 use encoding_rs::{CoderResult, Decoder, Encoding, UTF_8};
 use regex::bytes::Regex;
 use std::io::{self, Read};
@@ -312,7 +312,7 @@ mod tests {
 
     #[test]
     fn a_secret_is_masked_before_the_cut() {
-        let secrets = crate::secret::Secrets::example("0123456789abcdef", &[]);
+        let secrets = crate::rules::secret::Secrets::example("0123456789abcdef", &[]);
         let mut text = Text::utf8(12).masked(secrets.mask());
         b"<0123456789abcdef> and more"
             .chunks(3)
@@ -336,7 +336,7 @@ mod tests {
     #[test]
     fn text_that_is_passed_on_is_the_text_that_would_be_kept() {
         let mut random = fastrand::Rng::with_seed(5);
-        let secrets = crate::secret::Secrets::example("0123456789abcdef", &[]);
+        let secrets = crate::rules::secret::Secrets::example("0123456789abcdef", &[]);
         for _ in 0..20 {
             let words = ["é", "plain ", "😀", "0123456789abcdef", "01234"];
             let length = random.usize(..80_000);

@@ -1,7 +1,7 @@
 //! Lets a job show that it is doing nothing but wait for a site's pace.
 
-use crate::cancel::lock;
-use crate::policy::Host;
+use crate::base::cancel::lock;
+use crate::rules::policy::Host;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 

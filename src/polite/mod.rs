@@ -12,7 +12,7 @@ pub use idleness::Idleness;
 pub use pace::{Pace, Place, Turn};
 pub use retry::Retries;
 
-use crate::policy::Host;
+use crate::rules::policy::Host;
 use std::sync::Arc;
 
 /// Told of every refused host and port, to file a network request.

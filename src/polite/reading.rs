@@ -2,9 +2,9 @@
 
 use super::retry::Setback;
 use super::rulebook::{self, Entry, Rulebook};
-use crate::fetch::{Fetcher, Headers, Hop, Trip};
 use crate::net;
-use crate::policy::{Access, Host};
+use crate::net::fetch::{Fetcher, Headers, Hop, Trip};
+use crate::rules::policy::{Access, Host};
 use std::time::Duration;
 use std::{fmt, io};
 use url::Url;

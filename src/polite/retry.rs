@@ -1,6 +1,6 @@
 //! Whether a failure may pass, and how long its site is then left alone. Pure.
 
-use crate::clock;
+use crate::base::clock;
 use crate::net::http::header::{DATE, RETRY_AFTER};
 use crate::net::{self, Response};
 use std::time::Duration;

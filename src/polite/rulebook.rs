@@ -2,10 +2,10 @@
 //! few megabytes stay in memory. The rest wait in a scratch file, and are read back for each
 //! verdict, which costs less than the verdict does.
 
-use crate::cancel::lock;
+use crate::base::cancel::lock;
 use crate::home::Home;
 use crate::net;
-use crate::robots::{self, Robots, Rules};
+use crate::rules::robots::{self, Robots, Rules};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::{Arc, Mutex};
@@ -182,7 +182,7 @@ impl From<io::Error> for Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cancel::Cancel;
+    use crate::base::cancel::Cancel;
 
     #[test]
     fn rules_on_disk_give_the_verdicts_of_rules_in_memory() {

@@ -19,7 +19,7 @@ use windows_sys::Win32::System::Pipes::PeekNamedPipe;
 use windows_sys::core::BOOL;
 
 use super::Signal;
-use crate::cancel::lock;
+use crate::base::cancel::lock;
 
 type Reaction = Box<dyn Fn(Signal) + Send>;
 static REACTION: Mutex<Option<Reaction>> = Mutex::new(None);

@@ -6,7 +6,7 @@ use crate::browser::devtools::commands::WholeBody;
 use crate::browser::devtools::events::{Paused, ResourceType};
 use crate::job::MAX_BODY_CHARS;
 use crate::net::text::Text;
-use crate::secret::Mask;
+use crate::rules::secret::Mask;
 
 pub struct CapturedBody {
     content_type: String,

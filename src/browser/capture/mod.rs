@@ -21,11 +21,11 @@ use super::devtools::events::{Event, Paused, RequestId, ResourceType};
 use super::devtools::{Call, CallId, DevTools, Reply, Session, SideTask};
 use super::result::Captured;
 use super::script::{self, PAGE};
+use crate::base::panics::Panic;
 use crate::job::browser::Capture;
-use crate::panics::Panic;
-use crate::pattern::Matcher;
 use crate::polite::Gate;
-use crate::secret::Mask;
+use crate::rules::pattern::Matcher;
+use crate::rules::secret::Mask;
 use body::CapturedBody;
 
 const MATCH_TIME_MS: u32 = 200;

@@ -17,9 +17,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::cancel::{Cancel, POLL, Stop};
-use crate::extract::repair_surrogates;
-use crate::panics::{self, Panic};
+use crate::base::cancel::{Cancel, POLL, Stop};
+use crate::base::panics::{self, Panic};
+use crate::read::data::repair_surrogates;
 use commands::Command;
 use events::Event;
 use transport::{Inbound, Outbound, Transport};

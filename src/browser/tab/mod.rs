@@ -20,8 +20,8 @@ use super::devtools::{Arrival, BROWSER, Call, CallError, CallId, Reply, Session,
 use super::load::Load;
 use super::script::Script;
 use super::{ANSWER_TIME, Browser, PageContext, TabHandle, TabLayer};
+use crate::base::panics::Panic;
 use crate::job::browser::Page;
-use crate::panics::Panic;
 
 const WINDOW: SetDeviceMetrics = SetDeviceMetrics {
     width: 1280,

@@ -3,6 +3,7 @@
 //! tracker and the captures.
 
 use super::Tab;
+use crate::base::{ErrorName, Failure};
 use crate::browser::devtools::commands::{
     AnswerChallenge, Buffers, BypassServiceWorker, ChallengeAnswer, CloseTarget, ContinueRequest,
     EnableNetwork, HandleDialog, Intercept, KeepBodies, RequestPattern, RequestStage, Resume,
@@ -13,7 +14,6 @@ use crate::browser::devtools::events::{
 };
 use crate::browser::devtools::{BROWSER, CallId, Reply, Session};
 use crate::browser::{identity, proxy};
-use crate::job::{ErrorName, Failure};
 
 const CAPTURE_BUFFERS: Buffers = Buffers {
     max_total_buffer_size: 64 << 20,

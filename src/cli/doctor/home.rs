@@ -4,8 +4,8 @@ use std::io::Write;
 use std::{env, io};
 
 use super::report::Finding;
+use crate::base::MB;
 use crate::home::{Home, Settings};
-use crate::job::MB;
 use crate::sys;
 
 /// Room for a browser's profile and a job's results.

@@ -9,9 +9,9 @@ mod trial;
 use std::sync::Arc;
 
 use super::{Args, Command, Exit, Flag, Result, print};
-use crate::cancel::Cancel;
+use crate::base::cancel::Cancel;
 use crate::home::{Home, Settings};
-use crate::runner::Context;
+use crate::run::Context;
 use report::{Finding, Findings};
 use trial::Trials;
 

@@ -4,9 +4,9 @@ use std::env;
 use std::time::Duration;
 
 use super::report::Finding;
-use crate::cancel::Cancel;
+use crate::base::cancel::Cancel;
+use crate::fleet::hub::client::{Api, Enrollment};
 use crate::home::{Home, Settings};
-use crate::hub::client::{Api, Enrollment};
 use crate::net::{Dialer, Limit};
 
 const PROXY_TIME: Duration = Duration::from_secs(5);

@@ -3,10 +3,10 @@
 use super::report::Finding;
 use super::trial::describe;
 use crate::browser::{self, Policies};
+use crate::confine::sandbox::{self, Bounds};
 use crate::home::{Channel, Home, Settings};
-use crate::policy::Capability;
-use crate::runner::{self, Context};
-use crate::sandbox::{self, Bounds};
+use crate::rules::policy::Capability;
+use crate::run::{self, Context};
 
 pub fn browser(context: &Context) -> Finding {
     let mut finding = start_browser(context);
@@ -21,7 +21,7 @@ fn start_browser(context: &Context) -> Finding {
         Ok(executable) => executable,
         Err(why) => return Finding::bad(why),
     };
-    let mut finding = match runner::browser::probe(context) {
+    let mut finding = match run::browser::probe(context) {
         Ok(version) => Finding::good(format!("{version} at {}", executable.display())),
         Err(halt) => return Finding::bad(describe(halt)),
     };
@@ -70,7 +70,7 @@ pub fn sandbox(home: &Home, settings: &Settings) -> Finding {
             finding.note(format!("\"writable\" lists {}: {why}.", folder.display()));
         }
     }
-    let is_needed = runner::exec::needs_sandbox(settings, &settings.access());
+    let is_needed = run::exec::needs_sandbox(settings, &settings.access());
     if !is_needed || !settings.capabilities.contains(&Capability::Exec) {
         finding.excuse(
             "These settings need none: only exec jobs on an allowlist or with \"writable\" do.",

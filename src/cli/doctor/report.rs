@@ -5,7 +5,7 @@ use std::fmt::Display;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use crate::words::printable;
+use crate::base::words::printable;
 
 #[derive(Default)]
 pub struct Findings(Vec<(&'static str, Finding)>);

@@ -4,12 +4,13 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::report::Finding;
+use crate::base::Halt;
 use crate::cli::{Exit, Result};
-use crate::export::Export;
-use crate::home::journal::Shape;
 use crate::job::{Job, JobFile, Kind};
-use crate::policy::Host;
-use crate::runner::{self, Context, Halt, Output, Results};
+use crate::results::export::Export;
+use crate::results::journal::Shape;
+use crate::rules::policy::Host;
+use crate::run::{self, Context, Output, Results};
 
 pub struct Trials {
     pub fetch: Job,
@@ -66,7 +67,7 @@ fn only_item(job: &Job, context: &Context) -> std::result::Result<TrialItem, Hal
         context.home.clone(),
     );
     let results = Results::new(&mut output, job, &context.warnings, &|_| {})?;
-    runner::run(job, context, &results)?;
+    run::run(job, context, &results)?;
     drop(results);
     output.finish()?;
     let [item] = serde_json::from_slice(&document).map_err(std::io::Error::from)?;

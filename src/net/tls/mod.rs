@@ -7,7 +7,7 @@ pub(super) use explain::explain;
 pub use roots::Roots;
 
 use super::{Defect, Error, Wire, dial};
-use crate::policy::Host;
+use crate::rules::policy::Host;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
@@ -53,7 +53,7 @@ impl Trust {
     }
 
     fn config(&self) -> Result<Arc<ClientConfig>, Error> {
-        let mut kept = crate::cancel::lock(&self.config);
+        let mut kept = crate::base::cancel::lock(&self.config);
         if let Some(config) = &*kept {
             return Ok(config.clone());
         }

@@ -6,12 +6,13 @@
 
 mod record;
 
-use crate::cancel::{Cancel, lock};
+use crate::base::cancel::{Cancel, lock};
+use crate::base::token;
 use crate::home::Home;
 use crate::home::files::{self, Lock};
 use crate::job::Kind;
-use crate::policy::Host;
-use crate::{sys, token};
+use crate::rules::policy::Host;
+use crate::sys;
 use record::{BUSY_POLL, LastVisit, Record};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Read, Seek, Write};

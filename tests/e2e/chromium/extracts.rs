@@ -1,4 +1,4 @@
-//! What is taken from a page. The decoders' own cases are unit tests in `src/extract`.
+//! What is taken from a page. The decoders' own cases are unit tests in `src/read/data`.
 
 use super::*;
 use base64::prelude::{BASE64_STANDARD, Engine};

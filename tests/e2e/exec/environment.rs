@@ -124,7 +124,7 @@ mod tools {
     fn our_sitecustomize_hides_pips_system_verifier_and_runs_the_installations_own() {
         let device = device();
         fs::write(device.path("sitecustomize.py"), "print('own')").unwrap();
-        let folders = [project_file("src/sandbox"), device.path("")];
+        let folders = [project_file("src/confine/sandbox"), device.path("")];
         let path = std::env::join_paths(folders).unwrap();
         let code = "import sys; print(sys.modules['pip._vendor.truststore'])";
         let job = shell(format!("python3 -B -c \"{code}\""));

@@ -1,0 +1,72 @@
+//! The errors that cost one item of a batch.
+
+use crate::base::cancel::Stop;
+use crate::base::panics::Panic;
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorName {
+    NetworkDenied,
+    RobotsDisallowed,
+    RobotsUnavailable,
+    CrawlDelayTooLong,
+    Canceled,
+    Interrupted,
+    /// A request ran out of time; the name is the one that `fetch` uses.
+    #[serde(rename = "TimeoutError")]
+    RequestTimeout,
+    /// Any other failure of a request, again as `fetch` names it.
+    #[serde(rename = "TypeError")]
+    RequestFailed,
+    /// A page ran out of time.
+    Timeout,
+    OutputLimit,
+    NavigationFailed,
+    StepFailed,
+    /// A tab or the browser died, or a bug of ours cut the item short.
+    Crashed,
+    SecretDenied,
+    /// A file or a page is past a stated limit.
+    TooLarge,
+}
+
+/// Flattened into a result, this gives its `error` and `errorDetail`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Failure {
+    #[serde(rename = "error")]
+    pub name: ErrorName,
+    #[serde(rename = "errorDetail")]
+    pub detail: String,
+}
+
+impl Failure {
+    pub fn new(name: ErrorName, detail: impl Into<String>) -> Failure {
+        Failure {
+            name,
+            detail: detail.into(),
+        }
+    }
+}
+
+impl From<Stop> for Failure {
+    fn from(_: Stop) -> Failure {
+        Failure::new(
+            ErrorName::Canceled,
+            "The job was canceled before this item was finished.",
+        )
+    }
+}
+
+impl From<Panic> for Failure {
+    fn from(panic: Panic) -> Failure {
+        Failure::new(ErrorName::Crashed, format!("{panic}."))
+    }
+}
+
+/// As results spell it.
+impl std::fmt::Display for ErrorName {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,60 @@
+//! The filtering proxy's way out, and the allowlist's say in it.
+
+use std::net::TcpStream;
+use std::time::Duration;
+
+use crate::base::cancel::Cancel;
+use crate::net::{self, Dialer, Limit};
+use crate::rules::policy::Host;
+
+const CONNECT_TIME: Duration = Duration::from_secs(30);
+
+/// Judges a destination, and opens the way there. It must return soon after the cancel.
+pub type Gateway<'a> = dyn Fn(&Destination, &Cancel) -> Result<Upstream, NoPassage> + Sync + 'a;
+
+pub struct Destination {
+    pub host: Host,
+    pub port: u16,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Tunnel,
+    PlainHttp,
+}
+
+pub struct Upstream {
+    pub stream: TcpStream,
+    /// The machine's own proxy, if plain http goes there instead of to the site.
+    pub via: Option<net::Proxy>,
+}
+
+pub enum NoPassage {
+    /// The allowlist forbids the name, or the address behind it.
+    Denied,
+    Unreachable(net::Error),
+}
+
+/// A [`Gateway`] that holds to the dialer's allowlist, and goes through its proxies.
+pub fn dial(dialer: &Dialer, to: &Destination, ended: &Cancel) -> Result<Upstream, NoPassage> {
+    if !dialer.access.allows(&to.host, to.port) {
+        return Err(NoPassage::Denied);
+    }
+    let limit = Limit::new(CONNECT_TIME, ended);
+    let (stream, via) = match to.purpose {
+        Purpose::Tunnel => (dialer.tunnel(&to.host, to.port, &limit)?, None),
+        Purpose::PlainHttp => dialer.plain(&to.host, to.port, &limit)?,
+    };
+    let via = via.cloned();
+    Ok(Upstream { stream, via })
+}
+
+impl From<net::Error> for NoPassage {
+    fn from(error: net::Error) -> NoPassage {
+        match error {
+            net::Error::AddressDenied(_) => NoPassage::Denied,
+            other => NoPassage::Unreachable(other),
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! The filtering proxy through which a sandboxed command, or a fenced browser, reaches the network:
+//! CONNECT and plain http, streamed, one request a connection.
+//!
+//! It asks a [`Gateway`] for every way out, and never opens a connection or looks up a name itself.
+
+mod gateway;
+mod relay;
+pub mod request;
+mod source;
+
+use std::io::{self, BufReader, Write};
+use std::net::{Shutdown, TcpStream};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
+use std::thread;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+pub use gateway::{Destination, Gateway, NoPassage, Purpose, dial};
+pub use source::Connections;
+#[cfg(target_os = "linux")]
+pub use source::ForeignListener;
+#[cfg(unix)]
+pub use source::hand_over;
+
+use crate::base::cancel::{Cancel, POLL, Stop, lock};
+use crate::base::{panics, token};
+use crate::net::server::read_head_bytes;
+use crate::sys;
+
+/// Further connections wait their turn.
+const MAX_CONNECTIONS: usize = 128;
+/// How long a connection may be silent before its request is complete, and so hold a place for
+/// nothing.
+const HEAD_TIME: Duration = Duration::from_secs(10);
+/// The name in the proxy's login, where it has one.
+pub const USER: &str = "si-agent";
+
+/// What the proxy does with a request that it does not pass on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Manner {
+    /// It answers with a status and the reason, for the author of a command.
+    #[cfg_attr(windows, allow(dead_code, reason = "Windows has no sandbox"))]
+    Explain,
+    /// It hangs up. A browser would take an answer for the site's own.
+    HangUp,
+}
+
+pub struct FilteringProxy<'a> {
+    gateway: &'a Gateway<'a>,
+    /// The digest of the `Proxy-Authorization` that is required, if one is. Comparing digests gives
+    /// away no timing.
+    login: Option<String>,
+    manner: Manner,
+    ended: Cancel,
+    open: Mutex<Open>,
+    place_freed: Condvar,
+}
+
+#[derive(Default)]
+struct Open {
+    connections: usize,
+    /// Both sides of every connection, to wake their threads at the end.
+    sockets: Vec<Weak<TcpStream>>,
+}
+
+pub fn authorization(password: &str) -> String {
+    let login = BASE64_STANDARD.encode(format!("{USER}:{password}"));
+    format!("Basic {login}")
+}
+
+impl<'a> FilteringProxy<'a> {
+    pub fn new(gateway: &'a Gateway<'a>, password: Option<&str>, manner: Manner) -> Self {
+        let login = password.map(|password| token::sha256(authorization(password).as_bytes()));
+        Self {
+            gateway,
+            login,
+            manner,
+            ended: Cancel::default(),
+            open: Mutex::default(),
+            place_freed: Condvar::new(),
+        }
+    }
+
+    /// Serves the connections that `source` gives until `work` returns, and then cuts them all.
+    pub fn serve_during<T>(
+        &self,
+        source: &dyn Connections,
+        work: impl FnOnce() -> T,
+    ) -> io::Result<T> {
+        thread::scope(|scope| {
+            thread::Builder::new().spawn_scoped(scope, || self.take_connections(source, scope))?;
+            // The scope waits for our threads, so they must be ended after a panic too.
+            let worked = panics::catch(work);
+            self.ended.stop(Stop::Shutdown);
+            source.close();
+            for socket in lock(&self.open).sockets.iter().filter_map(Weak::upgrade) {
+                let _ = socket.shutdown(Shutdown::Both);
+            }
+            worked.map_err(io::Error::other)
+        })
+    }
+
+    fn take_connections<'scope>(
+        &'scope self,
+        source: &dyn Connections,
+        scope: &'scope thread::Scope<'scope, '_>,
+    ) {
+        while self.ended.check().is_ok() {
+            let client = match source.next() {
+                Ok(Some(client)) => client,
+                // This connection may be lost, but the next may fit.
+                Err(error) if sys::is_shortage(&error) => {
+                    let _ = self.ended.sleep(POLL);
+                    continue;
+                }
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
+                Ok(None) | Err(_) => return,
+            };
+            self.take_place();
+            let serve = move || {
+                // A panic has been logged, and costs this connection alone.
+                if let Ok(Err(error)) = panics::catch(|| self.serve(client)) {
+                    log::debug!("a connection to the filtering proxy ended: {error}");
+                }
+                self.free_place();
+            };
+            if thread::Builder::new().spawn_scoped(scope, serve).is_err() {
+                self.free_place();
+            }
+        }
+    }
+
+    fn take_place(&self) {
+        let is_full = |open: &mut Open| open.connections == MAX_CONNECTIONS;
+        let waited = self.place_freed.wait_while(lock(&self.open), is_full);
+        let mut open = waited.unwrap_or_else(PoisonError::into_inner);
+        open.connections += 1;
+    }
+
+    fn free_place(&self) {
+        lock(&self.open).connections -= 1;
+        self.place_freed.notify_one();
+    }
+
+    fn track(&self, socket: TcpStream) -> io::Result<Arc<TcpStream>> {
+        let mut open = lock(&self.open);
+        if self.ended.check().is_err() {
+            return Err(io::ErrorKind::ConnectionAborted.into());
+        }
+        socket.set_nodelay(true)?;
+        let socket = Arc::new(socket);
+        open.sockets.retain(|socket| socket.strong_count() > 0);
+        open.sockets.push(Arc::downgrade(&socket));
+        Ok(socket)
+    }
+
+    fn serve(&self, client: TcpStream) -> io::Result<()> {
+        let client = &*self.track(client)?;
+        client.set_read_timeout(Some(HEAD_TIME))?;
+        let mut from_client = BufReader::with_capacity(relay::BUFFER_BYTES, client);
+        let Some(head) = read_head_bytes(&mut from_client)? else {
+            return Ok(());
+        };
+        let request = match request::parse(&head) {
+            Ok(request) => request,
+            Err((status, reason)) => return self.refuse(client, status, reason),
+        };
+        let login = request.login.map(|login| token::sha256(login.as_bytes()));
+        if self.login.is_some() && self.login != login {
+            return answer(client, 407, "use the login in the https_proxy variable");
+        }
+        let destination = Destination {
+            host: request.host,
+            port: request.port,
+            purpose: match request.forward {
+                Some(_) => Purpose::PlainHttp,
+                None => Purpose::Tunnel,
+            },
+        };
+        let upstream = match (self.gateway)(&destination, &self.ended) {
+            Ok(upstream) => upstream,
+            Err(NoPassage::Denied) => {
+                let Destination { host, port, .. } = destination;
+                let reason = format!("{host}:{port} is outside the allowlist");
+                return self.refuse(client, 403, &reason);
+            }
+            Err(NoPassage::Unreachable(why)) => return self.refuse(client, 502, &why.to_string()),
+        };
+        let server = self.track(upstream.stream)?;
+        client.set_read_timeout(None)?;
+        let Some(forward) = request.forward else {
+            return relay::tunnel(from_client, &server);
+        };
+        (&*server).write_all(&forward.head(upstream.via.as_ref()))?;
+        relay::exchange(from_client, forward.body, &server, self.manner)
+    }
+
+    fn refuse(&self, client: &TcpStream, status: u16, reason: &str) -> io::Result<()> {
+        match self.manner {
+            Manner::Explain => answer(client, status, reason),
+            Manner::HangUp => Ok(()),
+        }
+    }
+}
+
+/// Answers in the proxy's own name.
+fn answer(mut client: &TcpStream, status: u16, reason: &str) -> io::Result<()> {
+    client.write_all(relay::own_response(status, reason).as_bytes())?;
+    // Closing with some of the request unread would reset the connection, and the answer would be
+    // lost.
+    client.shutdown(Shutdown::Write)?;
+    io::copy(&mut client, &mut io::sink()).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::net::TcpListener;
+
+    #[test]
+    fn a_panic_costs_its_connection_and_not_its_place_or_the_next() {
+        let gateway = |to: &Destination, _: &Cancel| match to.port {
+            1 => panic!("a bug"),
+            _ => Err(NoPassage::Denied),
+        };
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let ask = |port: u16| {
+            let mut stream = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            write!(stream, "CONNECT a.example:{port} HTTP/1.1\r\n\r\n").unwrap();
+            io::read_to_string(stream).unwrap_or_default()
+        };
+        let proxy = FilteringProxy::new(&gateway, None, Manner::Explain);
+        let [first, second] = proxy.serve_during(&listener, || [ask(1), ask(2)]).unwrap();
+        assert_eq!(first, "");
+        assert!(second.starts_with("HTTP/1.1 403 "), "{second}");
+        assert_eq!(lock(&proxy.open).connections, 0);
+
+        let proxy = FilteringProxy::new(&gateway, None, Manner::Explain);
+        assert!(proxy.serve_during(&listener, || panic!("a bug")).is_err());
+    }
+}

@@ -1,0 +1,223 @@
+//! The namespace mode. The command gets a network with nothing in it but the proxy's listener,
+//! process ids that end with the job, and a view of the files in which the state folder is covered.
+//!
+//! ```text
+//! agent ── warden ──(new namespaces)── warden, as process 1 and keeper ── command
+//! ```
+
+use std::collections::BTreeSet;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use super::filter;
+use super::mounts::Mounts;
+use crate::confine::sandbox::Mode;
+use crate::confine::sandbox::step::{StepError, step};
+use crate::sys::namespaces::{self as ns, fork_into};
+use crate::sys::{self, children, privileges, seccomp};
+
+/// How the command sees the files. All paths are canonical.
+pub struct FileView<'a> {
+    pub home: &'a Path,
+    pub binary: Option<&'a Path>,
+    /// If there is a list, all else is read-only.
+    pub writable: Option<&'a [PathBuf]>,
+}
+
+/// Returns in the confined process, or with the step that failed. The process that stays outside
+/// runs `afterwards` once the other is gone, and exits.
+pub fn enter(view: &FileView, afterwards: impl FnOnce()) -> Result<(), StepError> {
+    become_process_1(afterwards)?;
+    children::start_session();
+    arrange_files(view)?;
+    step("bringing up loopback", ns::bring_loopback_up())?;
+    step("refusing tracers", privileges::refuse_tracing())?;
+    step("dropping privileges", privileges::drop_for_good())?;
+    let filter = step("making the seccomp filter", filter::build(Mode::Namespaces))?;
+    step("loading the seccomp filter", seccomp::load(&filter))
+}
+
+fn become_process_1(afterwards: impl FnOnce()) -> Result<(), StepError> {
+    let (mut mapped, mut announce) = step("making a pipe", io::pipe())?;
+    let others = libc::CLONE_NEWNET | libc::CLONE_NEWNS | libc::CLONE_NEWPID;
+    let mut forked = fork_into(others | libc::CLONE_NEWUSER);
+    let has_own_users = forked.is_ok();
+    // Root can do without a user namespace.
+    if !has_own_users && sys::is_root() {
+        forked = fork_into(others);
+    }
+    let Some(child) = step("creating namespaces", forked)? else {
+        drop(announce);
+        // Without the byte the parent has failed, and says why.
+        if mapped.read_exact(&mut [0]).is_err() {
+            std::process::exit(1);
+        }
+        return Ok(());
+    };
+    if has_own_users {
+        step("mapping user ids", map_ids(child))?;
+    }
+    step("releasing process 1", announce.write_all(&[0]))?;
+    step("letting go of the output", children::release_output())?;
+    // The child can be collected only when everything in its namespace is gone, so our exit tells
+    // the agent that.
+    children::reap(true);
+    afterwards();
+    std::process::exit(0)
+}
+
+/// Gives ids the same meaning inside as outside: all of them for root, and an ordinary user's own.
+fn map_ids(child: i32) -> io::Result<()> {
+    let (user, group) = ns::own_ids();
+    if user != 0 {
+        fs::write(format!("/proc/{child}/setgroups"), "deny")?;
+    }
+    for (file, id) in [("uid_map", user), ("gid_map", group)] {
+        let map = match user {
+            0 => identity_map(&fs::read_to_string(format!("/proc/self/{file}"))?),
+            _ => format!("{id} {id} 1"),
+        };
+        fs::write(format!("/proc/{child}/{file}"), map)?;
+    }
+    Ok(())
+}
+
+/// In a container, root has only the ranges of its own map, whose lines are `first outside count`.
+fn identity_map(own: &str) -> String {
+    let range = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [first, _, count] => Some(format!("{first} {first} {count}\n")),
+        _ => None,
+    };
+    own.lines().filter_map(range).collect()
+}
+
+fn arrange_files(view: &FileView) -> Result<(), StepError> {
+    let FileView { home, binary, .. } = *view;
+    let cwd = env::current_dir();
+    step("making mounts private", ns::detach_mounts())?;
+    // First, so that what is covered below is covered in the writable folders too.
+    if let Some(writable) = view.writable {
+        step("making the files read-only", open_only(writable))?;
+        step("making a private /dev/shm", replace_shared_memory(view))?;
+    }
+    let mounts = step("reading the mount table", Mounts::read())?;
+    let hidden = mounts.paths_to(home);
+    let binary = binary.filter(|binary| !hidden.iter().any(|path| binary.starts_with(path)));
+
+    step(
+        "pinning the state folder's parents",
+        pin_parents(home, binary),
+    )?;
+    for path in hidden.iter().rev() {
+        let covered = if path.is_dir() {
+            ns::cover(path)
+        } else {
+            ns::bind(Path::new("/dev/null"), path)
+        };
+        step("covering the state folder", covered)?;
+    }
+    if let Some(binary) = binary {
+        step("protecting the agent's binary", bind_read_only(binary))?;
+    }
+    // A container refuses this when it masks parts of its own /proc. That one is safe too, but
+    // shows other ids.
+    let _ = ns::mount_proc();
+    if sys::is_root() {
+        step("protecting the kernel's settings", protect_kernel(&mounts))?;
+    }
+
+    // A working folder that we came in with would still see what was there before the mounts.
+    match cwd {
+        Ok(cwd) if !hidden.iter().any(|path| cwd.starts_with(path)) => {
+            // A folder that this user cannot reach by its path may still be worked in.
+            let _ = env::set_current_dir(cwd);
+            Ok(())
+        }
+        _ => step("leaving the state folder", env::set_current_dir("/")),
+    }
+}
+
+/// Makes every mount read-only, and then puts a copy of each folder, as it was before, over it.
+fn open_only(folders: &[PathBuf]) -> io::Result<()> {
+    if folders.iter().any(|folder| folder == Path::new("/")) {
+        return Ok(());
+    }
+    let copies: io::Result<Vec<_>> = folders.iter().map(|path| ns::copy_mounts(path)).collect();
+    let copies = copies?;
+    ns::freeze_all_mounts()?;
+    for (copy, folder) in copies.iter().zip(folders) {
+        ns::attach_mounts(copy, folder)?;
+    }
+    Ok(())
+}
+
+/// Python's multiprocessing, among others, needs to write there.
+fn replace_shared_memory(view: &FileView) -> io::Result<()> {
+    let Ok(shared) = Path::new("/dev/shm").canonicalize() else {
+        return Ok(());
+    };
+    let folders = view.writable.into_iter().flatten().map(PathBuf::as_path);
+    let mut needed = folders.chain([view.home]).chain(view.binary);
+    if needed.any(|path| path.starts_with(&shared) || shared.starts_with(path)) {
+        return Ok(());
+    }
+    ns::mount_memory(&shared)
+}
+
+/// Renaming a parent of the state folder would make room for a forged one, but a mount point cannot
+/// be renamed. Mounts on the parents themselves would break renames across them, so they go on a
+/// copy of the whole tree, which is put where the cover will hide it.
+fn pin_parents(home: &Path, binary: Option<&Path>) -> io::Result<()> {
+    let parents = [home]
+        .into_iter()
+        .chain(binary)
+        .flat_map(|path| path.ancestors().skip(1));
+    let in_copy: BTreeSet<PathBuf> = parents
+        .filter_map(|parent| Some(home.join(parent.strip_prefix("/").ok()?)))
+        .filter(|path| path != home)
+        .collect();
+    ns::bind(Path::new("/"), home)?;
+    in_copy
+        .iter()
+        .rev()
+        .try_for_each(|parent| ns::cover(parent))
+}
+
+/// Root needs no capability to write to these, and could have the kernel run a program outside.
+fn protect_kernel(mounts: &Mounts) -> io::Result<()> {
+    for path in ["/proc/sys", "/proc/sysrq-trigger"]
+        .map(Path::new)
+        .into_iter()
+        .filter(|path| path.exists())
+    {
+        bind_read_only(path)?;
+    }
+    for point in mounts
+        .points()
+        .filter(|point| point.starts_with("/sys") || point.starts_with("/proc/sys"))
+    {
+        match ns::make_read_only(point) {
+            // A later mount hides this one.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EINVAL)) => {}
+            other => other?,
+        }
+    }
+    Ok(())
+}
+
+fn bind_read_only(path: &Path) -> io::Result<()> {
+    ns::bind(path, path)?;
+    ns::make_read_only(path)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn root_in_a_container_maps_only_the_ids_that_it_has() {
+        assert_eq!(
+            super::identity_map("   0   1000   1\n   1 100000  65536\n"),
+            "0 0 1\n1 1 65536\n"
+        );
+    }
+}

@@ -1,0 +1,51 @@
+//! A private temporary folder that ends with its job.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use crate::base::token;
+
+pub struct PrivateFolder(PathBuf);
+
+impl PrivateFolder {
+    pub fn create() -> io::Result<PrivateFolder> {
+        let name = format!("si-exec-{}", token::random(6)?);
+        let folder = env::temp_dir().canonicalize()?.join(name);
+        DirBuilder::new().mode(0o700).create(&folder)?;
+        Ok(PrivateFolder(folder))
+    }
+
+    /// It is canonical.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for PrivateFolder {
+    fn drop(&mut self) {
+        remove(&self.0);
+    }
+}
+
+pub fn remove(folder: &Path) {
+    let removed = fs::remove_dir_all(folder);
+    // Some tools, such as Go's, leave their folders read-only.
+    if removed.is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
+        open_up(folder);
+        let _ = fs::remove_dir_all(folder);
+    }
+}
+
+/// Lets us delete in every folder below `top`. Links are not followed.
+fn open_up(top: &Path) {
+    let mut left = vec![top.to_owned()];
+    while let Some(path) = left.pop() {
+        if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            let _ = fs::set_permissions(&path, Permissions::from_mode(0o700));
+            let entries = fs::read_dir(&path).into_iter().flatten().flatten();
+            left.extend(entries.map(|entry| entry.path()));
+        }
+    }
+}

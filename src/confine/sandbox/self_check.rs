@@ -1,0 +1,155 @@
+//! Decides whether a mode works on this machine, by running the [`probe`] in it as a job would be
+//! run. Whether the probe got out is judged outside, at the [`Decoys`].
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use super::decoys::{Decoys, Folders};
+use super::step::{StepError, require, step};
+use super::surroundings::Surroundings;
+use super::{Bounds, Mode, Sandbox, SelfCheck, probe};
+use crate::base::cancel::{Cancel, lock};
+use crate::confine::egress::{Destination, NoPassage};
+use crate::confine::process::{self, Pipe, Tree};
+
+const PROBE_TIME: Duration = Duration::from_secs(10);
+/// A failure may be mended, or may have been a full disk.
+const FAILURE_KEPT: Duration = Duration::from_secs(60);
+
+static LAST: Mutex<Option<Checked>> = Mutex::new(None);
+
+struct Checked {
+    home: PathBuf,
+    when: Instant,
+    verdict: SelfCheck,
+}
+
+/// Tries each mode with the state folder `home`, which must exist. The process remembers the
+/// answer.
+pub fn check(home: &Path, bounds: Bounds) -> SelfCheck {
+    let mut last = lock(&LAST);
+    if let Some(checked) = &*last
+        && checked.home == home
+        && checked.verdict.bounds == bounds
+        && (checked.verdict.mode.is_some() || checked.when.elapsed() < FAILURE_KEPT)
+    {
+        return checked.verdict.clone();
+    }
+    let verdict = try_modes(home, bounds);
+    log::debug!("{verdict}");
+    if verdict.shortage().is_none() {
+        *last = Some(Checked {
+            home: home.into(),
+            when: Instant::now(),
+            verdict: verdict.clone(),
+        });
+    }
+    verdict
+}
+
+pub(super) fn is_due() -> bool {
+    lock(&LAST).is_none()
+}
+
+pub(super) fn forget() {
+    *lock(&LAST) = None;
+}
+
+impl SelfCheck {
+    /// A step that failed for want of descriptors or processes, and may pass a moment later.
+    pub(super) fn shortage(&self) -> Option<&StepError> {
+        let mut steps = self.failures.iter().map(|(_, step)| step);
+        steps.find(|step| step.is_shortage)
+    }
+}
+
+fn try_modes(home: &Path, bounds: Bounds) -> SelfCheck {
+    let mut verdict = SelfCheck {
+        bounds,
+        mode: None,
+        failures: Vec::new(),
+    };
+    for &mode in Mode::ALL {
+        match try_mode(mode, home, bounds) {
+            Ok(()) => {
+                verdict.mode = Some(mode);
+                break;
+            }
+            Err(step) => verdict.failures.push((mode, step)),
+        }
+    }
+    verdict
+}
+
+fn try_mode(mode: Mode, home: &Path, bounds: Bounds) -> Result<(), StepError> {
+    let home = step("finding the state folder", home.canonicalize())?;
+    let folders = match bounds {
+        Bounds::Network => None,
+        Bounds::NetworkAndWrites => Some(step("making temporary folders", Folders::create())?),
+    };
+    let writable = folders.as_ref().map(|folders| vec![folders.open()]);
+    let sandbox = Sandbox::set_up(mode, home.clone(), writable, Surroundings::default())?;
+    let decoys = Decoys::open(mode, &home, sandbox.port, folders);
+    let decoys = step("opening decoys", decoys)?;
+
+    let asked = Mutex::new(Vec::new());
+    let refuse = |to: &Destination, _: &Cancel| {
+        lock(&asked).push(to.host.to_string());
+        Err(NoPassage::Denied)
+    };
+    let ran = probe_command(&decoys).and_then(|command| sandbox.run(command, &refuse, watch));
+    let dying = step("confining and starting the probe", ran)??;
+
+    let was_recorded = *lock(&asked) == [decoys.targets.made_up_host.as_str()];
+    let otherwise = "the proxy did not record the refused host";
+    require(probe::STEP, was_recorded, otherwise)?;
+    decoys.judge()?;
+    drop(decoys);
+    leaves_nothing(dying)
+}
+
+fn probe_command(decoys: &Decoys) -> io::Result<Command> {
+    let mut command = Command::new(process::own_binary()?);
+    command.arg(probe::ROLE);
+    command.arg(serde_json::to_string(&decoys.targets)?);
+    command.arg(&decoys.canary);
+    command.args(decoys.folders.as_ref().map(Folders::top));
+    Ok(command)
+}
+
+/// Gives the tree back if the probe has passed.
+fn watch(mut tree: Tree) -> Result<Tree, StepError> {
+    let ending = match tree.wait(PROBE_TIME).map(|exit| exit.code) {
+        Some(Some(code)) if code == i32::from(probe::PASSED) => return Ok(tree),
+        Some(Some(code)) => format!("exit code {code}"),
+        Some(None) => "ended by a signal".to_owned(),
+        None => return step(probe::STEP, Err(io::Error::other("it did not end in time"))),
+    };
+    let complaint = step(probe::STEP, io::read_to_string(end(tree)?))?;
+    let fault = format!("{} ({ending})", complaint.trim());
+    step(probe::STEP, Err(io::Error::other(fault)))
+}
+
+/// The probe has left a process behind, which holds standard error open for as long as it lives.
+#[cfg(target_os = "linux")]
+fn leaves_nothing(tree: Tree) -> Result<(), StepError> {
+    let mut stderr = end(tree)?;
+    step(probe::STEP, io::copy(&mut stderr, &mut io::sink()))?;
+    let is_gone = step(probe::STEP, stderr.is_abandoned(super::decoys::MOMENT))?;
+    require(probe::STEP, is_gone, "a detached process outlived it")
+}
+
+/// macOS makes no such promise.
+#[cfg(not(target_os = "linux"))]
+fn leaves_nothing(_: Tree) -> Result<(), StepError> {
+    Ok(())
+}
+
+/// Kills the tree, and gives its standard error.
+fn end(mut tree: Tree) -> Result<Pipe, StepError> {
+    let stderr = tree.stderr.take().ok_or(io::ErrorKind::BrokenPipe.into());
+    step(probe::STEP, stderr)
+}

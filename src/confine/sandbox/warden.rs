@@ -1,0 +1,169 @@
+//! The warden: the keeper of a sandboxed command. It sets up the confinement, listens on the one
+//! port that the command can reach, and hands its connections to the agent, where the proxy is.
+
+use std::ffi::OsString;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+
+use super::step::{StepError, step};
+use super::{Mode, scratch};
+use crate::base::cancel::{POLL, lock};
+use crate::confine::egress;
+use crate::confine::process::{keeper, link};
+use crate::sys::passing;
+
+/// The argument that makes the binary a warden.
+pub const ROLE: &str = "--internal-warden";
+
+/// The agent's first message. A socket for the connections follows it. All paths are
+/// canonical, and are not `PathBuf`s because those can be serialized only if they are UTF-8.
+#[derive(Serialize, Deserialize)]
+pub struct WardenPlan {
+    pub mode: Mode,
+    pub home: OsString,
+    pub binary: Option<OsString>,
+    /// The only folders in which the command may write, if it is held to some.
+    pub writable: Option<Vec<OsString>>,
+    /// The job's temporary folder, which a killed agent cannot remove.
+    pub scratch: Option<OsString>,
+}
+
+/// The warden's answer: the proxy's port, or the step that failed. From then on it is a keeper like
+/// any other.
+pub type Ready = Result<u16, StepError>;
+
+type Spawn = Box<dyn FnOnce(Command) -> io::Result<Child>>;
+/// The socket on which connections, or their listener, go to the agent.
+type Handover = Arc<Mutex<UnixStream>>;
+
+/// A confinement that is ready for its command.
+struct Confinement {
+    port: u16,
+    spawn: Spawn,
+}
+
+pub fn main() -> io::Result<()> {
+    let agent = keeper::begin()?;
+    let plan: WardenPlan = link::receive(&agent)?;
+    let handover = passing::receive(&agent)?.ok_or(io::ErrorKind::UnexpectedEof)?;
+    let handover = Arc::new(Mutex::new(handover.into()));
+    let kept = match confine(&plan, handover) {
+        Ok(confinement) => keep(&agent, confinement),
+        Err(step) => link::send(&agent, &Ready::Err(step)),
+    };
+    plan.tidy_up();
+    kept
+}
+
+fn keep(agent: &UnixStream, confinement: Confinement) -> io::Result<()> {
+    link::send(agent, &Ready::Ok(confinement.port))?;
+    keeper::keep(agent, confinement.spawn)
+}
+
+impl WardenPlan {
+    fn writable(&self) -> Option<Vec<PathBuf>> {
+        let folders = self.writable.as_ref()?;
+        Some(folders.iter().map(PathBuf::from).collect())
+    }
+
+    fn tidy_up(&self) {
+        if let Some(folder) = &self.scratch {
+            scratch::remove(Path::new(folder));
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn confine(plan: &WardenPlan, handover: Handover) -> Result<Confinement, StepError> {
+    use std::os::fd::AsFd;
+
+    use super::linux::namespaces::{self, FileView};
+    use super::linux::{landlock, supervisor::Supervisor};
+
+    let home = Path::new(&plan.home);
+    let writable = plan.writable();
+    if plan.mode == Mode::Namespaces {
+        let view = FileView {
+            home,
+            binary: plan.binary.as_deref().map(Path::new),
+            writable: writable.as_deref(),
+        };
+        // Inside, the temporary folder may be a mount point, which cannot be removed.
+        namespaces::enter(&view, || plan.tidy_up())?;
+        let (listener, port) = listen()?;
+        // Nobody else is in this network, so there is no connection to turn away.
+        let handed = passing::send(&lock(&handover), listener.as_fd());
+        step("handing the listener to the agent", handed)?;
+        let spawn = Box::new(|mut command: Command| command.spawn());
+        return Ok(Confinement { port, spawn });
+    }
+    let files = landlock::rules(home, writable.as_deref())?;
+    let (listener, port) = listen()?;
+    step("refusing tracers", crate::sys::privileges::refuse_tracing())?;
+    let supervisor = Supervisor::new(std::net::SocketAddrV4::new(Ipv4Addr::LOCALHOST, port));
+    let witness = supervisor.clone();
+    let admits = move |peer| witness.made_connection_from(peer);
+    forward(listener, handover, admits)?;
+    let spawn = Box::new(|command| supervisor.spawn(command, files));
+    Ok(Confinement { port, spawn })
+}
+
+#[cfg(target_os = "macos")]
+fn confine(plan: &WardenPlan, handover: Handover) -> Result<Confinement, StepError> {
+    // Seatbelt's "localhost" is ::1 as well, so nobody else may have the port there.
+    for _ in 0..16 {
+        let (listener, port) = listen()?;
+        match TcpListener::bind((std::net::Ipv6Addr::LOCALHOST, port)) {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => continue,
+            Err(error) if error.kind() == io::ErrorKind::AddrNotAvailable => {}
+            twin => forward(step("listening on ::1", twin)?, handover.clone(), |_| true)?,
+        }
+        forward(listener, handover, |_| true)?;
+        let home = PathBuf::from(&plan.home);
+        let writable = plan.writable();
+        let spawn = Box::new(move |command: Command| {
+            let wrapped = super::seatbelt::wrap(&command, &home, writable.as_deref(), port);
+            keeper::tie(wrapped).spawn()
+        });
+        return Ok(Confinement { port, spawn });
+    }
+    step(
+        "listening on loopback",
+        Err(io::ErrorKind::AddrInUse.into()),
+    )
+}
+
+fn listen() -> Result<(TcpListener, u16), StepError> {
+    let doing = "listening on loopback";
+    let listener = step(doing, TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))?;
+    let port = step(doing, listener.local_addr())?.port();
+    Ok((listener, port))
+}
+
+/// Starts a thread that hands over each connection whose peer it `admits`, for as long as this
+/// process lives.
+fn forward(
+    listener: TcpListener,
+    handover: Handover,
+    admits: impl Fn(SocketAddr) -> bool + Send + 'static,
+) -> Result<(), StepError> {
+    let accept = move || {
+        loop {
+            match listener.accept() {
+                Ok((stream, peer)) if admits(peer) => {
+                    let _ = egress::hand_over(&lock(&handover), stream);
+                }
+                Ok(_) => {}
+                Err(_) => std::thread::sleep(POLL),
+            }
+        }
+    };
+    let spawned = std::thread::Builder::new().spawn(accept);
+    step("starting a thread", spawned).map(drop)
+}

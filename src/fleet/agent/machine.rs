@@ -1,0 +1,61 @@
+//! What this machine can run.
+
+use crate::fleet::queue::{Demand, Report};
+use crate::home::{Home, Settings, secrets};
+use crate::job::{MAX_FILE_BYTES, needs};
+use crate::rules::policy::Access;
+use crate::{run, sys};
+use std::collections::BTreeSet;
+
+/// Kept free beside a job's file, for its lease and the start of its journal.
+const SPARE_BYTES: u64 = 256 * 1024;
+
+/// Why this device cannot run such a job now, and how to mend that.
+pub fn obstacle(demand: &Demand, home: &Home, settings: &Settings) -> Option<String> {
+    let mut features = demand.needs.features.iter();
+    if let Some(unknown) = features.find(|name| !needs::UNDERSTOOD.contains(&name.as_str())) {
+        return Some(format!("it uses {unknown}, which this build lacks"));
+    }
+    if let Some(why) = run::obstacle(demand.kind, home, settings, &settings.access()) {
+        return Some(why);
+    }
+    if demand.needs.secrets.is_empty() {
+        return None;
+    }
+    let held = secret_names(home);
+    let missing = demand.needs.secrets.difference(&held).next()?;
+    Some(format!(
+        "this device has no secret {missing:?}; `si-agent secret set` stores it"
+    ))
+}
+
+pub fn report(home: &Home, settings: &Settings) -> Report {
+    let confined = Access::default().within(Some(Default::default()));
+    Report {
+        version: env!("CARGO_PKG_VERSION").into(),
+        platform: format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH),
+        capabilities: settings.capabilities.clone(),
+        browser: run::browser::obstacle(settings).is_none(),
+        sandbox: run::exec::obstacle(home, settings, &confined).is_none(),
+        restricted: settings.allowlist.is_some() || settings.writable.is_some(),
+        features: needs::UNDERSTOOD.iter().map(|&name| name.into()).collect(),
+        secrets: secret_names(home),
+        room: room(home),
+    }
+}
+
+/// Secrets that cannot be read are as good as none, and `si-agent secret list` says why.
+fn secret_names(home: &Home) -> BTreeSet<String> {
+    secrets::list(home)
+        .unwrap_or_default()
+        .into_keys()
+        .collect()
+}
+
+/// Rounded, so that the report does not change with every byte written.
+fn room(home: &Home) -> Option<u64> {
+    let free = sys::free_space(home.path()).ok()?;
+    let room = free.saturating_sub(SPARE_BYTES) / SPARE_BYTES * SPARE_BYTES;
+    // As UTF-8, a file that came as UTF-16 may have grown.
+    (room < 2 * MAX_FILE_BYTES as u64).then_some(room)
+}

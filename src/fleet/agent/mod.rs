@@ -1,0 +1,282 @@
+//! `once` and `start`: claims jobs from a queue, whichever it is, and runs each on a thread of its own.
+
+mod fault;
+mod machine;
+mod pool;
+mod settings;
+mod suspects;
+#[cfg(test)]
+mod tests;
+mod work;
+
+pub use fault::{Fault, Until};
+
+use crate::base::cancel::{Cancel, POLL, Stop};
+use crate::fleet::queue::{Claim, Demand, Offer, Queue};
+use crate::home::Home;
+use crate::run::Progress;
+use fault::Faults;
+use pool::{GLANCE, Pool};
+use settings::WatchedSettings;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::{self, Scope};
+use std::time::{Duration, Instant};
+use work::Work;
+
+/// How long to wait for the system to allow another thread.
+const THREAD_PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Agent<'a, Q> {
+    pub home: &'a Home,
+    pub queue: Arc<Q>,
+    pub until: Until,
+    /// Stops the agent, and leaves its batches resumable.
+    pub shutdown: &'a Cancel,
+    /// Whether it should claim nothing more, and end once its jobs have.
+    pub is_asked_to_drain: &'a (dyn Fn() -> bool + Sync),
+    /// Hears of a job's progress; `None` once it has left the pool.
+    pub on_progress: &'a (dyn Fn(&str, Option<Progress>) + Sync),
+}
+
+/// A job's thread has ended.
+struct Exited {
+    id: String,
+    outcome: Result<(), Fault>,
+}
+
+/// The thread that claims, and all that it keeps between claims.
+struct Dispatcher<'scope, 'env, Q> {
+    agent: &'env Agent<'env, Q>,
+    scope: &'scope Scope<'scope, 'env>,
+    pool: &'env Pool,
+    /// Ends the pulse.
+    finished: &'env Cancel,
+    settings: WatchedSettings,
+    faults: Faults,
+    exit_sender: Sender<Exited>,
+    exits: Receiver<Exited>,
+    is_pulsing: bool,
+    is_draining: bool,
+}
+
+impl<Q: Queue> Agent<'_, Q>
+where
+    Fault: From<Q::Error>,
+{
+    /// After a fault that stops it, it claims no more, lets the running jobs end, and returns that fault.
+    pub fn run(&self) -> Result<(), Fault> {
+        let settings = WatchedSettings::load(self.home).map_err(Fault::Settings)?;
+        let pool = Pool::default();
+        let finished = Cancel::default();
+        let (exit_sender, exits) = mpsc::channel();
+        thread::scope(|scope| {
+            let mut dispatcher = Dispatcher {
+                agent: self,
+                scope,
+                pool: &pool,
+                finished: &finished,
+                settings,
+                faults: Faults::new(self.until),
+                exit_sender,
+                exits,
+                is_pulsing: false,
+                is_draining: false,
+            };
+            dispatcher.run()
+        })
+    }
+
+    /// Apart from the claims, so that a cancel or a heartbeat never waits behind one.
+    fn pulse(&self, pool: &Pool, finished: &Cancel) {
+        while finished.sleep(self.queue.interval()).is_ok() {
+            let stops = crate::base::panics::catch(|| self.queue.pulse(&pool.snapshots()));
+            for (id, stop) in stops.unwrap_or_default() {
+                pool.stop(&id, stop);
+            }
+        }
+    }
+}
+
+impl<'scope, 'env, Q: Queue> Dispatcher<'scope, 'env, Q>
+where
+    Fault: From<Q::Error>,
+{
+    fn run(&mut self) -> Result<(), Fault> {
+        let agent = self.agent;
+        loop {
+            let began = Instant::now();
+            self.settings.reload(agent.home);
+            agent.queue.refresh(self.settings.current());
+            self.is_draining |= (agent.is_asked_to_drain)();
+            let is_full = !self.has_room();
+            if agent.shutdown.check().is_err() {
+                self.pool.stop_all();
+            } else if !self.may_claim() {
+                self.pool.note_claim(false);
+            } else if !is_full {
+                match self.claim_and_start() {
+                    Ok(true) => continue,
+                    Ok(false) => {}
+                    Err(fault) => self.note(fault),
+                }
+            }
+            if self.pool.is_empty() && self.is_over() {
+                return self.verdict();
+            }
+            self.rest(
+                agent.queue.interval().saturating_sub(began.elapsed()),
+                is_full,
+            );
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        self.pool.has_room(self.settings.current().concurrency)
+    }
+
+    fn may_claim(&self) -> bool {
+        self.faults.may_ask(Instant::now()) && self.settings.complaint().is_none()
+    }
+
+    /// Whether there was a job.
+    fn claim_and_start(&mut self) -> Result<bool, Fault> {
+        let agent = self.agent;
+        let settings = self.settings.current();
+        let stays = agent.until == Until::Stopped;
+        let obstacle = |demand: &Demand| machine::obstacle(demand, agent.home, settings);
+        let claimed = agent.queue.claim(&Offer {
+            settings,
+            obstacle: &obstacle,
+            report: &|| machine::report(agent.home, settings),
+            browser_is_busy: self.pool.has_browser_job(),
+            can_wait: stays && self.pool.is_empty(),
+            stays,
+            is_draining: self.is_draining,
+        });
+        // A job that was put off keeps its lease.
+        if agent.queue.put_off() > 0 {
+            self.start_pulse()?;
+        }
+        self.pool.note_claim(matches!(claimed, Ok(Some(_))));
+        let claimed = claimed?;
+        self.faults.clear_outage();
+        let Some(claim) = claimed else {
+            return Ok(false);
+        };
+        // The claim may have waited long enough for the settings to change.
+        self.settings.reload(agent.home);
+        self.start_pulse()?;
+        self.start_job(claim)?;
+        Ok(true)
+    }
+
+    /// Only when it is needed, since most runs of `once` find nothing to do.
+    fn start_pulse(&mut self) -> Result<(), Fault> {
+        if !self.is_pulsing {
+            let (agent, pool, finished) = (self.agent, self.pool, self.finished);
+            self.spawn(move || agent.pulse(pool, finished))?;
+            self.is_pulsing = true;
+        }
+        Ok(())
+    }
+
+    fn start_job(&self, claim: Claim) -> Result<(), Fault> {
+        let (agent, pool) = (self.agent, self.pool);
+        let id = claim.id.clone();
+        let work = Arc::new(Work::new(
+            agent,
+            pool,
+            claim,
+            self.settings.current().clone(),
+        ));
+        pool.add(&id, work.entry());
+        let exit_sender = self.exit_sender.clone();
+        let started = self.spawn(move || {
+            let outcome = work.run();
+            let id = work.claim.id.clone();
+            // The dispatcher outlives every job.
+            let _ = exit_sender.send(Exited { id, outcome });
+        });
+        if started.is_err() {
+            pool.remove(&id);
+        }
+        started
+    }
+
+    /// A system that is short of threads gets some back as other jobs end.
+    fn spawn(&self, task: impl FnOnce() + Clone + Send + 'scope) -> Result<(), Fault> {
+        let began = Instant::now();
+        loop {
+            let Err(error) = thread::Builder::new().spawn_scoped(self.scope, task.clone()) else {
+                return Ok(());
+            };
+            if began.elapsed() > THREAD_PATIENCE || self.agent.shutdown.sleep(POLL).is_err() {
+                return Err(Fault::NoThread(error));
+            }
+        }
+    }
+
+    /// Waits for `time` to pass, or for a job to end or to give up its place.
+    fn rest(&mut self, time: Duration, was_full: bool) {
+        if self.pool.is_empty() {
+            let _ = self.agent.shutdown.sleep(time);
+            return;
+        }
+        let deadline = Instant::now() + time;
+        let Exited { id, outcome } = loop {
+            let left = deadline.saturating_duration_since(Instant::now());
+            match self
+                .exits
+                .recv_timeout(if was_full { left.min(GLANCE) } else { left })
+            {
+                Ok(exited) => break exited,
+                Err(_) if !was_full || left.is_zero() || self.has_room() => return,
+                Err(_) => {}
+            }
+        };
+        self.pool.remove(&id);
+        (self.agent.on_progress)(&id, None);
+        if let Err(fault) = outcome {
+            self.note(fault.of_job(id));
+        }
+    }
+
+    fn note(&mut self, fault: Fault) {
+        // A shutdown cuts calls and waits short, and that is no fault.
+        if self.agent.shutdown.check().is_ok() {
+            self.faults.note(fault, Instant::now());
+        }
+    }
+
+    fn is_over(&self) -> bool {
+        self.agent.until == Until::Idle
+            || self.is_draining
+            || self.faults.must_stop()
+            || self.agent.shutdown.check().is_err()
+    }
+
+    fn verdict(&mut self) -> Result<(), Fault> {
+        if let Some(fault) = self.faults.take_fatal() {
+            return Err(fault);
+        }
+        if self.agent.shutdown.check().is_err() {
+            return Ok(());
+        }
+        if let Some(complaint) = self.settings.complaint() {
+            return Err(Fault::SettingsChanged(complaint.clone()));
+        }
+        match self.agent.queue.put_off() {
+            0 => Ok(()),
+            jobs => Err(Fault::PutOff { jobs }),
+        }
+    }
+}
+
+/// Also after a panic here, the other threads must end for the scope to.
+impl<Q> Drop for Dispatcher<'_, '_, Q> {
+    fn drop(&mut self) {
+        self.pool.stop_all();
+        self.finished.stop(Stop::Shutdown);
+    }
+}

@@ -1,0 +1,300 @@
+//! One claimed job, from its stored input to its outcome.
+
+use super::Agent;
+use super::fault::{Fault, Remedy};
+use super::pool::{Entry, GLANCE, Isolation, Pool};
+use super::suspects::{DEATHS_TO_FAIL, Suspect};
+use crate::base::Halt;
+use crate::base::cancel::{Cancel, Stop};
+use crate::base::panics;
+use crate::base::warnings::Warnings;
+use crate::base::{ErrorName, Failure};
+use crate::fleet::queue::{Claim, History, Outcome, Queue, State};
+use crate::home::{Settings, files, secrets};
+use crate::job::{JobFile, Kind};
+use crate::polite::Idleness;
+use crate::results::journal::Journal;
+use crate::run::{self, Context, Results};
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// How long a job waits to run alone on an agent that is never idle.
+const MAX_WAIT_TO_RUN_ALONE: Duration = Duration::from_secs(600);
+
+pub struct Work<'a, Q> {
+    agent: &'a Agent<'a, Q>,
+    pool: &'a Pool,
+    pub claim: Claim,
+    settings: Arc<Settings>,
+    cancel: Cancel,
+    warnings: Warnings,
+    idleness: Idleness,
+}
+
+/// Why the agent itself fails a job.
+#[derive(Debug)]
+enum Unrunnable {
+    CommandCutShort,
+    WrongType,
+    KeepsKillingTheAgent,
+}
+
+impl<'a, Q: Queue> Work<'a, Q>
+where
+    Fault: From<Q::Error>,
+{
+    pub fn new(agent: &'a Agent<Q>, pool: &'a Pool, claim: Claim, settings: Arc<Settings>) -> Self {
+        Work {
+            agent,
+            pool,
+            claim,
+            settings,
+            // A service manager signals commands and browsers too, and a job must know why they died.
+            cancel: agent.shutdown.child(),
+            warnings: Warnings::default(),
+            idleness: Idleness::default(),
+        }
+    }
+
+    pub fn entry(&self) -> Entry {
+        Entry {
+            kind: self.claim.kind,
+            cancel: self.cancel.clone(),
+            warnings: self.warnings.clone(),
+            idleness: self.idleness.clone(),
+            progress: None,
+            isolation: Isolation::Shared,
+        }
+    }
+
+    /// Runs the job and hands it back. It never panics.
+    pub fn run(&self) -> Result<(), Fault> {
+        let agent = self.agent;
+        let Claim { id, kind, .. } = &self.claim;
+        let kind = kind.name();
+        log::debug!("job {id} ({kind}) is claimed");
+        let ended = panics::catch(|| self.outcome());
+        let (outcome, fault) = match ended.unwrap_or_else(|panic| Err(Fault::Bug(panic))) {
+            Ok(outcome) => (outcome, None),
+            Err(fault) if fault.remedy(agent.until) == Remedy::FailJob => {
+                (Some(Outcome::failed(fault)), None)
+            }
+            Err(fault) => (None, Some(fault)),
+        };
+        match &outcome {
+            _ if matches!(self.claim.history, History::Ended(_)) => {}
+            Some(Outcome {
+                error: Some(why), ..
+            }) => log::error!("job {id} ({kind}) failed: {why}"),
+            Some(outcome) => log::info!("job {id} ({kind}) is {}", outcome.state),
+            None => log::info!("job {id} ({kind}) is left unfinished"),
+        }
+        let handed_back = panics::catch(|| agent.queue.finish(&self.claim, outcome));
+        match fault {
+            Some(fault) => Err(fault),
+            None => Ok(handed_back.map_err(Fault::Bug)??),
+        }
+    }
+
+    /// `None` if the job stays unfinished.
+    fn outcome(&self) -> Result<Option<Outcome>, Fault> {
+        let agent = self.agent;
+        if let History::Ended(outcome) = &self.claim.history {
+            return Ok(Some(outcome.clone()));
+        }
+        let mut file = self.read_input()?;
+        file.text = String::new();
+        let job = &file.job;
+        let mut journal = Journal::resume(&self.claim.journal)?;
+        let on_progress = |progress| {
+            self.pool.set_progress(&self.claim.id, progress);
+            (agent.on_progress)(&self.claim.id, Some(progress));
+        };
+        let results = Results::new(&mut journal, job, &self.warnings, &on_progress)?;
+        let fault = match panics::catch(|| self.run_rest(&file, &results)) {
+            Ok(Ok(())) => {
+                let tally = results.tally();
+                if let Some(Err(miss)) = file.expect.as_ref().map(|expect| expect.check(&tally)) {
+                    return Ok(Some(self.failed(&results, miss)));
+                }
+                if tally.is_all_bad() {
+                    log::warn!(
+                        "every item of job {0} has an error or a status of 400 or more; \
+                         `si-agent result {0}` shows why",
+                        self.claim.id
+                    );
+                }
+                return Ok(Some(self.ended(&results, State::Done)));
+            }
+            Ok(Err(Halt::Stopped(Stop::Canceled))) => {
+                return Ok(Some(self.ended(&results, State::Canceled)));
+            }
+            Ok(Err(Halt::Stopped(Stop::Shutdown))) if job.kind() == Kind::Exec => {
+                Fault::Job(Unrunnable::CommandCutShort.into())
+            }
+            Ok(Err(Halt::Stopped(Stop::Shutdown))) => return Ok(None),
+            // The same signal may have ended a browser that was starting.
+            Ok(Err(_)) if job.kind() == Kind::Browser && agent.shutdown.check().is_err() => {
+                return Ok(None);
+            }
+            Ok(Err(Halt::Failed(why))) => Fault::Job(why),
+            Ok(Err(Halt::Machine(error))) => Fault::Machine(error),
+            Err(panic) => Fault::Bug(panic),
+        };
+        if fault.remedy(agent.until) != Remedy::FailJob {
+            return Err(fault);
+        }
+        // What the job had gathered stays readable.
+        if results.progress().finished > 0 {
+            let failure = Failure::new(ErrorName::Interrupted, format!("The job failed: {fault}."));
+            run::abandon(job, &results, &failure).map_err(Fault::Machine)?;
+        }
+        Ok(Some(self.failed(&results, fault)))
+    }
+
+    fn read_input(&self) -> Result<JobFile, Fault> {
+        let path = &self.claim.input;
+        match files::read(path) {
+            Ok(Some(input)) => JobFile::parse(&input).map_err(|why| Fault::Damaged(why.0.into())),
+            Ok(None) => Err(Fault::Damaged(format!("{} is gone", path.display()).into())),
+            Err(error) if files::is_damage(&error) => Err(Fault::Damaged(error.into())),
+            Err(error) => Err(Fault::Machine(error)),
+        }
+    }
+
+    /// Does whatever the job's history leaves to do.
+    fn run_rest(&self, file: &JobFile, results: &Results) -> Result<(), Halt> {
+        let job = &file.job;
+        match &self.claim.history {
+            _ if job.kind() != self.claim.kind => Err(Unrunnable::WrongType.into()),
+            History::Canceled => {
+                run::abandon(job, results, &Stop::Canceled.into())?;
+                Err(Stop::Canceled.into())
+            }
+            History::Resumed | History::Lapsed if job.kind() == Kind::Exec => {
+                // A command that a shutdown ended has a result too, but neither of these.
+                match results.tally().command {
+                    Some(end) if end.code.is_some() || end.timed_out => Ok(()),
+                    _ => Err(Unrunnable::CommandCutShort.into()),
+                }
+            }
+            _ if results.is_complete() => Ok(()),
+            History::Lapsed => {
+                let why =
+                    "The device stopped during the job, and its claim lapsed before it came back.";
+                let failure = Failure::new(ErrorName::Interrupted, why);
+                Ok(run::abandon(job, results, &failure)?)
+            }
+            History::Resumed => self.resume(file, results),
+            _ => self.start(file, results),
+        }
+    }
+
+    fn resume(&self, file: &JobFile, results: &Results) -> Result<(), Halt> {
+        let mut suspect = Suspect::read(&self.claim.journal, results.progress().finished);
+        if suspect.is_convicted() {
+            return Err(Unrunnable::KeepsKillingTheAgent.into());
+        }
+        if suspect.is_worth_a_warning() {
+            log::warn!(
+                "the agent has died {} times in a row during job {id}; `si-agent cancel {id}` ends it",
+                suspect.deaths(),
+                id = self.claim.id
+            );
+        }
+        if suspect.must_run_alone() {
+            self.await_turn_alone(suspect.deaths());
+        }
+        suspect.charge();
+        let ran = self.start(file, results);
+        suspect.acquit();
+        ran
+    }
+
+    /// A stop ends the wait, and the runner then meets it.
+    fn await_turn_alone(&self, deaths: u32) {
+        let id = &self.claim.id;
+        self.pool.set_isolation(id, Isolation::Awaited { deaths });
+        let began = Instant::now();
+        while !self.pool.take_turn_alone(id) {
+            if began.elapsed() > MAX_WAIT_TO_RUN_ALONE || self.cancel.sleep(GLANCE).is_err() {
+                return self.pool.set_isolation(id, Isolation::Shared);
+            }
+        }
+    }
+
+    /// Whatever a hub hands out, the machine's own settings have the last word.
+    fn start(&self, file: &JobFile, results: &Results) -> Result<(), Halt> {
+        let home = self.agent.home;
+        let mut context = self.context();
+        if let Some(why) = run::obstacle(file.job.kind(), home, &self.settings, &context.access) {
+            return Err(Halt::Failed(why.into()));
+        }
+        context.secrets = secrets::load(home, &file.needs.secrets)?;
+        run::run(&file.job, &context, results)
+    }
+
+    fn context(&self) -> Context {
+        let id = self.claim.id.clone();
+        let home = self.agent.home.clone();
+        let settings = Settings::clone(&self.settings);
+        let mut context = Context::new(home, settings, self.cancel.clone(), Some(id.clone()));
+        context.warnings = self.warnings.clone();
+        context.idleness = self.idleness.clone();
+        let machine = context.access.clone();
+        context.access = machine.clone().within(self.claim.allowlist.clone());
+        let file_here = context.on_refusal;
+        let queue = self.agent.queue.clone();
+        context.on_refusal = Arc::new(move |host, port| {
+            file_here(host, port);
+            queue.refused(&id, host, port, !machine.allows(host, port));
+        });
+        context
+    }
+
+    fn ended(&self, results: &Results, state: State) -> Outcome {
+        let tally = results.tally();
+        Outcome {
+            state,
+            error: None,
+            results: results.is_complete().then_some(tally.items),
+            item_errors: tally.errors.count,
+            http_errors: tally.http_errors,
+            exit_code: tally.command.and_then(|end| end.code),
+            timed_out: tally.command.map(|end| end.timed_out),
+            warnings: self.warnings.kept(),
+        }
+    }
+
+    fn failed(&self, results: &Results, why: impl fmt::Display) -> Outcome {
+        Outcome {
+            error: Some(why.to_string()),
+            ..self.ended(results, State::Failed)
+        }
+    }
+}
+
+impl fmt::Display for Unrunnable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CommandCutShort => f.write_str(
+                "the agent stopped while the command ran, and a command is never run again",
+            ),
+            Self::WrongType => f.write_str("its input is of another type than its record"),
+            Self::KeepsKillingTheAgent => write!(
+                f,
+                "the agent died {DEATHS_TO_FAIL} times in a row at the same place in this job; it \
+                 may need more memory than there is"
+            ),
+        }
+    }
+}
+
+impl std::error::Error for Unrunnable {}
+
+impl From<Unrunnable> for Halt {
+    fn from(why: Unrunnable) -> Halt {
+        Halt::Failed(why.into())
+    }
+}

@@ -1,0 +1,227 @@
+//! Changes to accounts and invites. They need no serving hub.
+
+use super::account::{Account, Grant, Holder, Invite, Role};
+use super::audit::Actor;
+use super::error::{Error, Result, until_settled};
+use super::store::{Change, Found, Registry, Table};
+use super::{requests, upkeep};
+use crate::base::clock;
+use serde::de::IgnoredAny;
+use std::time::Duration;
+
+/// Gives the new account's token.
+pub fn create(registry: &dyn Registry, actor: &Actor, name: &str, role: Role) -> Result<String> {
+    let (account, secret) = Account::new(name, role, actor.now)?;
+    let action = match account.holder() {
+        Holder::User => "token.create",
+        Holder::Device => "device.add",
+    };
+    until_settled(|| {
+        let mut change = Change::logged(actor.did(action, name).with(&account.role));
+        add(registry, &account, &mut change)?;
+        Ok(registry.commit(&change)?)
+    })?;
+    Ok(secret)
+}
+
+fn add(registry: &dyn Registry, account: &Account, change: &mut Change) -> Result<()> {
+    let place = registry.get::<Account>(Table::Accounts, &account.key())?;
+    if place.value.is_some() {
+        return Err(Error::NameTaken {
+            holder: account.holder(),
+            name: account.name.clone(),
+        });
+    }
+    change.put(&place, account);
+    Ok(())
+}
+
+pub fn authenticate(registry: &dyn Registry, secret: &str, now: u64) -> Result<Option<Account>> {
+    let Some(key) = Account::key_in(secret) else {
+        return Ok(None);
+    };
+    let account = registry.get::<Account>(Table::Accounts, key)?.value;
+    Ok(account.filter(|account| account.accepts(secret, now)))
+}
+
+/// An account, and what a change to it must be based on.
+pub fn find(
+    registry: &dyn Registry,
+    holder: Holder,
+    name: &str,
+) -> Result<(Account, Found<Account>)> {
+    let found = registry.get::<Account>(Table::Accounts, &holder.key(name))?;
+    let account = found.value.clone().ok_or_else(|| Error::NoAccount {
+        holder,
+        name: name.into(),
+    })?;
+    Ok((account, found))
+}
+
+/// In the order of their names.
+pub fn list(registry: &dyn Registry, holder: Holder) -> Result<Vec<Account>> {
+    let mut accounts: Vec<Account> = registry.list(Table::Accounts)?;
+    accounts.retain(|account| account.holder() == holder);
+    accounts.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(accounts)
+}
+
+/// Gives the new token.
+pub fn rotate(
+    registry: &dyn Registry,
+    actor: &Actor,
+    holder: Holder,
+    name: &str,
+    overlap: Duration,
+) -> Result<String> {
+    let action = format!("{}.rotate", holder.noun());
+    let detail = format!("the old token works for {} s", overlap.as_secs());
+    until_settled(|| {
+        let (mut account, found) = find(registry, holder, name)?;
+        let secret = account.rotate(overlap, actor.now)?;
+        let mut change = Change::logged(actor.did(&action, name).with(&detail));
+        change.put(&found, &account);
+        registry.commit(&change)?;
+        Ok(secret)
+    })
+}
+
+pub fn revoke_user(registry: &dyn Registry, actor: &Actor, name: &str) -> Result<()> {
+    until_settled(|| {
+        let (_, found) = find(registry, Holder::User, name)?;
+        let mut change = Change::logged(actor.did("token.revoke", name));
+        change.delete(&found);
+        Ok(registry.commit(&change)?)
+    })
+}
+
+/// Takes the name of a device, or the id of an invite.
+pub fn revoke_device(registry: &dyn Registry, actor: &Actor, name: &str) -> Result<()> {
+    until_settled(|| {
+        let mut change = Change::logged(actor.did("device.revoke", name));
+        match find(registry, Holder::Device, name) {
+            Ok((device, found)) => {
+                // The account goes last: should a crash come between, the command can be run again.
+                requests::drop_all_of(registry, name, &mut change)?;
+                upkeep::note_revocation(registry, actor, &device, &mut change)?;
+                change.delete(&registry.get::<IgnoredAny>(Table::Sightings, &device.key())?);
+                change.delete(&found);
+            }
+            Err(error @ Error::NoAccount { .. }) => {
+                change.delete(&find_invite(registry, name)?.ok_or(error)?);
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(registry.commit(&change)?)
+    })
+}
+
+fn find_invite(registry: &dyn Registry, id: &str) -> Result<Option<Found<Invite>>> {
+    let id = id.to_ascii_lowercase();
+    if !crate::base::token::is_hex(&id) {
+        return Ok(None);
+    }
+    let found = registry.get::<Invite>(Table::Invites, &id)?;
+    Ok(found.value.is_some().then_some(found))
+}
+
+pub fn set_grant(
+    registry: &dyn Registry,
+    actor: &Actor,
+    name: &str,
+    edit: impl Fn(&mut Grant),
+) -> Result<()> {
+    change_grant(registry, name, |grant| {
+        edit(grant);
+        Change::logged(actor.did("device.set", name).with(grant))
+    })
+}
+
+pub fn set_paused(registry: &dyn Registry, actor: &Actor, name: &str, paused: bool) -> Result<()> {
+    let action = if paused {
+        "device.pause"
+    } else {
+        "device.resume"
+    };
+    change_grant(registry, name, |grant| {
+        grant.paused = paused;
+        Change::logged(actor.did(action, name))
+    })
+}
+
+fn change_grant(
+    registry: &dyn Registry,
+    name: &str,
+    edit: impl Fn(&mut Grant) -> Change,
+) -> Result<()> {
+    until_settled(|| {
+        let (mut device, found) = find(registry, Holder::Device, name)?;
+        let mut change = device.grant_mut().map(&edit).unwrap_or_default();
+        change.put(&found, &device);
+        Ok(registry.commit(&change)?)
+    })
+}
+
+/// Gives the join token.
+pub fn invite(
+    registry: &dyn Registry,
+    actor: &Actor,
+    grant: Grant,
+    uses: u32,
+    lasts: Duration,
+) -> Result<String> {
+    let expires_at = actor.now + lasts.as_millis() as u64;
+    let (invite, secret) = Invite::new(grant, uses, expires_at)?;
+    let until = clock::iso(expires_at);
+    let detail = format!("uses {uses}; until {until}; {}", invite.grant);
+    until_settled(|| {
+        let mut change = Change::logged(actor.did("device.invite", &invite.id).with(&detail));
+        change.put(&registry.get(Table::Invites, &invite.id)?, &invite);
+        for found in registry.find_all::<Invite>(Table::Invites)? {
+            if found
+                .value
+                .as_ref()
+                .is_some_and(|old| !old.is_usable(actor.now))
+            {
+                change.delete(&found);
+            }
+        }
+        Ok(registry.commit(&change)?)
+    })?;
+    Ok(secret)
+}
+
+/// The invites that can still be used, the first to expire first.
+pub fn invites(registry: &dyn Registry, now: u64) -> Result<Vec<Invite>> {
+    let mut invites: Vec<Invite> = registry.list(Table::Invites)?;
+    invites.retain(|invite| invite.is_usable(now));
+    invites.sort_by_key(|invite| invite.expires_at);
+    Ok(invites)
+}
+
+pub fn usable_invite(
+    registry: &dyn Registry,
+    secret: &str,
+    now: u64,
+) -> Result<(Invite, Found<Invite>)> {
+    let id = Invite::id_in(secret).ok_or(Error::InviteUnusable)?;
+    let found = registry.get::<Invite>(Table::Invites, id)?;
+    let invite = found.value.clone().filter(|it| it.accepts(secret, now));
+    Ok((invite.ok_or(Error::InviteUnusable)?, found))
+}
+
+/// Trades a join token for a device that is named as `actor` is, and gives its token.
+pub fn join(registry: &dyn Registry, actor: &Actor, secret: &str) -> Result<String> {
+    until_settled(|| {
+        let (mut invite, found) = usable_invite(registry, secret, actor.now)?;
+        let role = Role::Device(invite.grant.clone());
+        let (device, token) = Account::new(&actor.name, role, actor.now)?;
+        let entry = actor.did("device.join", &actor.name);
+        let mut change = Change::logged(entry.with(format!("invite {}", invite.id)));
+        invite.uses_left -= 1;
+        change.put(&found, &invite);
+        add(registry, &device, &mut change)?;
+        registry.commit(&change)?;
+        Ok(token)
+    })
+}

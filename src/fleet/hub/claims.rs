@@ -1,0 +1,325 @@
+//! What devices do with a hub's jobs. Each call may be repeated safely. `lease` has the diagram.
+
+use super::account::{Account, Grant};
+use super::audit::Actor;
+use super::error::{Result, until_settled};
+use super::protocol::{Heartbeat, Poll, Standing};
+use super::store::{Blob, Change, JobWrite, Query, Store};
+use super::{jobs, lease, matching};
+use crate::base::cancel::lock;
+use crate::fleet::queue::waiting::Blocked;
+use crate::fleet::queue::{Demand, DeviceRef, Event, Filter, Outcome, Record, Report, State};
+use crate::fleet::queue::{add_warnings, items};
+use crate::job::Kind;
+use std::collections::HashSet;
+use std::io::Read;
+use std::sync::Mutex;
+
+/// A device that asks for work.
+pub struct Seeker {
+    pub device: DeviceRef,
+    grant: Grant,
+    report: Report,
+    browser_is_busy: bool,
+    /// As it is stored.
+    claim: String,
+}
+
+impl Seeker {
+    pub fn new(device: &Account, poll: &Poll) -> Seeker {
+        Seeker {
+            device: device.device_ref(),
+            grant: device.grant().cloned().unwrap_or_default(),
+            report: poll.report.clone(),
+            browser_is_busy: poll.browser_is_busy,
+            claim: device.stored_claim(&poll.claim),
+        }
+    }
+
+    pub fn can_run(&self, demand: &Demand) -> bool {
+        let must_take_turns = demand.kind == Kind::Browser && self.browser_is_busy;
+        !must_take_turns && self.obstacle(demand).is_none()
+    }
+
+    fn obstacle(&self, demand: &Demand) -> Option<matching::Obstacle> {
+        matching::obstacle(demand, &self.grant, Some(&self.report))
+    }
+
+    /// What to do about the heads of the lines that are open to this device's name.
+    fn choose(&self, heads: Vec<Record>, now: u64) -> Choice {
+        let (held, mut queued): (Vec<_>, Vec<_>) = heads
+            .into_iter()
+            .partition(|job| job.state == State::Running);
+        if let Some(job) = held.into_iter().next() {
+            return Choice::Held(job);
+        }
+        queued.sort_by_key(|job| job.sequence);
+        let mut passed_over = Vec::new();
+        for job in queued {
+            if job.is_overdue(now) {
+                return Choice::Clear(job, Event::Expire);
+            }
+            if job.target.is_some() && !job.is_meant_for(&self.device) {
+                return Choice::Clear(job, Event::Withdraw);
+            }
+            if self.can_run(&job.demand) {
+                return Choice::Take(job);
+            }
+            passed_over.push(job);
+        }
+        Choice::Nothing { passed_over }
+    }
+}
+
+enum Choice {
+    /// It was handed out under this claim already, and the answer was lost.
+    Held(Record),
+    Take(Record),
+    /// Nobody may have it, and it hides the jobs behind it.
+    Clear(Record, Event<'static>),
+    Nothing {
+        passed_over: Vec<Record>,
+    },
+}
+
+pub enum Claimed {
+    Job(Box<Record>),
+    /// With the heads of the lines that the device cannot claim from.
+    Nothing {
+        passed_over: Vec<Record>,
+    },
+}
+
+/// Keeps this hub's polls from all going for the same job, of which all but one would try in vain.
+#[derive(Default)]
+pub struct Reservations {
+    /// Held from reading the heads until one is reserved.
+    turn: Mutex<()>,
+    ids: Mutex<HashSet<String>>,
+}
+
+struct Reservation<'a> {
+    reservations: &'a Reservations,
+    id: String,
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        lock(&self.reservations.ids).remove(&self.id);
+    }
+}
+
+impl Reservations {
+    fn look(&self, store: &dyn Store, seeker: &Seeker, now: u64) -> Result<Choice> {
+        let reserved = Vec::from_iter(lock(&self.ids).iter().cloned());
+        let heads = store.heads(&seeker.device.name, &seeker.claim, &reserved)?;
+        Ok(seeker.choose(heads, now))
+    }
+
+    fn choose(
+        &self,
+        store: &dyn Store,
+        seeker: &Seeker,
+        now: u64,
+    ) -> Result<(Choice, Option<Reservation<'_>>)> {
+        // Most polls find nothing, and must not wait for each other to learn that.
+        let mut turn = self.turn.try_lock().ok();
+        let mut choice = self.look(store, seeker, now)?;
+        if turn.is_none() && matches!(choice, Choice::Take(_)) {
+            turn = Some(lock(&self.turn));
+            choice = self.look(store, seeker, now)?;
+        }
+        let Choice::Take(job) = &choice else {
+            return Ok((choice, None));
+        };
+        lock(&self.ids).insert(job.id.clone());
+        drop(turn);
+        let reservation = Reservation {
+            reservations: self,
+            id: job.id.clone(),
+        };
+        Ok((choice, Some(reservation)))
+    }
+}
+
+/// Hands out the job that has this claim already, or else the oldest that the device may have.
+pub fn claim(
+    store: &dyn Store,
+    reservations: &Reservations,
+    actor: &Actor,
+    seeker: &Seeker,
+) -> Result<Claimed> {
+    until_settled(|| {
+        loop {
+            let (choice, _reservation) = reservations.choose(store, seeker, actor.now)?;
+            let job = match choice {
+                Choice::Nothing { passed_over } => return Ok(Claimed::Nothing { passed_over }),
+                Choice::Clear(job, event) => {
+                    cancel_unclaimable(store, &Actor::hub(actor.now), job, event)?;
+                    continue;
+                }
+                Choice::Held(job) => {
+                    store.renew(&job.id, &seeker.claim, None)?;
+                    job
+                }
+                Choice::Take(job) => {
+                    let event = Event::Claim {
+                        device: Some(&seeker.device),
+                        claim: Some(&seeker.claim),
+                    };
+                    let change = Change::logged(actor.did("job.claim", &job.id));
+                    jobs::apply(store, job, event, actor.now, &change)?
+                }
+            };
+            return Ok(Claimed::Job(Box::new(job)));
+        }
+    })
+}
+
+/// Ends a queued job that has expired, or whose device is gone.
+pub fn cancel_unclaimable(
+    store: &dyn Store,
+    actor: &Actor,
+    mut job: Record,
+    event: Event,
+) -> Result<()> {
+    job.apply(event, actor.now)?;
+    let why = job.error().unwrap_or_default().to_owned();
+    let change = Change::logged(actor.did("job.cancel", &job.id).with(&why));
+    store.commit(vec![JobWrite::update(&mut job)], &change)?;
+    log::warn!("job {} is canceled: {why}", job.id);
+    Ok(())
+}
+
+/// What a device should hear of the jobs that wait for it alone.
+pub fn blocked(store: &dyn Store, seeker: &Seeker, passed_over: &[Record]) -> Result<Vec<Blocked>> {
+    let mut blocked = Vec::new();
+    for head in passed_over.iter().filter(|head| head.target.is_some()) {
+        let obstacle = seeker.obstacle(&head.demand);
+        // Whoever paused the device knows.
+        let Some(obstacle) = obstacle.filter(|it| *it != matching::Obstacle::Paused) else {
+            continue;
+        };
+        let line = head.demand.line();
+        let query = Query {
+            line: Some((seeker.device.name.clone(), line.clone())),
+            newest_first: true,
+            limit: 1,
+            ..Query::all(Filter::in_state(State::Queued))
+        };
+        let newest = store.jobs(&query)?.pop().unwrap_or_else(|| head.clone());
+        blocked.push(Blocked {
+            has_others: newest.id != head.id,
+            id: newest.id,
+            kind: head.demand.kind,
+            line: Some(line),
+            sequence: newest.sequence,
+            why: format!("this device cannot run it: {obstacle}"),
+        });
+    }
+    Ok(blocked)
+}
+
+/// Renews the lease, and gives the claim its new key if one is asked for.
+pub fn heartbeat(
+    store: &dyn Store,
+    device: &Account,
+    id: &str,
+    heartbeat: &Heartbeat,
+    now: u64,
+) -> Result<Standing> {
+    let keys = [&heartbeat.claim].into_iter().chain(&heartbeat.new_keys);
+    let keys: Vec<_> = keys.map(|key| device.stored_claim(key)).collect();
+    let latest = &keys[keys.len() - 1];
+    until_settled(|| {
+        let Some(mut job) = store.renew(id, latest, heartbeat.progress.as_ref())? else {
+            return Ok(Standing::Lost);
+        };
+        let Some(key) = keys.iter().find(|key| job.is_claimed_by(Some(key))) else {
+            return Ok(Standing::Lost);
+        };
+        let before = job.clone();
+        // It was only out of touch, and nobody has taken the job: better to let it finish.
+        if job.state == State::Queued && !heartbeat.resuming {
+            job.apply(Event::Reclaim { claim: key }, now)?;
+        }
+        let standing = lease::standing(&job, key);
+        if standing != Standing::Lost {
+            job.apply(
+                Event::Rekey {
+                    from: key,
+                    to: latest,
+                },
+                now,
+            )?;
+        }
+        if job != before {
+            store.commit(vec![JobWrite::update(&mut job)], &Change::default())?;
+        }
+        Ok(standing)
+    })
+}
+
+/// The job, if the device's claim is its latest.
+pub fn held(store: &dyn Store, device: &Account, id: &str, claim: &str) -> Result<Record> {
+    let job = jobs::find(store, id)?;
+    if !job.is_claimed_by(Some(&device.stored_claim(claim))) {
+        return Err(job.not_held().into());
+    }
+    Ok(job)
+}
+
+pub fn add_job_warnings(
+    store: &dyn Store,
+    device: &Account,
+    id: &str,
+    claim: &str,
+    warnings: &[String],
+) -> Result<()> {
+    until_settled(|| {
+        let mut job = held(store, device, id, claim)?;
+        let before = job.warnings.len();
+        add_warnings(&mut job.warnings, warnings);
+        if job.warnings.len() > before {
+            store.commit(vec![JobWrite::update(&mut job)], &Change::default())?;
+        }
+        Ok(())
+    })
+}
+
+/// How a device says that a job ended.
+pub struct EndReport<'a> {
+    pub outcome: Outcome,
+    /// Whether the outcome has all the counts. A device of the first release leaves some out.
+    pub is_counted: bool,
+    pub results: &'a mut dyn Read,
+}
+
+/// Stores a held job's outcome together with its results. Only the first to be accepted are kept.
+pub fn finish(store: &dyn Store, actor: &Actor, job: Record, ending: EndReport) -> Result<()> {
+    let Record { id, claim, .. } = job.clone();
+    let mut outcome = ending.outcome;
+    let upload = store.upload(&id, ending.results)?;
+    if !ending.is_counted && outcome.results.is_some() {
+        let (results, _length) = jobs::blob(store, &id, Blob::Upload(upload.name()))?;
+        // Results that are not as expected are still the job's results.
+        if let Ok(ends) = items::read(job.demand.kind, results) {
+            items::complete(&mut outcome, &ends);
+        }
+    }
+    let event = Event::Finish {
+        claim: claim.as_deref(),
+        outcome: &outcome,
+    };
+    let mut known = Some(job);
+    until_settled(|| {
+        let mut job = known.take().map_or_else(|| jobs::find(store, &id), Ok)?;
+        let is_first = job.outcome.is_none();
+        job.apply(event, actor.now)?;
+        if is_first {
+            let change = Change::logged(actor.did("job.finish", &id).with(job.state));
+            store.commit(vec![JobWrite::finish(&mut job, upload.name())], &change)?;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,233 @@
+//! One call to a hub, and what its answer means.
+
+use super::enrollment::Enrollment;
+use super::error::{Error, Result};
+use crate::base::cancel::Cancel;
+use crate::base::token;
+use crate::fleet::hub::protocol::{Identity, Joined, Joining};
+use crate::home::Settings;
+use crate::net::http::{HeaderMap, HeaderName, HeaderValue, Method, header};
+use crate::net::{Client, Dialer, Payload, Request, Response};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use std::io::{self, Read};
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+use url::Url;
+
+/// For calls that move little data; the others last while data flows.
+const CALL_TIME: Duration = Duration::from_secs(20);
+const MAX_ANSWER_BYTES: u64 = 256 << 20;
+
+pub struct Api {
+    client: Client,
+    enrollment: Enrollment,
+    features: OnceLock<BTreeSet<String>>,
+}
+
+/// A call that is being put together.
+pub(super) struct OutgoingCall<'a> {
+    api: &'a Api,
+    method: Method,
+    path: String,
+    query: Vec<(&'static str, String)>,
+    time: Option<Duration>,
+    is_repeatable: bool,
+}
+
+impl Api {
+    pub fn new(enrollment: &Enrollment, settings: &Settings, cancel: Cancel) -> Api {
+        let mut dialer = Dialer {
+            proxies: settings.proxies.clone(),
+            ..Dialer::default()
+        };
+        // Plain http is for loopback only, and a proxy would carry the token off this machine.
+        dialer.proxies.http = None;
+        Api {
+            client: Client::new(dialer, settings.trust.clone(), cancel),
+            enrollment: enrollment.clone(),
+            features: OnceLock::new(),
+        }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.enrollment.url
+    }
+
+    pub fn whoami(&self) -> Result<Identity> {
+        self.call(Method::GET, "whoami").fetch()
+    }
+
+    /// Trades the join token for a device's.
+    pub fn join(&self, name: String) -> Result<Enrollment> {
+        let mut call = self.call(Method::POST, "join");
+        // A repeat would find the name taken.
+        call.is_repeatable = false;
+        let joined = match call.send_json::<Joined>(&Joining { name }) {
+            Err(error) if error.is_status(404) => return Err(self.too_old("join tokens")),
+            joined => joined?,
+        };
+        Ok(Enrollment {
+            url: self.enrollment.url.clone(),
+            token: joined.token,
+        })
+    }
+
+    pub(super) fn understands(&self, feature: &str) -> Result<bool> {
+        if self.features.get().is_none() {
+            let _ = self.features.set(self.whoami()?.features);
+        }
+        Ok(self.features.get().is_some_and(|all| all.contains(feature)))
+    }
+
+    pub(super) fn require(&self, feature: &str) -> Result<()> {
+        match self.understands(feature)? {
+            true => Ok(()),
+            false => Err(self.too_old(feature)),
+        }
+    }
+
+    fn too_old(&self, feature: &str) -> Error {
+        Error::TooOld {
+            hub: self.url().into(),
+            feature: feature.into(),
+        }
+    }
+
+    /// Every call of ours but `join` may be repeated safely, a submission thanks to its key.
+    pub(super) fn call(&self, method: Method, path: impl Into<String>) -> OutgoingCall<'_> {
+        OutgoingCall {
+            api: self,
+            method,
+            path: path.into(),
+            query: Vec::new(),
+            time: Some(CALL_TIME),
+            is_repeatable: true,
+        }
+    }
+
+    pub(super) fn read_all(&self, response: Response) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let read = response.body.take(MAX_ANSWER_BYTES).read_to_end(&mut bytes);
+        read.map_err(|cause| self.unreachable(cause))?;
+        Ok(bytes)
+    }
+
+    fn read<T: DeserializeOwned>(&self, response: Response) -> Result<T> {
+        let status = response.status;
+        serde_json::from_slice(&self.read_all(response)?).map_err(|_| self.foreign(status))
+    }
+
+    fn refusal(&self, response: Response) -> Error {
+        #[derive(Deserialize)]
+        struct Refusal {
+            error: String,
+        }
+        let status = response.status;
+        match self.read::<Refusal>(response) {
+            Ok(refusal) => Error::Refused {
+                hub: self.url().into(),
+                status,
+                message: refusal.error,
+            },
+            Err(_) => self.foreign(status),
+        }
+    }
+
+    fn foreign(&self, status: u16) -> Error {
+        let hub = self.url().into();
+        Error::Foreign { hub, status }
+    }
+
+    fn unreachable(&self, cause: impl Into<crate::net::Error>) -> Error {
+        Error::Unreachable {
+            hub: self.url().into(),
+            cause: cause.into(),
+        }
+    }
+
+    fn headers(&self) -> io::Result<HeaderMap> {
+        let mut headers = HeaderMap::new();
+        for (name, value) in [
+            (
+                header::AUTHORIZATION,
+                format!("Bearer {}", self.enrollment.token),
+            ),
+            (header::CONTENT_TYPE, "application/json".into()),
+            (header::ACCEPT_ENCODING, "identity".into()),
+            (
+                HeaderName::from_static("idempotency-key"),
+                token::random(16)?,
+            ),
+        ] {
+            headers.insert(
+                name,
+                HeaderValue::try_from(value).map_err(io::Error::other)?,
+            );
+        }
+        Ok(headers)
+    }
+}
+
+impl OutgoingCall<'_> {
+    pub fn with(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.query.push((name, value.to_string()));
+        self
+    }
+
+    pub fn with_any(self, name: &'static str, value: Option<impl ToString>) -> Self {
+        match value {
+            Some(value) => self.with(name, value),
+            None => self,
+        }
+    }
+
+    /// `None` lets it last for as long as data flows.
+    pub fn within(mut self, time: Option<Duration>) -> Self {
+        self.time = time;
+        self
+    }
+
+    pub fn fetch<T: DeserializeOwned>(self) -> Result<T> {
+        let payload = match self.method {
+            Method::POST => Payload::Bytes(&[]),
+            _ => Payload::None,
+        };
+        self.send(payload)
+    }
+
+    pub fn send_json<T: DeserializeOwned>(self, body: &impl Serialize) -> Result<T> {
+        let body = serde_json::to_vec(body).map_err(io::Error::from)?;
+        self.send(Payload::Bytes(&body))
+    }
+
+    pub fn send<T: DeserializeOwned>(self, payload: Payload) -> Result<T> {
+        self.api.read(self.exchange(payload)?)
+    }
+
+    pub fn download(self) -> Result<Response> {
+        self.within(None).exchange(Payload::None)
+    }
+
+    fn exchange(self, payload: Payload) -> Result<Response> {
+        let api = self.api;
+        let mut url =
+            Url::parse(&format!("{}v1/{}", api.url(), self.path)).map_err(io::Error::other)?;
+        if !self.query.is_empty() {
+            url.query_pairs_mut().extend_pairs(&self.query);
+        }
+        let response = api.client.send(Request {
+            method: self.method,
+            headers: api.headers()?,
+            repeatable: self.is_repeatable && !matches!(payload, Payload::Stream(..)),
+            payload,
+            url: &url,
+            deadline: self.time.map(|time| Instant::now() + time),
+        });
+        match response.map_err(|cause| api.unreachable(cause))? {
+            response if (200..300).contains(&response.status) => Ok(response),
+            response => Err(api.refusal(response)),
+        }
+    }
+}

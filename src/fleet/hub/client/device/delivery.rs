@@ -1,0 +1,99 @@
+//! Sends an ended job to the hub.
+
+use super::stash::Stash;
+use crate::fleet::hub::client::api::Api;
+use crate::fleet::hub::client::error::Result;
+use crate::fleet::hub::protocol::{JobWarnings, Lease, RefusedHosts};
+use crate::fleet::queue::Outcome;
+use crate::net::Payload;
+use crate::net::http::Method;
+use crate::results::journal::{self, Journal, Shape};
+use serde::de::IgnoredAny;
+use std::io::Read;
+use std::time::Duration;
+
+/// Keeps each call far below what a proxy allows.
+const HOSTS_A_CALL: usize = 100;
+/// The error travels in the URL, where a proxy allows about 8 KB.
+const MAX_ERROR_BYTES: usize = 2000;
+/// Results up to this size go from memory, and so on the connection that is open.
+const SHORT_RESULTS_BYTES: u64 = 64 * 1024;
+
+pub struct Delivery<'a> {
+    pub api: &'a Api,
+    pub stash: &'a Stash,
+    pub lease: &'a Lease,
+    /// For each call; `None` is for as long as data flows.
+    pub time: Option<Duration>,
+}
+
+impl Delivery<'_> {
+    pub fn send(&self, outcome: &Outcome) -> Result<()> {
+        let Lease {
+            id, claim, kind, ..
+        } = self.lease;
+        for hosts in self.stash.refusals(id)?.chunks(HOSTS_A_CALL) {
+            let (claim, hosts) = (claim.clone(), hosts.to_vec());
+            self.send_aside("refusals", &RefusedHosts { claim, hosts })?;
+        }
+        if !outcome.warnings.is_empty() {
+            let (claim, warnings) = (claim.clone(), outcome.warnings.clone());
+            self.send_aside("warnings", &JobWarnings { claim, warnings })?;
+        }
+        let Some(items) = outcome.results else {
+            return self.upload(outcome, Payload::Bytes(&[]));
+        };
+        let journal = Journal::open(&self.stash.file(id, "journal"));
+        match journal.and_then(|journal| journal.into_results(Shape::of(*kind), items)) {
+            Ok((mut results, ..=SHORT_RESULTS_BYTES)) => {
+                let mut bytes = Vec::new();
+                results.read_to_end(&mut bytes)?;
+                self.upload(outcome, Payload::Bytes(&bytes))
+            }
+            Ok((mut results, length)) => {
+                self.upload(outcome, Payload::Stream(&mut results, length))
+            }
+            Err(journal::Error::Io(error)) => Err(error.into()),
+            Err(damage) => {
+                let why = format!("its results were damaged on the device ({damage})");
+                self.upload(&Outcome::failed(why), Payload::Bytes(&[]))
+            }
+        }
+    }
+
+    /// For what goes with the results. If the hub will never take it, the results go all the same.
+    fn send_aside(&self, route: &str, body: &impl serde::Serialize) -> Result<()> {
+        let id = &self.lease.id;
+        let call = self
+            .api
+            .call(Method::POST, format!("device/jobs/{id}/{route}"));
+        match call.within(self.time).send_json::<IgnoredAny>(body) {
+            Ok(_) => {}
+            Err(error) if error.may_pass() || error.is_general() => return Err(error),
+            // The first release has no route for warnings, and the upload tells of a job that is gone.
+            Err(error) if error.is_about_the_jobs_state() => {}
+            Err(error) => log::warn!("job {id}: its {route} stay on this device: {error}"),
+        }
+        Ok(())
+    }
+
+    fn upload(&self, outcome: &Outcome, results: Payload) -> Result<()> {
+        let error = outcome.error.as_deref().map(|error| {
+            let cut = (0..=MAX_ERROR_BYTES).rfind(|&at| error.is_char_boundary(at));
+            &error[..cut.unwrap_or(0)]
+        });
+        self.api
+            .call(Method::PUT, format!("device/jobs/{}/result", self.lease.id))
+            .with("claim", &self.lease.claim)
+            .with("state", outcome.state)
+            .with("items", outcome.results.unwrap_or(0))
+            .with("itemErrors", outcome.item_errors)
+            .with("httpErrors", outcome.http_errors)
+            .with_any("exitCode", outcome.exit_code)
+            .with_any("timedOut", outcome.timed_out)
+            .with_any("error", error)
+            .within(self.time)
+            .send::<IgnoredAny>(results)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,77 @@
+//! A running agent's way to its hub, which follows a new token and new settings.
+
+use crate::base::cancel::{Cancel, lock};
+use crate::fleet::hub::client::api::Api;
+use crate::fleet::hub::client::enrollment::Enrollment;
+use crate::home::{Home, Settings};
+use std::sync::{Arc, Mutex};
+
+pub struct Uplink {
+    home: Home,
+    shutdown: Cancel,
+    current: Mutex<Current>,
+}
+
+struct Current {
+    enrollment: Enrollment,
+    settings: Arc<Settings>,
+    api: Arc<Api>,
+}
+
+impl Uplink {
+    pub fn new(
+        home: &Home,
+        enrollment: Enrollment,
+        settings: Arc<Settings>,
+        shutdown: &Cancel,
+    ) -> Uplink {
+        let api = Arc::new(Api::new(&enrollment, &settings, shutdown.clone()));
+        Uplink {
+            home: home.clone(),
+            shutdown: shutdown.clone(),
+            current: Mutex::new(Current {
+                enrollment,
+                settings,
+                api,
+            }),
+        }
+    }
+
+    /// Its calls end at a shutdown.
+    pub fn api(&self) -> Arc<Api> {
+        lock(&self.current).api.clone()
+    }
+
+    pub fn is_shut_down(&self) -> bool {
+        self.shutdown.check().is_err()
+    }
+
+    /// For last words after a shutdown. The caller bounds their time.
+    pub fn parting_api(&self) -> Api {
+        let current = lock(&self.current);
+        Api::new(&current.enrollment, &current.settings, Cancel::default())
+    }
+
+    /// An enrollment that is gone or unusable leaves the last in use.
+    pub fn refresh(&self, settings: Option<&Arc<Settings>>) {
+        let found = Enrollment::find(&self.home).ok().flatten();
+        let mut current = lock(&self.current);
+        let enrollment = found.unwrap_or_else(|| current.enrollment.clone());
+        let settings = settings.unwrap_or(&current.settings).clone();
+        if enrollment == current.enrollment && Arc::ptr_eq(&settings, &current.settings) {
+            return;
+        }
+        let api = Arc::new(Api::new(&enrollment, &settings, self.shutdown.clone()));
+        *current = Current {
+            enrollment,
+            settings,
+            api,
+        };
+    }
+
+    /// Whether a call that `api` was refused may work with the token that there is by now.
+    pub fn has_moved_on_from(&self, api: &Arc<Api>) -> bool {
+        self.refresh(None);
+        !Arc::ptr_eq(api, &self.api())
+    }
+}

@@ -1,0 +1,486 @@
+//! A hub as an agent's queue.
+//!
+//! ```text
+//! poll --> fetch the job --> store it and its lease --> take it over --> run --> store the outcome
+//!                                      ^                     |                        |
+//!                         a later run finds it here          '-- lost --> forget <-- upload
+//! ```
+//!
+//! To take a job over is to have the hub replace the claim's key by a new one. Two machines that
+//! start from one copied home have the same old key, and only the first to ask gets a new one.
+
+mod delivery;
+mod link;
+mod stash;
+
+use super::api::Api;
+use super::enrollment::Enrollment;
+use super::error::{Error, Result};
+use crate::base::cancel::{Cancel, Stop, lock};
+use crate::base::{clock, token};
+use crate::fleet::hub::protocol::{
+    Heartbeat, HeartbeatAnswer, Lease, MAX_WAIT_MS, Poll, PollAnswer, Standing,
+};
+use crate::fleet::queue::folder::is_id;
+use crate::fleet::queue::waiting::{self, Blocked};
+use crate::fleet::queue::{Claim, Demand, History, Offer, Outcome, Queue, Snapshot};
+use crate::home::{Home, Settings};
+use crate::job::{JobFile, Kind};
+use crate::net::http::Method;
+use crate::rules::policy::Host;
+use delivery::Delivery;
+use link::Uplink;
+use stash::{Stash, StoredLease};
+use std::collections::HashMap;
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+const IDLE_INTERVAL: Duration = Duration::from_millis(250);
+const MAX_INTERVAL: Duration = Duration::from_secs(2);
+const FIRST_DELAY: Duration = Duration::from_secs(1);
+const MAX_DELAY: Duration = Duration::from_secs(120);
+/// For each call that tells the hub of a command which a shutdown ended.
+const PARTING_TIME: Duration = Duration::from_secs(5);
+const INPUT_TRIES: u32 = 3;
+const RAN_BEFORE: &str = "this device has run it already, so the hub was probably restored from a \
+    backup; a command or a POST is never repeated";
+
+pub struct HubQueue {
+    link: Uplink,
+    stash: Stash,
+    /// Names this run of the agent to the hub.
+    run: String,
+    /// The claims that this process knows, by the id of their job.
+    jobs: Mutex<HashMap<String, Held>>,
+}
+
+struct Held {
+    /// With the key that the claim has now.
+    lease: Lease,
+    /// `None` while the agent has the job.
+    put_off_until: Option<Instant>,
+    /// For how long it was put off last.
+    delay: Duration,
+    /// Whether the hub still wants to hear of it.
+    is_renewed: bool,
+}
+
+impl HubQueue {
+    pub fn new(
+        home: &Home,
+        enrollment: Enrollment,
+        settings: Settings,
+        shutdown: &Cancel,
+    ) -> io::Result<HubQueue> {
+        Ok(HubQueue {
+            link: Uplink::new(home, enrollment, Arc::new(settings), shutdown),
+            stash: Stash::open(home)?,
+            run: token::random(8)?,
+            jobs: Mutex::default(),
+        })
+    }
+
+    /// A claim that an earlier run left behind, or that was put off.
+    fn leftover(&self, api: &Api, offer: &Offer) -> Result<Option<Claim>> {
+        let ids = self.stash.ids()?;
+        lock(&self.jobs).retain(|id, held| held.put_off_until.is_none() || ids.contains(id));
+        for id in ids {
+            let is_due = |held: &Held| held.put_off_until.is_some_and(|at| at <= Instant::now());
+            if !lock(&self.jobs).get(&id).is_none_or(is_due) {
+                continue;
+            }
+            let Some(mut stored) = self.stash.lease(&id)? else {
+                self.forget(&id)?;
+                continue;
+            };
+            self.stash.retire_poll_key(&stored.lease.claim)?;
+            if let Some(ended) = self.stash.outcome(&id)? {
+                stored.lease.claim = ended.claim.unwrap_or(stored.lease.claim);
+                return Ok(Some(
+                    self.activate(stored.lease, History::Ended(ended.outcome)),
+                ));
+            }
+            if offer.is_draining || (stored.lease.kind == Kind::Browser && offer.browser_is_busy) {
+                continue;
+            }
+            // A key is noted for each try, so none is made while the hub is away.
+            api.whoami()?;
+            if let Some(claim) = self.take_over(api, stored)? {
+                return Ok(Some(claim));
+            }
+        }
+        Ok(None)
+    }
+
+    fn poll(&self, api: &Api, offer: &Offer) -> Result<Option<Lease>> {
+        let report = (offer.report)();
+        // A hub of the first release would hand out one job after another, and each would fail.
+        if report.room == Some(0) {
+            let full = io::Error::new(io::ErrorKind::StorageFull, "the disk has no room for a job");
+            return Err(full.into());
+        }
+        let poll = Poll {
+            claim: self.stash.poll_key()?,
+            report,
+            browser_is_busy: offer.browser_is_busy,
+            wait_ms: if offer.can_wait { MAX_WAIT_MS } else { 0 },
+            run: Some(self.run.clone()),
+            stays: offer.stays,
+        };
+        let answer: PollAnswer = api.call(Method::POST, "device/poll").send_json(&poll)?;
+        let Some(lease) = answer.job else {
+            // What the machine itself lacks, it can say better than the hub.
+            let in_own_words = |job: Blocked| Blocked {
+                why: (offer.obstacle)(&Demand::plain(job.kind)).unwrap_or(job.why),
+                ..job
+            };
+            let blocked = answer.blocked.into_iter().map(in_own_words);
+            waiting::explain(&self.stash.waiting_path(), blocked)?;
+            return Ok(None);
+        };
+        // A job of ours that lapsed may come back while it is still winding down here. The key keeps
+        // it for us.
+        let is_active = |held: &Held| held.put_off_until.is_none();
+        let is_winding_down = lock(&self.jobs).get(&lease.id).is_some_and(is_active);
+        let is_usable = is_id(&lease.id) && lease.claim == poll.claim && !is_winding_down;
+        Ok(is_usable.then_some(lease))
+    }
+
+    /// Stores the job, then its lease: nothing runs before both would survive a power cut. `None` if
+    /// the job cannot be had after all.
+    fn take_in(&self, api: &Api, lease: Lease) -> Result<Option<Claim>> {
+        let id = lease.id.clone();
+        let input = match self.fetch_input(api, &lease) {
+            Ok(input) => input,
+            Err(error) if error.is_general() => return Err(error),
+            Err(error) => {
+                // Under the same key, the hub would hand out this job again and again.
+                self.stash.retire_poll_key(&lease.claim)?;
+                if !error.is_status(409) {
+                    log::warn!("job {id} is left to lapse: {error}");
+                }
+                return Ok(None);
+            }
+        };
+        let is_repeatable = JobFile::parse(&input).is_ok_and(|file| file.job.is_repeatable());
+        let memo = match is_repeatable {
+            true => None,
+            false => memo_of(api, &lease)?,
+        };
+        lock(&self.jobs).remove(&id);
+        self.stash.put_input(&id, &input)?;
+        if let Some(memo) = &memo
+            && self.stash.remembers(memo)?
+        {
+            return self.refuse_to_repeat(lease).map(Some);
+        }
+        let new_keys = Vec::new();
+        self.take_over(
+            api,
+            StoredLease {
+                lease,
+                new_keys,
+                memo,
+            },
+        )
+    }
+
+    fn fetch_input(&self, api: &Api, lease: &Lease) -> Result<Vec<u8>> {
+        let path = format!("device/jobs/{}/input", lease.id);
+        let mut tries = 1;
+        loop {
+            match api
+                .call(Method::GET, &path)
+                .with("claim", &lease.claim)
+                .download()
+            {
+                Err(error) if error.may_pass() && !error.is_general() && tries < INPUT_TRIES => {
+                    std::thread::sleep(FIRST_DELAY);
+                    tries += 1;
+                }
+                response => return api.read_all(response?),
+            }
+        }
+    }
+
+    fn refuse_to_repeat(&self, lease: Lease) -> Result<Claim> {
+        let outcome = Outcome::failed(RAN_BEFORE);
+        log::error!(
+            "job {} ({}) failed: {RAN_BEFORE}",
+            lease.id,
+            lease.kind.name()
+        );
+        self.stash.put_outcome(&lease, &outcome)?;
+        self.stash.put_lease(&StoredLease {
+            lease: lease.clone(),
+            new_keys: Vec::new(),
+            memo: None,
+        })?;
+        self.stash.retire_poll_key(&lease.claim)?;
+        Ok(self.activate(lease, History::Ended(outcome)))
+    }
+
+    /// `None` if the claim is lost, or the job has to be put off.
+    fn take_over(&self, api: &Api, mut stored: StoredLease) -> Result<Option<Claim>> {
+        let new_key = token::random(16)?;
+        stored.new_keys.push(new_key.clone());
+        self.stash.put_lease(&stored)?;
+        self.stash.retire_poll_key(&stored.lease.claim)?;
+        let mut lease = stored.lease;
+        let heartbeat = Heartbeat {
+            claim: lease.claim.clone(),
+            resuming: true,
+            new_keys: stored.new_keys,
+            progress: None,
+        };
+        let answer = match send_heartbeat(api, &lease.id, &heartbeat) {
+            Ok(answer) => answer,
+            Err(error) if error.is_general() => return Err(error),
+            Err(error) => {
+                log::warn!("job {}: {error}", lease.id);
+                self.put_off_job(lease, &error);
+                return Ok(None);
+            }
+        };
+        if answer.rekeyed {
+            lease.claim = new_key;
+        }
+        lease.allowlist = answer.allowlist;
+        // The journal is made, durably, before anything runs.
+        let has_begun = self.stash.file(&lease.id, "journal").exists();
+        let history = match answer.standing {
+            Standing::Held if has_begun => History::Resumed,
+            Standing::Held => History::Fresh,
+            Standing::Canceled => History::Canceled,
+            Standing::Lapsed => History::Lapsed,
+            Standing::Lost => {
+                self.forget(&lease.id)?;
+                return Ok(None);
+            }
+        };
+        if let (History::Fresh, Some(memo)) = (&history, &stored.memo) {
+            self.stash.remember(memo, clock::now())?;
+        }
+        Ok(Some(self.activate(lease, history)))
+    }
+
+    fn activate(&self, lease: Lease, history: History) -> Claim {
+        let claim = Claim {
+            id: lease.id.clone(),
+            kind: lease.kind,
+            input: self.stash.file(&lease.id, "job.json"),
+            journal: self.stash.file(&lease.id, "journal"),
+            history,
+            allowlist: lease.allowlist.clone(),
+        };
+        self.hold(lease, |held| held.put_off_until = None);
+        claim
+    }
+
+    fn put_off_job(&self, lease: Lease, error: &Error) {
+        // Sending large results again and again is costly, unless nothing gets through anyway.
+        let longest = match error {
+            Error::Foreign { status: 413, .. } => MAX_DELAY,
+            error if error.is_general() => FIRST_DELAY,
+            _ => MAX_DELAY / 8,
+        };
+        self.hold(lease, |held| {
+            held.delay = (held.delay * 2).clamp(FIRST_DELAY, longest);
+            held.put_off_until = Some(Instant::now() + held.delay);
+        });
+    }
+
+    fn hold(&self, lease: Lease, change: impl FnOnce(&mut Held)) {
+        let mut jobs = lock(&self.jobs);
+        let held = jobs.entry(lease.id.clone()).or_insert_with(|| Held {
+            lease: lease.clone(),
+            put_off_until: None,
+            delay: Duration::ZERO,
+            is_renewed: true,
+        });
+        held.lease = lease;
+        change(held);
+    }
+
+    fn forget(&self, id: &str) -> io::Result<()> {
+        let forgotten = self.stash.forget(id);
+        lock(&self.jobs).remove(id);
+        forgotten
+    }
+
+    fn hand_back(&self, lease: &Lease, outcome: &Outcome) -> Result<()> {
+        let deliver = |api: &Api, time| {
+            let stash = &self.stash;
+            Delivery {
+                api,
+                stash,
+                lease,
+                time,
+            }
+            .send(outcome)
+        };
+        let delivered = deliver(&self.link.api(), None);
+        // A batch's results wait for the next run, but a command would be left running on the hub.
+        if delivered.is_err() && self.link.is_shut_down() && lease.kind == Kind::Exec {
+            return deliver(&self.link.parting_api(), Some(PARTING_TIME));
+        }
+        delivered
+    }
+
+    fn claim_with(&self, api: &Api, offer: &Offer) -> Result<Option<Claim>> {
+        if let Some(claim) = self.leftover(api, offer)? {
+            return Ok(Some(claim));
+        }
+        while !offer.is_draining
+            && let Some(lease) = self.poll(api, offer)?
+        {
+            if let Some(claim) = self.take_in(api, lease)? {
+                return Ok(Some(claim));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// What tells a job from any other in the device's memory, a later one with its id too.
+fn memo_of(api: &Api, lease: &Lease) -> Result<Option<String>> {
+    let submitted = match lease.submitted {
+        Some(ms) => ms.to_string(),
+        None => match api.job(&lease.id) {
+            Ok(summary) => summary.created_at,
+            Err(error) if error.is_general() => return Err(error),
+            Err(_) => return Ok(None),
+        },
+    };
+    let digest = token::sha256(submitted.as_bytes());
+    Ok(Some(format!("{}{digest:.16}", lease.id)))
+}
+
+fn send_heartbeat(api: &Api, id: &str, heartbeat: &Heartbeat) -> Result<HeartbeatAnswer> {
+    let call = api.call(Method::POST, format!("device/jobs/{id}/heartbeat"));
+    call.send_json(heartbeat)
+}
+
+impl Queue for HubQueue {
+    type Error = Error;
+
+    fn refresh(&self, settings: &Arc<Settings>) {
+        self.link.refresh(Some(settings));
+    }
+
+    fn claim(&self, offer: &Offer) -> Result<Option<Claim>> {
+        let api = self.link.api();
+        match self.claim_with(&api, offer) {
+            Err(error) if error.is_status(401) && self.link.has_moved_on_from(&api) => {
+                self.claim_with(&self.link.api(), offer)
+            }
+            claimed => claimed,
+        }
+    }
+
+    fn pulse(&self, running: &[(String, Snapshot)]) -> Vec<(String, Stop)> {
+        let jobs = lock(&self.jobs);
+        let renewed = jobs.values().filter(|held| held.is_renewed);
+        let leases: Vec<_> = renewed.map(|held| held.lease.clone()).collect();
+        drop(jobs);
+        let api = self.link.api();
+        let mut stops = Vec::new();
+        for Lease { id, claim, .. } in leases {
+            let snapshot = running.iter().find(|(other, _)| *other == id);
+            let heartbeat = Heartbeat {
+                claim,
+                progress: snapshot.map(|(_, snapshot)| snapshot.clone()),
+                ..Heartbeat::default()
+            };
+            let stop = match send_heartbeat(&api, &id, &heartbeat).map(|answer| answer.standing) {
+                Ok(Standing::Held | Standing::Lapsed) => continue,
+                Ok(Standing::Canceled) => Stop::Canceled,
+                Ok(Standing::Lost) => Stop::Shutdown,
+                // A revoked device must not go on.
+                Err(error) if error.is_status(401) && !self.link.has_moved_on_from(&api) => {
+                    Stop::Shutdown
+                }
+                Err(error) => {
+                    log::debug!("no heartbeat for job {id}: {error}");
+                    if error.is_general() {
+                        break;
+                    }
+                    continue;
+                }
+            };
+            // A job that is canceled while its results wait ends when its lease does.
+            if let Some(held) = lock(&self.jobs)
+                .get_mut(&id)
+                .filter(|it| it.put_off_until.is_some())
+            {
+                held.is_renewed = stop != Stop::Canceled;
+            }
+            stops.push((id, stop));
+        }
+        stops
+    }
+
+    fn refused(&self, job: &str, host: &Host, port: u16, by_machine: bool) {
+        if let Err(error) = self.stash.note_refusal(job, host, port, by_machine) {
+            log::warn!("cannot note that {host} was refused: {error}");
+        }
+    }
+
+    fn finish(&self, claim: &Claim, outcome: Option<Outcome>) -> Result<()> {
+        let lease = lock(&self.jobs)
+            .get(&claim.id)
+            .map(|held| held.lease.clone());
+        let (Some(lease), Some(outcome)) = (lease, outcome) else {
+            lock(&self.jobs).remove(&claim.id);
+            return Ok(());
+        };
+        // On a full disk the hub should still get the results, which frees their space.
+        let stored = match claim.history {
+            History::Ended(_) => Ok(()),
+            _ => self.stash.put_outcome(&lease, &outcome),
+        };
+        match self.hand_back(&lease, &outcome) {
+            Ok(()) => {}
+            Err(error) if error.is_about_the_jobs_state() => {
+                log::warn!(
+                    "the hub no longer wants the results of job {}: {error}",
+                    claim.id
+                );
+            }
+            Err(error) => {
+                let is_news = lock(&self.jobs)
+                    .get(&claim.id)
+                    .is_some_and(|it| it.delay.is_zero());
+                self.put_off_job(lease, &error);
+                stored?;
+                // The agent has heard of it once, and the count of jobs that are put off tells the rest.
+                return if is_news || matches!(error, Error::Disk(_)) {
+                    Err(error)
+                } else {
+                    Ok(())
+                };
+            }
+        }
+        Ok(self.forget(&claim.id)?)
+    }
+
+    fn put_off(&self) -> usize {
+        let jobs = lock(&self.jobs);
+        jobs.values()
+            .filter(|held| held.put_off_until.is_some())
+            .count()
+    }
+
+    /// Often enough for a lease to outlast two lost heartbeats.
+    fn interval(&self) -> Duration {
+        let jobs = lock(&self.jobs);
+        let shortest = jobs
+            .values()
+            .map(|held| held.lease.lease_seconds.max(1))
+            .min();
+        shortest.map_or(IDLE_INTERVAL, |seconds| {
+            (Duration::from_secs(seconds) / 4).min(MAX_INTERVAL)
+        })
+    }
+}

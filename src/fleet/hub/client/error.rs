@@ -1,0 +1,114 @@
+//! Why a call to a hub did not work.
+
+use crate::fleet::queue::JobError;
+use crate::home::files;
+use crate::rules::policy::Entry;
+use std::{fmt, io};
+
+/// `hub` is its URL.
+#[derive(Debug)]
+pub enum Error {
+    /// No whole answer came.
+    Unreachable {
+        hub: String,
+        cause: crate::net::Error,
+    },
+    /// The hub's own word.
+    Refused {
+        hub: String,
+        status: u16,
+        message: String,
+    },
+    /// An answer that is not a hub's. Most likely it is a proxy's or a balancer's.
+    Foreign {
+        hub: String,
+        status: u16,
+    },
+    /// The hub would ignore this part of what was asked.
+    TooOld {
+        hub: String,
+        feature: String,
+    },
+    /// What was typed cannot be an id.
+    Job(JobError),
+    NotAsked(Entry),
+    /// This machine's own trouble.
+    Disk(io::Error),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    /// Whether the same call may work later. Only the hub's own word is final.
+    pub fn may_pass(&self) -> bool {
+        match self {
+            Self::Unreachable { .. } | Self::Foreign { .. } => true,
+            Self::Refused { status, .. } => *status == 408 || *status >= 429,
+            _ => false,
+        }
+    }
+
+    pub fn is_status(&self, wanted: u16) -> bool {
+        matches!(self, Self::Refused { status, .. } if *status == wanted)
+    }
+
+    /// Whether the hub says that a job is gone, or no longer as the call assumed.
+    pub fn is_about_the_jobs_state(&self) -> bool {
+        self.is_status(404) || self.is_status(409)
+    }
+
+    /// Whether a call about any other job would end the same way.
+    pub fn is_general(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::Disk(_)) || self.is_status(401)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unreachable { hub, cause } => write!(f, "cannot use the hub at {hub}: {cause}"),
+            Self::Refused {
+                status: 404 | 409,
+                message,
+                ..
+            } => f.write_str(message),
+            Self::Refused {
+                hub,
+                status,
+                message,
+            } if self.may_pass() => {
+                write!(
+                    f,
+                    "cannot use the hub at {hub}: it answered {status} {message}"
+                )
+            }
+            Self::Refused { hub, message, .. } => write!(f, "the hub at {hub} refuses: {message}"),
+            Self::Foreign { hub, status: 413 } => write!(
+                f,
+                "a proxy in front of the hub at {hub} refused the size of the upload; raise its \
+                 limit (client_max_body_size in nginx)"
+            ),
+            Self::Foreign { hub, status } => write!(
+                f,
+                "cannot use the hub at {hub}: it answered {status}, and not as a hub does"
+            ),
+            Self::TooOld { hub, feature } => write!(
+                f,
+                "the hub at {hub} is too old for {feature}, or was built without it; upgrade the \
+                 hub. Nothing was changed"
+            ),
+            Self::Job(error) => error.fmt(f),
+            Self::NotAsked(entry) => write!(
+                f,
+                "no device has asked for {entry}; `si-agent device set` changes an allowlist"
+            ),
+            Self::Disk(error) => write!(f, "{error}{}", files::cure(error)),
+        }
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Error {
+        Error::Disk(error)
+    }
+}

@@ -1,0 +1,208 @@
+//! The queue commands, on a hub.
+
+use super::api::{Api, OutgoingCall};
+use super::error::{Error, Result};
+use crate::fleet::hub::audit;
+use crate::fleet::hub::protocol::{AuditPage, JobPage, ListedRequest, Queued, feature};
+use crate::fleet::queue::{Demand, Filter, JobError, Summary};
+use crate::home::requests::Decision;
+use crate::job::{JobFile, Kind};
+use crate::net::Payload;
+use crate::net::http::Method;
+use crate::results::export::Columns;
+use crate::rules::policy::Entry;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use std::io::Read;
+
+#[derive(Deserialize)]
+pub struct ListedDevice {
+    pub name: String,
+    pub online: bool,
+}
+
+/// What was typed becomes part of a URL only if it could be an id.
+fn job_path(id: &str, rest: &str) -> Result<String> {
+    let id = id.trim().to_ascii_lowercase();
+    if !crate::base::token::is_hex(&id) {
+        return Err(Error::Job(JobError::unknown(&id)));
+    }
+    Ok(format!("jobs/{id}{rest}"))
+}
+
+impl Api {
+    /// Refuses a job of which the hub would ignore a part.
+    pub fn check_understood(&self, file: &JobFile) -> Result<()> {
+        let needs = Demand::of(file).needs;
+        let options = [
+            (feature::NAME, file.options.name.is_some()),
+            (feature::EXPIRY, file.options.expires_in.is_some()),
+            (feature::LABELS, !file.options.labels.is_empty()),
+        ];
+        for (feature, _) in options.iter().filter(|(_, is_used)| *is_used) {
+            self.require(feature)?;
+        }
+        needs
+            .features
+            .iter()
+            .try_for_each(|feature| self.require(feature))
+    }
+
+    pub fn submit(&self, file: &JobFile, device: Option<&str>) -> Result<Queued> {
+        let call = self.call(Method::POST, "jobs").with_any("device", device);
+        call.within(None).send(Payload::Bytes(file.text.as_bytes()))
+    }
+
+    pub fn has_groups(&self) -> Result<bool> {
+        self.understands(feature::GROUPS)
+    }
+
+    /// Queues one job for each device that has the file's labels.
+    pub fn submit_group(&self, file: &JobFile) -> Result<Queued> {
+        let call = self.call(Method::POST, "jobs").with("all", true);
+        call.within(None).send(Payload::Bytes(file.text.as_bytes()))
+    }
+
+    /// Oldest first.
+    pub fn jobs(&self, filter: &Filter) -> Result<Vec<Summary>> {
+        let mut jobs = Vec::new();
+        let mut after = None;
+        loop {
+            let page: JobPage = self.list(filter)?.with_any("after", after).fetch()?;
+            jobs.extend(page.jobs);
+            after = page.next;
+            if after.is_none() {
+                return Ok(jobs);
+            }
+        }
+    }
+
+    pub fn newest_job(&self, filter: &Filter) -> Result<Option<Summary>> {
+        let call = self.list(filter)?.with("order", "newest").with("limit", 1);
+        Ok(call.fetch::<JobPage>()?.jobs.pop())
+    }
+
+    fn list(&self, filter: &Filter) -> Result<OutgoingCall<'_>> {
+        if filter.name.is_some() || filter.kind.is_some() || filter.only_trouble {
+            self.require(feature::FILTERS)?;
+        }
+        if filter.group.is_some() {
+            self.require(feature::GROUPS)?;
+        }
+        Ok(self
+            .call(Method::GET, "jobs")
+            .with_any("state", filter.state)
+            .with_any("type", filter.kind.map(Kind::name))
+            .with_any("name", filter.name.as_ref())
+            .with_any("group", filter.group.as_ref())
+            .with_any("device", filter.device.as_ref())
+            .with_any("trouble", filter.only_trouble.then_some(true)))
+    }
+
+    /// Here and below, `id` may be any unique start of an id.
+    pub fn job(&self, id: &str) -> Result<Summary> {
+        self.call(Method::GET, job_path(id, "")?).fetch()
+    }
+
+    pub fn input(&self, id: &str) -> Result<Vec<u8>> {
+        self.require(feature::INPUT)?;
+        self.read_all(self.call(Method::GET, job_path(id, "/input")?).download()?)
+    }
+
+    pub fn results(&self, id: &str) -> Result<Box<dyn Read>> {
+        let response = self
+            .call(Method::GET, job_path(id, "/result")?)
+            .download()?;
+        Ok(Box::new(response.body))
+    }
+
+    pub fn columns(&self, job: &Summary) -> Result<Columns> {
+        // These do not depend on the job's file, so any hub will do.
+        if matches!(job.kind, Kind::Http | Kind::Exec) {
+            return Ok(Columns::of_items(job.kind, Vec::new()));
+        }
+        self.require(feature::TABLES)?;
+        self.call(Method::GET, job_path(&job.id, "/columns")?)
+            .fetch()
+    }
+
+    pub fn retry(&self, id: &str, is_whole: bool) -> Result<Queued> {
+        self.require(feature::RETRY)?;
+        let call = self.call(Method::POST, job_path(id, "/retry")?);
+        call.with("all", is_whole).within(None).fetch()
+    }
+
+    pub fn cancel(&self, id: &str) -> Result<Summary> {
+        self.call(Method::POST, job_path(id, "/cancel")?).fetch()
+    }
+
+    pub fn remove(&self, id: &str) -> Result<()> {
+        self.call(Method::DELETE, job_path(id, "")?)
+            .fetch::<IgnoredAny>()?;
+        Ok(())
+    }
+
+    pub fn devices(&self) -> Result<Vec<ListedDevice>> {
+        #[derive(Deserialize)]
+        struct Listed {
+            devices: Vec<ListedDevice>,
+        }
+        Ok(self.call(Method::GET, "devices").fetch::<Listed>()?.devices)
+    }
+
+    pub fn requests(&self) -> Result<Vec<ListedRequest>> {
+        #[derive(Deserialize)]
+        struct Listed {
+            requests: Vec<ListedRequest>,
+        }
+        Ok(self
+            .call(Method::GET, "network-requests")
+            .fetch::<Listed>()?
+            .requests)
+    }
+
+    /// Decides the requests that the entry covers, of one device or of all. A refusal for one device
+    /// does not keep the others from being decided.
+    pub fn decide(&self, entry: &Entry, decision: Decision, device: Option<&str>) -> Result<()> {
+        let mut asked = self.requests()?;
+        asked.retain(|asked| entry.covers(&asked.request.host));
+        asked.retain(|asked| device.is_none() || asked.device.as_deref() == device);
+        if asked.is_empty() {
+            return Err(Error::NotAsked(entry.clone()));
+        }
+        let action = match decision {
+            Decision::Approved => "approve",
+            _ => "deny",
+        };
+        let mut outcome = Ok(());
+        for id in asked.into_iter().filter_map(|asked| asked.id) {
+            let call = self.call(Method::POST, format!("network-requests/{id}/{action}"));
+            match call.with_any("port", entry.port).fetch() {
+                Ok(decided) => tell_of(decided),
+                Err(error) if !error.is_status(409) => return Err(error),
+                Err(error) if outcome.is_err() => log::error!("{error}"),
+                Err(error) => outcome = Err(error),
+            }
+        }
+        outcome
+    }
+
+    /// A page of entries, and where the next begins.
+    pub fn audit(&self, after: Option<String>) -> Result<(Vec<audit::Entry>, Option<String>)> {
+        self.require(feature::AUDIT)?;
+        let page: AuditPage = self
+            .call(Method::GET, "audit")
+            .with_any("after", after)
+            .fetch()?;
+        Ok((page.entries, page.next))
+    }
+}
+
+fn tell_of(decided: ListedRequest) {
+    let state = decided.request.state;
+    let device = decided.device.unwrap_or_default();
+    log::info!("{} is {} for {device}", decided.request.host, state.name());
+    if let (Decision::Approved, Some(note)) = (state, decided.note) {
+        log::warn!("{note}");
+    }
+}

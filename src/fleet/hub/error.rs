@@ -1,0 +1,109 @@
+//! Why a hub does not do what it was asked to.
+
+use super::account::Holder;
+use super::store;
+use crate::fleet::queue::JobError;
+use crate::rules::policy::Entry;
+use std::{fmt, io};
+
+#[derive(Debug)]
+pub enum Error {
+    Store(store::Error),
+    Job(JobError),
+    NoAccount {
+        holder: Holder,
+        name: String,
+    },
+    NameTaken {
+        holder: Holder,
+        name: String,
+    },
+    /// A join token that is unknown, withdrawn, used up or expired.
+    InviteUnusable,
+    /// An `Idempotency-Key` came before with another job or device.
+    KeyReused {
+        id: String,
+    },
+    /// No device has all the labels of a group.
+    NoDevices,
+    NoRequest,
+    /// A job asked for a host that would read as something else on an allowlist.
+    UnlistableHost,
+    /// A denial would have no effect.
+    AllowedByWiderEntry {
+        entry: Entry,
+        device: String,
+    },
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// So many others in a row would have to get in first that it is no longer bad luck.
+const MAX_TRIES: usize = 200;
+
+/// Reads, decides and commits, and does so again if someone else changed what it had read.
+pub fn until_settled<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    for _ in 1..MAX_TRIES {
+        match attempt() {
+            Err(Error::Store(store::Error::Conflict)) => {}
+            settled => return settled,
+        }
+    }
+    attempt()
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Store(error) => error.fmt(f),
+            Self::Job(error) => error.fmt(f),
+            Self::NoAccount { holder, name } => write!(
+                f,
+                "there is no {0} {name:?}; `si-agent {0} list` shows them",
+                holder.noun()
+            ),
+            Self::NameTaken { holder, name } => write!(
+                f,
+                "a {0} {name:?} exists; take another name, or give it a new token with `si-agent \
+                 {0} rotate`",
+                holder.noun()
+            ),
+            Self::InviteUnusable => f.write_str(
+                "the join token is unknown, used up or expired; `si-agent device invite` makes another",
+            ),
+            Self::KeyReused { id } => write!(
+                f,
+                "this Idempotency-Key came before with another job or device, which is job {id}"
+            ),
+            Self::NoDevices => f.write_str(
+                "there is no device, or none with all of the job's labels; `si-agent device list` \
+                 shows them",
+            ),
+            Self::NoRequest => f.write_str("there is no such network request"),
+            Self::UnlistableHost => f.write_str("this is not a host name that an allowlist can hold"),
+            Self::AllowedByWiderEntry { entry, device } => write!(
+                f,
+                "the entry {entry} still allows this host for {device}; narrow that with `si-agent \
+                 device set --allowlist` first"
+            ),
+        }
+    }
+}
+
+impl From<store::Error> for Error {
+    fn from(error: store::Error) -> Error {
+        Error::Store(error)
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Error {
+        Error::Store(error.into())
+    }
+}
+
+impl From<JobError> for Error {
+    fn from(error: JobError) -> Error {
+        Error::Job(error)
+    }
+}

@@ -1,0 +1,221 @@
+//! What the hub knows of its devices.
+
+use super::account::{Account, Grant, Holder};
+use super::admin;
+use super::error::Result;
+use super::matching::{self, Obstacle};
+use super::presence::Sighting;
+use super::protocol::Poll;
+use super::store::{Registry, Store, Table};
+use crate::base::cancel::lock;
+use crate::base::clock;
+use crate::fleet::queue::{Demand, DeviceRef, Record, Report};
+use crate::job::Kind;
+use serde::Serialize;
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, Mutex};
+
+/// A call that says nothing new is written down only so often, and more rarely in a large fleet.
+const MIN_UNWRITTEN_MS: u64 = 10_000;
+const UNWRITTEN_MS_PER_DEVICE: u64 = 3;
+/// For how long reasons to wait are told from one reading of the fleet.
+const VIEW_LASTS_MS: u64 = 2000;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DeviceView {
+    pub name: String,
+    #[serde(flatten)]
+    pub grant: Grant,
+    pub last_seen: Option<String>,
+    pub online: bool,
+    pub version: Option<String>,
+    pub browser: Option<bool>,
+    pub sandbox: Option<bool>,
+    /// The types of job that both the hub and the machine allow.
+    pub runs: Vec<Kind>,
+    /// The ids of its jobs. Only a serving hub fills this in.
+    pub running: Vec<String>,
+    pub report: Option<Report>,
+    #[serde(skip)]
+    pub last_seen_ms: Option<u64>,
+    #[serde(skip)]
+    pub device: DeviceRef,
+}
+
+/// In the order of their names.
+pub fn view_all(registry: &dyn Registry, now: u64) -> Result<Vec<DeviceView>> {
+    let mut sightings = HashMap::new();
+    for sighting in registry.list::<Sighting>(Table::Sightings)? {
+        sightings.insert(sighting.name.clone(), sighting);
+    }
+    let mut views = Vec::new();
+    for device in admin::list(registry, Holder::Device)? {
+        let sighting = sightings.remove(&device.name);
+        let sighting = sighting.filter(|sighting| sighting.is_of(&device));
+        views.push(DeviceView::new(&device, sighting, now));
+    }
+    Ok(views)
+}
+
+impl DeviceView {
+    fn new(device: &Account, sighting: Option<Sighting>, now: u64) -> DeviceView {
+        let grant = device.grant().cloned().unwrap_or_default();
+        let online = sighting.as_ref().is_some_and(|it| it.is_online(now));
+        let last_seen_ms = sighting.as_ref().map(|sighting| sighting.at);
+        let report = sighting.map(|sighting| sighting.report);
+        let can_run = |&kind: &Kind| {
+            let obstacle = matching::obstacle(&Demand::of_type(kind), &grant, report.as_ref());
+            matches!(obstacle, None | Some(Obstacle::Paused | Obstacle::NoRoom))
+        };
+        DeviceView {
+            name: device.name.clone(),
+            last_seen: last_seen_ms.map(clock::iso),
+            online,
+            version: report.as_ref().map(|report| report.version.clone()),
+            browser: report.as_ref().map(|report| report.browser),
+            sandbox: report.as_ref().map(|report| report.sandbox),
+            runs: Kind::ALL.into_iter().filter(can_run).collect(),
+            running: Vec::new(),
+            report,
+            grant,
+            last_seen_ms,
+            device: device.device_ref(),
+        }
+    }
+}
+
+/// What a serving hub remembers, to spare its store.
+#[derive(Default)]
+pub struct Fleet {
+    /// By the name of the device.
+    written: Mutex<HashMap<String, Written>>,
+    view: Mutex<Option<Arc<View>>>,
+}
+
+#[derive(Clone, Copy)]
+struct Written {
+    until: u64,
+    /// Of all that a poll may change in a sighting.
+    fingerprint: Option<u64>,
+}
+
+struct View {
+    at: u64,
+    devices: Vec<DeviceView>,
+    /// Why the jobs of a line wait that any device may claim.
+    reasons: Mutex<HashMap<String, Option<String>>>,
+}
+
+impl Fleet {
+    /// Notes that a device was heard from. A heartbeat has no `poll`.
+    pub fn saw(&self, store: &dyn Store, device: &Account, poll: Option<&Poll>, now: u64) {
+        let written = lock(&self.written).get(&device.name).copied();
+        let known = written.and_then(|written| written.fingerprint);
+        let fingerprint = poll.map(|poll| fingerprint(device, poll)).or(known);
+        if fingerprint == known && written.is_some_and(|written| now < written.until) {
+            return;
+        }
+        let devices = lock(&self.written).len() as u64;
+        let unwritten_ms = MIN_UNWRITTEN_MS.max(devices * UNWRITTEN_MS_PER_DEVICE);
+        // A device that cannot be noted may still work.
+        if let Err(error) = self.write(store, device, poll, now, unwritten_ms) {
+            log::warn!("cannot note that {} called: {error}", device.name);
+        }
+        let until = now + unwritten_ms;
+        lock(&self.written).insert(device.name.clone(), Written { until, fingerprint });
+    }
+
+    fn write(
+        &self,
+        store: &dyn Store,
+        device: &Account,
+        poll: Option<&Poll>,
+        now: u64,
+        unwritten_ms: u64,
+    ) -> Result<()> {
+        let found = store.registry().get(Table::Sightings, &device.key())?;
+        let earlier = found.value.filter(|it: &Sighting| it.is_of(device));
+        if let Some(poll) = poll
+            && earlier.as_ref().is_none_or(|it| it.report != poll.report)
+        {
+            self.forget_view();
+        } else if earlier.is_none() {
+            return Ok(());
+        }
+        let mut sighting = earlier.unwrap_or_default();
+        sighting.name = device.name.clone();
+        sighting.serial = device.serial.clone();
+        sighting.add(poll, now, unwritten_ms);
+        let text = serde_json::to_string(&sighting).map_err(std::io::Error::from)?;
+        Ok(store.put_sighting(&device.key(), &text)?)
+    }
+
+    /// For when a device is known to have changed.
+    pub fn forget_view(&self) {
+        let mut view = lock(&self.view);
+        // A large fleet changes all the time, and is slow to read.
+        view.take_if(|view| view.devices.len() < 1000);
+    }
+
+    /// Why no device can claim a queued job, if none can.
+    pub fn waiting_for(
+        &self,
+        registry: &dyn Registry,
+        record: &Record,
+        now: u64,
+    ) -> Result<Option<String>> {
+        let view = self.view(registry, now)?;
+        let Some(name) = &record.target else {
+            let mut reasons = lock(&view.reasons);
+            let reason = reasons.entry(record.demand.line());
+            let reason = reason.or_insert_with(|| why_none_can(&view.devices, &record.demand));
+            return Ok(reason.clone());
+        };
+        let at = view
+            .devices
+            .binary_search_by(|device| device.name.cmp(name));
+        let target = at.map_or(&[][..], |at| &view.devices[at..=at]);
+        Ok(why_none_can(target, &record.demand))
+    }
+
+    fn view(&self, registry: &dyn Registry, now: u64) -> Result<Arc<View>> {
+        let is_fresh = |view: &Arc<View>| {
+            let lasts = VIEW_LASTS_MS.max(view.devices.len() as u64);
+            now.abs_diff(view.at) < lasts
+        };
+        if let Some(view) = lock(&self.view).clone().filter(is_fresh) {
+            return Ok(view);
+        }
+        let view = Arc::new(View {
+            at: now,
+            devices: view_all(registry, now)?,
+            reasons: Mutex::default(),
+        });
+        *lock(&self.view) = Some(view.clone());
+        Ok(view)
+    }
+}
+
+fn fingerprint(device: &Account, poll: &Poll) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    let stays = poll.stays || poll.wait_ms > 0;
+    (&device.serial, &poll.report, &poll.run, stays).hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Tells of the device that comes closest.
+fn why_none_can(devices: &[DeviceView], demand: &Demand) -> Option<String> {
+    let mut closest: Option<(Obstacle, &str)> = None;
+    for device in devices {
+        let obstacle = matching::obstacle(demand, &device.grant, device.report.as_ref())?;
+        if closest.as_ref().is_none_or(|(known, _)| obstacle > *known) {
+            closest = Some((obstacle, &device.name));
+        }
+    }
+    Some(match closest {
+        Some((obstacle, name)) => format!("no device can run it; for {name}, {obstacle}"),
+        None => "there is no device for it; `si-agent device add` adds one".into(),
+    })
+}

@@ -1,0 +1,227 @@
+//! What people do with a hub's jobs.
+
+use super::account::{Account, Holder};
+use super::admin;
+use super::audit::Actor;
+use super::error::{Error, Result, until_settled};
+use super::protocol::Queued;
+use super::store::{Blob, Change, Count, JobWrite, Query, Registry, Store, Table};
+use crate::base::token;
+use crate::fleet::queue::folder::ID_BYTES;
+use crate::fleet::queue::retry::{self, Plan};
+use crate::fleet::queue::{DeviceRef, Event, Filter, JobError, Record};
+use crate::job::{Job, JobFile};
+use crate::results::export::Columns;
+use serde_json::Value;
+use std::io::Read;
+
+/// The key of the one document that counts the jobs which were removed.
+const REMOVED_KEY: &str = "0";
+
+/// Who may run a job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Audience {
+    AnyDevice,
+    Device(String),
+    /// One job for each device that has the labels.
+    EveryDevice,
+}
+
+pub struct Submission<'a> {
+    pub file: &'a JobFile,
+    pub audience: Audience,
+    /// The id that an idempotency key gives the job, or the first job of a group.
+    pub id: Option<String>,
+}
+
+/// The key names the job, so a repeat meets the first one in the store, on whichever hub it arrives.
+pub fn id_for_key(user: &Account, key: &str) -> String {
+    token::sha256(format!("{} {key}", user.key()).as_bytes())[..ID_BYTES * 2].to_owned()
+}
+
+pub fn submit(store: &dyn Store, actor: &Actor, submission: &Submission) -> Result<Queued> {
+    let file = submission.file;
+    until_settled(|| {
+        if let Some(id) = &submission.id
+            && let Some(earlier) = store.jobs(&Query::id(id))?.pop()
+        {
+            return repeated(store, submission, earlier);
+        }
+        let records = new_records(store.registry(), actor, submission)?;
+        let mut change = Change::default();
+        for record in &records {
+            let entry = actor.did("job.submit", &record.id);
+            change.log(match &file.job {
+                Job::Exec(exec) => entry.with(&exec.command),
+                job => entry.with(job.kind().name()),
+            });
+        }
+        let input = file.text.as_bytes();
+        let writes = records
+            .iter()
+            .map(|record| JobWrite::Create { record, input });
+        store.commit(writes.collect(), &change)?;
+        Ok(queued(&records, file))
+    })
+}
+
+/// The devices that a submission is for; `None` stands for any.
+pub fn targets(registry: &dyn Registry, submission: &Submission) -> Result<Vec<Option<DeviceRef>>> {
+    let devices = match &submission.audience {
+        Audience::AnyDevice => return Ok(vec![None]),
+        Audience::Device(name) => vec![admin::find(registry, Holder::Device, name)?.0],
+        Audience::EveryDevice => {
+            let labels = &submission.file.options.labels;
+            let mut devices = admin::list(registry, Holder::Device)?;
+            devices.retain(|device| {
+                device
+                    .grant()
+                    .is_some_and(|it| labels.is_subset(&it.labels))
+            });
+            devices
+        }
+    };
+    if devices.is_empty() {
+        return Err(Error::NoDevices);
+    }
+    Ok(devices.iter().map(|it| Some(it.device_ref())).collect())
+}
+
+fn new_records(
+    registry: &dyn Registry,
+    actor: &Actor,
+    submission: &Submission,
+) -> Result<Vec<Record>> {
+    let group = match submission.audience {
+        Audience::EveryDevice => Some(token::random(ID_BYTES)?),
+        _ => None,
+    };
+    let mut records = Vec::new();
+    for target in targets(registry, submission)? {
+        let id = match &submission.id {
+            Some(id) if records.is_empty() => id.clone(),
+            _ => token::random(ID_BYTES)?,
+        };
+        let mut record = Record::new(id, submission.file, target, actor.now);
+        record.group = group.clone();
+        record.submitted_by = Some(actor.name.clone());
+        records.push(record);
+    }
+    Ok(records)
+}
+
+/// The answer that the first submission with this key got.
+fn repeated(store: &dyn Store, submission: &Submission, earlier: Record) -> Result<Queued> {
+    let audience = match (&earlier.group, &earlier.target) {
+        (Some(_), _) => Audience::EveryDevice,
+        (None, Some(name)) => Audience::Device(name.clone()),
+        (None, None) => Audience::AnyDevice,
+    };
+    let stored = input(store, &earlier.id)?;
+    if audience != submission.audience || !is_same_json(&stored, submission.file.text.as_bytes()) {
+        return Err(Error::KeyReused { id: earlier.id });
+    }
+    let records = match &earlier.group {
+        None => vec![earlier],
+        Some(_) => store.jobs(&Query::all(Filter {
+            group: earlier.group,
+            ..Filter::default()
+        }))?,
+    };
+    Ok(queued(&records, submission.file))
+}
+
+/// A program may write the same job with other spaces, or its keys in another order.
+fn is_same_json(a: &[u8], b: &[u8]) -> bool {
+    let parse = |json| serde_json::from_slice::<Value>(json).ok();
+    a.trim_ascii() == b.trim_ascii() || parse(a).is_some_and(|a| Some(a) == parse(b))
+}
+
+fn queued(records: &[Record], file: &JobFile) -> Queued {
+    let in_group = records.iter().filter(|record| record.group.is_some());
+    Queued {
+        id: records.first().map(|record| record.id.clone()),
+        ids: in_group.map(|record| record.id.clone()).collect(),
+        group: records.first().and_then(|record| record.group.clone()),
+        warnings: file.warnings.clone(),
+    }
+}
+
+/// The job whose id starts with `typed`, which is hexadecimal.
+pub fn find(store: &dyn Store, typed: &str) -> Result<Record> {
+    Ok(JobError::only(typed, store.jobs(&Query::id(typed))?)?)
+}
+
+pub fn blob(store: &dyn Store, id: &str, blob: Blob) -> Result<(Box<dyn Read>, u64)> {
+    let found = store.blob(id, blob)?;
+    Ok(found.ok_or_else(|| JobError::unknown(id))?)
+}
+
+fn input(store: &dyn Store, id: &str) -> Result<Vec<u8>> {
+    let (mut reader, _length) = blob(store, id, Blob::Input)?;
+    let mut input = Vec::new();
+    reader.read_to_end(&mut input)?;
+    Ok(input)
+}
+
+/// What its results look like as a table.
+pub fn columns(store: &dyn Store, record: &Record) -> Result<Columns> {
+    Ok(Columns::of(&record.parse(&input(store, &record.id)?)?.job))
+}
+
+pub fn plan_retry(store: &dyn Store, record: &Record, is_whole: bool) -> Result<Plan> {
+    let input = input(store, &record.id)?;
+    if is_whole {
+        return Ok(retry::whole(record, &input)?);
+    }
+    retry::check_items(record)?;
+    let (results, _length) = blob(store, &record.id, Blob::Results)?;
+    Ok(retry::of_items(record, &input, results)?)
+}
+
+pub fn cancel(store: &dyn Store, actor: &Actor, typed: &str) -> Result<Record> {
+    until_settled(|| {
+        let record = find(store, typed)?;
+        let change = Change::logged(actor.did("job.cancel", &record.id));
+        apply(store, record, Event::Cancel, actor.now, &change)
+    })
+}
+
+/// Commits what an event makes of a job, along with `change`. An event that changes nothing
+/// commits nothing.
+pub fn apply(
+    store: &dyn Store,
+    before: Record,
+    event: Event,
+    now: u64,
+    change: &Change,
+) -> Result<Record> {
+    let mut record = before.clone();
+    record.apply(event, now)?;
+    if record != before {
+        store.commit(vec![JobWrite::update(&mut record)], change)?;
+    }
+    Ok(record)
+}
+
+/// Deletes ended jobs, and keeps them counted.
+pub fn remove(store: &dyn Store, actor: &Actor, records: &[Record]) -> Result<()> {
+    let found = store
+        .registry()
+        .get::<Vec<Count>>(Table::Totals, REMOVED_KEY)?;
+    let mut removed = found.value.clone().unwrap_or_default();
+    let mut change = Change::default();
+    for record in records {
+        record.check_ended()?;
+        Count::add(&mut removed, record);
+        change.log(actor.did("job.remove", &record.id));
+    }
+    change.put(&found, &removed);
+    Ok(store.commit(records.iter().map(JobWrite::Remove).collect(), &change)?)
+}
+
+/// The jobs that ended and were removed since.
+pub fn removed(registry: &dyn Registry) -> Result<Vec<Count>> {
+    let found = registry.get(Table::Totals, REMOVED_KEY)?;
+    Ok(found.value.unwrap_or_default())
+}

@@ -1,0 +1,113 @@
+//! A claim is a lease: it holds for as long as its device is heard from. Pure.
+//!
+//! ```text
+//!           poll                      upload
+//! queued ---------> Held ---------------------------------> done, failed or canceled
+//!   ^              | ^  '-- cancel --> Canceled -- upload or silence --> canceled
+//!   |    heartbeat '-'  |
+//!   |                   | silence for a whole lease
+//!   |   safe to repeat  v   not safe, or its third attempt
+//!   '------------------ * ------------------------------> failed: Lapsed -- late upload --> done
+//!
+//! While it is queued again, a device that was only out of touch gets back to Held with its next
+//! heartbeat. One that has restarted, or whose job was claimed again, is told Lost.
+//! ```
+
+use super::protocol::Standing;
+use crate::fleet::queue::{Record, State};
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+/// A round that comes later than this after the one before shows that the hub was stalled.
+const MAX_ROUND: Duration = Duration::from_secs(2);
+
+pub fn standing(record: &Record, claim: &str) -> Standing {
+    if !record.is_claimed_by(Some(claim)) || record.outcome.is_some() {
+        return Standing::Lost;
+    }
+    match record.state {
+        State::Running if !record.cancel_requested => Standing::Held,
+        State::Running | State::Canceled => Standing::Canceled,
+        State::Failed => Standing::Lapsed,
+        State::Queued | State::Done => Standing::Lost,
+    }
+}
+
+/// When this hub could have heard a heartbeat. Silence counts against a device only then: not before
+/// the hub started, not while it was stalled, and not while its store was away.
+pub struct Attention {
+    lease: Duration,
+    last_round: Instant,
+    /// The stretches in which it listened, oldest first; no more of them than make up a lease.
+    stretches: VecDeque<Stretch>,
+    total: Duration,
+}
+
+struct Stretch {
+    began: Instant,
+    length: Duration,
+}
+
+impl Attention {
+    pub fn new(lease: Duration, now: Instant) -> Attention {
+        Attention {
+            lease,
+            last_round: now,
+            stretches: VecDeque::new(),
+            total: Duration::ZERO,
+        }
+    }
+
+    /// Notes the time since the last round, in which the store did or did not work.
+    pub fn add_round(&mut self, now: Instant, store_worked: bool) {
+        let began = self.last_round;
+        let length = now - began;
+        self.last_round = now;
+        if !store_worked || length > MAX_ROUND {
+            return;
+        }
+        self.stretches.push_back(Stretch { began, length });
+        self.total += length;
+        while let Some(oldest) = self.stretches.front()
+            && self.total - oldest.length >= self.lease
+        {
+            self.total -= oldest.length;
+            self.stretches.pop_front();
+        }
+    }
+
+    /// For how long a device must have been silent to have missed a whole lease of attention.
+    pub fn fatal_silence(&self, now: Instant) -> Option<Duration> {
+        let surplus = self.total.checked_sub(self.lease)?;
+        let since = self.stretches.front()?.began + surplus;
+        Some(now - since)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// After rounds at these seconds, with a lease of 3; a negative one found the store away.
+    fn fatal_silence(rounds: &[i64]) -> Option<u64> {
+        let start = Instant::now();
+        let mut attention = Attention::new(Duration::from_secs(3), start);
+        for round in rounds {
+            attention.add_round(
+                start + Duration::from_secs(round.unsigned_abs()),
+                *round > 0,
+            );
+        }
+        let silence = attention.fatal_silence(attention.last_round);
+        silence.map(|silence| silence.as_secs())
+    }
+
+    #[test]
+    fn silence_counts_only_while_the_hub_could_hear() {
+        assert_eq!(fatal_silence(&[1, 2]), None, "it has just started");
+        assert_eq!(fatal_silence(&[1, 2, 3, 4, 6]), Some(3));
+        assert_eq!(fatal_silence(&[1, 2, 3, 23, 24]), Some(23), "a stall");
+        assert_eq!(fatal_silence(&[1, 2, 3, -4, -5, 6]), Some(5), "an outage");
+        assert_eq!(fatal_silence(&[1, 21, 22, 23, 24]), Some(3));
+    }
+}

@@ -1,0 +1,213 @@
+//! What the hub and its clients say to each other. `docs/openapi.json` describes the routes.
+//!
+//! Either side may be of the first release. It ignores fields that it does not know, so every field
+//! added since is optional, and its absence means what the first release did.
+
+use super::audit;
+use crate::fleet::queue::waiting::Blocked;
+use crate::fleet::queue::{Report, Snapshot, Summary};
+use crate::home::requests::NetworkRequest;
+use crate::job::Kind;
+use crate::rules::policy::{Allowlist, Host};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use std::ops::Not;
+
+/// The longest that the hub holds a poll. It bounds how stale either side's view of the other can be.
+pub const MAX_WAIT_MS: u64 = 4000;
+
+/// What a hub understands beside the features of job files, which `job::needs` lists.
+pub mod feature {
+    pub const NAME: &str = "name";
+    pub const EXPIRY: &str = "expiresInMs";
+    pub const LABELS: &str = "labels";
+    pub const GROUPS: &str = "groups";
+    pub const FILTERS: &str = "filters";
+    pub const INPUT: &str = "input";
+    pub const RETRY: &str = "retry";
+    pub const TABLES: &str = "tables";
+    pub const AUDIT: &str = "audit";
+    pub const ALL: [&str; 9] = [
+        NAME, EXPIRY, LABELS, GROUPS, FILTERS, INPUT, RETRY, TABLES, AUDIT,
+    ];
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Identity {
+    pub name: String,
+    pub role: String,
+    pub scopes: Vec<String>,
+    #[serde(default)]
+    pub features: BTreeSet<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Poll {
+    /// Chosen by the device. A poll that is repeated with the same key gets the same job.
+    pub claim: String,
+    pub report: Report,
+    #[serde(default)]
+    pub browser_is_busy: bool,
+    #[serde(default)]
+    pub wait_ms: u64,
+    /// The same in all the polls of one run of the agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
+    /// Whether that run goes on when it has nothing to do.
+    #[serde(default)]
+    pub stays: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct PollAnswer {
+    pub job: Option<Lease>,
+    /// Without a job: those that are meant for this device alone, and that it may not run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blocked: Vec<Blocked>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Lease {
+    pub id: String,
+    #[serde(rename = "type")]
+    pub kind: Kind,
+    pub claim: String,
+    pub lease_seconds: u64,
+    pub allowlist: Option<Allowlist>,
+    /// When the job was submitted, in milliseconds. An idempotency key can give a later job the same id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub submitted: Option<u64>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Heartbeat {
+    pub claim: String,
+    /// Set after a restart of the agent, which may not take a lapsed claim up again.
+    #[serde(default)]
+    pub resuming: bool,
+    /// Asks for the last of these to become the claim's key. The claim may be under any of the
+    /// others by now, since the answers to earlier such requests may have been lost.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub new_keys: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Snapshot>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct HeartbeatAnswer {
+    pub standing: Standing,
+    /// As it is now, for a job that resumes.
+    pub allowlist: Option<Allowlist>,
+    /// Whether the last of `newKeys` is now the key.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub rekeyed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Standing {
+    /// The lease is renewed.
+    Held,
+    /// Stop, and upload what there is.
+    Canceled,
+    /// The job failed when its lease ran out, but a late result is welcome.
+    Lapsed,
+    /// Drop it: the job is queued again, someone else's, or gone.
+    Lost,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RefusedHosts {
+    pub claim: String,
+    pub hosts: Vec<RefusedHost>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RefusedHost {
+    pub host: Host,
+    pub ports: Vec<u16>,
+    pub count: u64,
+    /// The machine's own allowlist refuses it, which no hub can change.
+    pub by_machine: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct JobWarnings {
+    pub claim: String,
+    pub warnings: Vec<String>,
+}
+
+/// What a submission or a retry has queued.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Queued {
+    /// The first job, unless there is none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ids: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct JobPage {
+    pub jobs: Vec<Summary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AuditPage {
+    pub entries: Vec<audit::Entry>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Joining {
+    pub name: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Joined {
+    pub name: String,
+    pub token: String,
+}
+
+/// A network request as it is listed. The other fields are a hub's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListedRequest {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
+    #[serde(flatten)]
+    pub request: NetworkRequest,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decided_by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decided_at: Option<String>,
+    /// Says so when only the machine's owner can grant it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+impl From<NetworkRequest> for ListedRequest {
+    fn from(request: NetworkRequest) -> ListedRequest {
+        ListedRequest {
+            id: None,
+            device: None,
+            request,
+            decided_by: None,
+            decided_at: None,
+            note: None,
+        }
+    }
+}

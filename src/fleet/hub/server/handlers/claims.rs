@@ -1,0 +1,210 @@
+//! The routes with which devices claim jobs and hand them back.
+
+use crate::base::clock;
+use crate::base::json_input::choose;
+use crate::fleet::hub::claims::{self, Claimed, EndReport, Seeker};
+use crate::fleet::hub::jobs;
+use crate::fleet::hub::protocol::{Heartbeat, HeartbeatAnswer, JobWarnings, Lease, MAX_WAIT_MS};
+use crate::fleet::hub::protocol::{Poll, PollAnswer, Standing};
+use crate::fleet::hub::server::call::{self, Call};
+use crate::fleet::hub::server::reply::{Answer, Rejection, Reply};
+use crate::fleet::hub::server::waiters::Wake;
+use crate::fleet::hub::store::Blob;
+use crate::fleet::queue::waiting::Blocked;
+use crate::fleet::queue::{Demand, Outcome, Record, Report, State};
+use crate::net::server::Framing;
+use serde_json::json;
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// More than 2,000 bodies of 5 MB can come to.
+const MAX_RESULT_BYTES: u64 = 64 << 30;
+const MAX_REPORT_BYTES: usize = 64 * 1024;
+const MAX_WARNING_CHARS: usize = 500;
+
+pub fn poll(call: &mut Call) -> Answer {
+    let poll: Poll = call.json()?;
+    if size_of_report(&poll.report) + poll.run.as_ref().map_or(0, String::len) > MAX_REPORT_BYTES {
+        return Err(Rejection::new(400, "the report is too long"));
+    }
+    let hub = call.hub;
+    // Only for the first look. A poll that is woken for a job does not queue behind idle ones.
+    let mut turn = Some(hub.poll_turns.take()?);
+    hub.fleet
+        .saw(call.store(), &call.account, Some(&poll), clock::now());
+    let deadline = Instant::now() + Duration::from_millis(poll.wait_ms.min(MAX_WAIT_MS));
+    let mut woken_for: Option<Wake> = None;
+    loop {
+        let seeker = Arc::new(Seeker::new(&call.account, &poll));
+        // In the room before looking, so that a job which arrives in between is not missed.
+        let waiter = hub.waiters.join(seeker.clone());
+        let passed_over =
+            match claims::claim(call.store(), &hub.reservations, &call.actor(), &seeker)? {
+                Claimed::Nothing { passed_over } => passed_over,
+                Claimed::Job(job) => {
+                    if let Some(wake) = woken_for {
+                        wake.settle(&seeker, Some(&job));
+                    }
+                    return Ok(hand_out(call, *job, poll.claim));
+                }
+            };
+        drop(turn.take());
+        if let Some(wake) = woken_for.take() {
+            wake.settle(&seeker, None);
+        }
+        let seat = hub.held_polls.take(1);
+        // Any device backs off from this answer, and still gets its jobs at its next poll.
+        if poll.wait_ms > 0 && seat.total > hub.seats.held_polls {
+            return Err(Rejection::new(
+                503,
+                "the hub holds as many polls as it has room for",
+            ));
+        }
+        woken_for = waiter.wait(deadline);
+        // A job given to a device that has gone would sit out its lease, and a command would then fail.
+        if woken_for.is_none() || !call.request.is_connected() {
+            let mut blocked = claims::blocked(call.store(), &seeker, &passed_over)?;
+            if call.request.is_from_first_release() {
+                as_in_first_release(&mut blocked);
+            }
+            return Ok(Reply::json(200, &PollAnswer { job: None, blocked }));
+        }
+        call.account = call::authenticate(hub, call.request)?;
+    }
+}
+
+fn size_of_report(report: &Report) -> usize {
+    let names = report.features.iter().chain(&report.secrets);
+    let texts = names.chain([&report.version, &report.platform]);
+    texts.map(|text| text.len() + 1).sum::<usize>() + report.capabilities.len()
+}
+
+fn hand_out(call: &Call, job: Record, claim: String) -> Reply {
+    let lease = Lease {
+        id: job.id,
+        kind: job.demand.kind,
+        claim,
+        lease_seconds: call.hub.lease.as_secs(),
+        allowlist: call
+            .account
+            .grant()
+            .and_then(|grant| grant.allowlist.clone()),
+        submitted: Some(job.created_at),
+    };
+    let answer = PollAnswer {
+        job: Some(lease),
+        blocked: Vec::new(),
+    };
+    Reply::json(200, &answer)
+}
+
+/// It knows three types, and remembers one reason for each.
+fn as_in_first_release(blocked: &mut Vec<Blocked>) {
+    for job in blocked.iter_mut() {
+        job.kind = Demand::first_release_kind(job.kind);
+    }
+    blocked.sort_by_key(|job| (job.kind, Reverse(job.sequence)));
+    blocked.dedup_by_key(|job| job.kind);
+}
+
+/// The job in the path, if the caller's claim is its latest.
+pub fn held(call: &Call, claim: &str) -> Answer<Record> {
+    Ok(claims::held(
+        call.store(),
+        &call.account,
+        &call.subject,
+        claim,
+    )?)
+}
+
+pub fn input(call: &mut Call) -> Answer {
+    let job = held(call, &call.request.parameter("claim").unwrap_or_default())?;
+    Ok(Reply::stored(jobs::blob(
+        call.store(),
+        &job.id,
+        Blob::Input,
+    )?))
+}
+
+pub fn heartbeat(call: &mut Call) -> Answer {
+    let mut heartbeat: Heartbeat = call.json()?;
+    if let Some(progress) = &mut heartbeat.progress {
+        progress.warnings.truncate(20);
+        progress
+            .warnings
+            .iter_mut()
+            .chain(&mut progress.waiting_for)
+            .for_each(shorten);
+    }
+    let (device, now) = (&call.account, clock::now());
+    call.hub.fleet.saw(call.store(), device, None, now);
+    let standing = claims::heartbeat(call.store(), device, &call.subject, &heartbeat, now)?;
+    let answer = HeartbeatAnswer {
+        standing,
+        allowlist: device.grant().and_then(|grant| grant.allowlist.clone()),
+        rekeyed: standing != Standing::Lost && !heartbeat.new_keys.is_empty(),
+    };
+    Ok(Reply::json(200, &answer))
+}
+
+pub fn warnings(call: &mut Call) -> Answer {
+    let JobWarnings {
+        claim,
+        mut warnings,
+    } = call.json()?;
+    warnings.iter_mut().for_each(shorten);
+    claims::add_job_warnings(
+        call.store(),
+        &call.account,
+        &call.subject,
+        &claim,
+        &warnings,
+    )?;
+    Ok(Reply::json(200, &json!({"id": call.subject})))
+}
+
+fn shorten(text: &mut String) {
+    if let Some((cut, _)) = text.char_indices().nth(MAX_WARNING_CHARS) {
+        text.truncate(cut);
+    }
+}
+
+pub fn upload(call: &mut Call) -> Answer {
+    let Framing::Length(length @ ..=MAX_RESULT_BYTES) = call.request.framing else {
+        return Err(Rejection::new(
+            413,
+            "results need a Content-Length of at most 64 GB",
+        ));
+    };
+    let state = call.query("state", |text| choose(text, &State::ENDED, State::name))?;
+    let Some(state) = state.filter(|&state| state != State::Done || length > 0) else {
+        return Err(Rejection::new(400, "give a state; a done job has results"));
+    };
+    let job = held(call, &call.request.parameter("claim").unwrap_or_default())?;
+    // A job may grow as it runs. The first release sends no count, and runs no such job.
+    let items = call.number("items")?;
+    let outcome = Outcome {
+        error: call.request.parameter("error"),
+        results: (length > 0).then_some(items.unwrap_or(job.items)),
+        item_errors: call.number("itemErrors")?.unwrap_or(0),
+        http_errors: call.number("httpErrors")?.unwrap_or(0),
+        exit_code: call.number("exitCode")?,
+        timed_out: call.query("timedOut", str::parse)?,
+        ..Outcome::new(state)
+    };
+    let (id, actor, store) = (job.id.clone(), call.actor(), call.store());
+    let ending = EndReport {
+        outcome,
+        is_counted: items.is_some(),
+        results: call.request,
+    };
+    match claims::finish(store, &actor, job, ending) {
+        // The connection words this, and it is no news for the log.
+        Err(error) if call.request.failure.is_some() => Err(Rejection::new(400, error)),
+        finished => {
+            finished?;
+            Ok(Reply::json(200, &json!({"id": id})))
+        }
+    }
+}

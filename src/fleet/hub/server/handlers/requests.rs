@@ -1,0 +1,39 @@
+//! The routes of network requests.
+
+use super::claims::held;
+use crate::fleet::hub::protocol::RefusedHosts;
+use crate::fleet::hub::requests::{self, Ruling};
+use crate::fleet::hub::server::call::Call;
+use crate::fleet::hub::server::reply::{Answer, Reply};
+use serde_json::json;
+use std::num::NonZeroU16;
+
+pub fn file(call: &mut Call) -> Answer {
+    let RefusedHosts { claim, hosts } = call.json()?;
+    let job = held(call, &claim)?;
+    // In pieces, because other changes to documents wait for each.
+    for hosts in hosts.chunks(50) {
+        requests::file(call.hub.registry(), &call.account.name, &job, hosts)?;
+    }
+    Ok(Reply::json(200, &json!({"id": job.id})))
+}
+
+pub fn list(call: &mut Call) -> Answer {
+    let device = call.device().map(|device| device.name.as_str());
+    let requests = requests::list(call.hub.registry(), device)?;
+    Ok(Reply::json(200, &json!({"requests": requests})))
+}
+
+pub fn approve(call: &mut Call) -> Answer {
+    let port = call.number("port")?.map(NonZeroU16::get);
+    decide(call, Ruling::Approve { port })
+}
+
+pub fn deny(call: &mut Call) -> Answer {
+    decide(call, Ruling::Deny)
+}
+
+fn decide(call: &Call, ruling: Ruling) -> Answer {
+    let decided = requests::decide(call.hub.registry(), &call.actor(), &call.subject, ruling)?;
+    Ok(Reply::json(200, &decided))
+}

@@ -1,0 +1,173 @@
+//! Which request goes where, and who may make it.
+
+use super::call::{self, Call, require};
+use super::files;
+use super::handlers::{claims, devices, jobs, requests, watch};
+use super::incoming::Incoming;
+use super::reply::{Answer, Rejection, Reply};
+use super::state::Hub;
+use crate::base::{clock, token};
+use crate::fleet::hub::account::Scope::{self, ReadJobs, WriteAgents, WriteJobs};
+use crate::fleet::hub::store::Change;
+use Handler::{ForAnyToken, ForDevice, ForReader, ForUser, Open};
+use percent_encoding::percent_decode_str;
+
+#[derive(Clone, Copy)]
+enum Handler {
+    /// Needs no account.
+    Open(fn(&Hub, &mut Incoming) -> Answer),
+    ForAnyToken(fn(&mut Call) -> Answer),
+    ForUser(Scope, fn(&mut Call) -> Answer),
+    /// `jobs:read`, or a device, which then sees only what is its own.
+    ForReader(fn(&mut Call) -> Answer),
+    ForDevice(fn(&mut Call) -> Answer),
+}
+
+const POLL_PATH: &str = "/v1/device/poll";
+
+#[rustfmt::skip]
+const ROUTES: &[(&str, &str, Handler)] = &[
+    ("GET",    "/healthz",                          Open(watch::health)),
+    ("GET",    "/readyz",                           Open(watch::readiness)),
+    ("GET",    "/metrics",                          ForUser(ReadJobs, watch::metrics)),
+    ("GET",    "/v1/whoami",                        ForAnyToken(watch::whoami)),
+    ("GET",    "/v1/overview",                      ForUser(ReadJobs, watch::overview)),
+    ("GET",    "/v1/audit",                         ForUser(WriteAgents, watch::audit)),
+    ("GET",    "/v1/jobs",                          ForReader(jobs::list)),
+    ("POST",   "/v1/jobs",                          ForUser(WriteJobs, jobs::submit)),
+    ("GET",    "/v1/jobs/{id}",                     ForReader(jobs::show)),
+    ("DELETE", "/v1/jobs/{id}",                     ForUser(WriteJobs, jobs::remove)),
+    ("GET",    "/v1/jobs/{id}/input",               ForUser(WriteJobs, jobs::input)),
+    ("GET",    "/v1/jobs/{id}/result",              ForReader(jobs::result)),
+    ("GET",    "/v1/jobs/{id}/columns",             ForReader(jobs::columns)),
+    ("POST",   "/v1/jobs/{id}/cancel",              ForUser(WriteJobs, jobs::cancel)),
+    ("POST",   "/v1/jobs/{id}/retry",               ForUser(WriteJobs, jobs::retry)),
+    ("GET",    "/v1/devices",                       ForUser(ReadJobs, devices::list)),
+    ("POST",   "/v1/devices/{name}/pause",          ForUser(WriteAgents, devices::pause)),
+    ("POST",   "/v1/devices/{name}/resume",         ForUser(WriteAgents, devices::resume)),
+    ("POST",   "/v1/join",                          Open(devices::join)),
+    ("GET",    "/v1/network-requests",              ForReader(requests::list)),
+    ("POST",   "/v1/network-requests/{id}/approve", ForUser(WriteAgents, requests::approve)),
+    ("POST",   "/v1/network-requests/{id}/deny",    ForUser(WriteAgents, requests::deny)),
+    ("POST",   POLL_PATH,                           ForDevice(claims::poll)),
+    ("GET",    "/v1/device/jobs/{id}/input",        ForDevice(claims::input)),
+    ("POST",   "/v1/device/jobs/{id}/heartbeat",    ForDevice(claims::heartbeat)),
+    ("POST",   "/v1/device/jobs/{id}/refusals",     ForDevice(requests::file)),
+    ("POST",   "/v1/device/jobs/{id}/warnings",     ForDevice(claims::warnings)),
+    ("PUT",    "/v1/device/jobs/{id}/result",       ForDevice(claims::upload)),
+];
+
+/// What stands in a path where its route has a placeholder.
+enum Subject {
+    None,
+    Id(String),
+    Name(String),
+}
+
+pub fn answer(hub: &Hub, request: &mut Incoming) -> Answer {
+    let answer = route(hub, request);
+    let is_refused = answer
+        .as_ref()
+        .is_err_and(|rejection| rejection.status == 401);
+    if is_refused
+        && let Some(entry) = hub.strangers.refuse(request.address, clock::now())
+        && let Err(error) = hub.registry().commit(&Change::logged(entry))
+    {
+        log::error!("cannot log a refused token: {error}");
+    }
+    answer
+}
+
+fn route(hub: &Hub, request: &mut Incoming) -> Answer {
+    let method = match &*request.head.method {
+        "HEAD" => "GET",
+        method => method,
+    };
+    let mut other_methods = Vec::new();
+    for &(its_method, pattern, handler) in ROUTES {
+        match fit(pattern, request.path()) {
+            Some(subject) if its_method == method => return handle(hub, request, handler, subject),
+            Some(_) => other_methods.push(its_method),
+            None => {}
+        }
+    }
+    match files::find(request.path()) {
+        Some(file) if method == "GET" => Ok(file),
+        Some(_) => Ok(Reply::wrong_method(vec!["GET"])),
+        None if other_methods.is_empty() => Err(Rejection::new(404, "there is no such route")),
+        None => Ok(Reply::wrong_method(other_methods)),
+    }
+}
+
+fn fit(pattern: &str, path: &str) -> Option<Subject> {
+    let Some((before, rest)) = pattern.split_once('{') else {
+        return (pattern == path).then_some(Subject::None);
+    };
+    let (placeholder, after) = rest.split_once('}')?;
+    let text = path.strip_prefix(before)?.strip_suffix(after)?;
+    match placeholder {
+        _ if text.contains('/') => None,
+        "id" => Some(Subject::Id(text.to_ascii_lowercase())),
+        _ => Some(Subject::Name(
+            percent_decode_str(text).decode_utf8_lossy().into(),
+        )),
+    }
+}
+
+fn handle(hub: &Hub, request: &mut Incoming, handler: Handler, subject: Subject) -> Answer {
+    let run = match handler {
+        Open(run) => return run(hub, request),
+        ForAnyToken(run) | ForUser(_, run) | ForReader(run) | ForDevice(run) => run,
+    };
+    let is_poll = request.path() == POLL_PATH;
+    let turn = is_poll.then(|| hub.poll_turns.take()).transpose()?;
+    let account = call::authenticate(hub, request)?;
+    drop(turn);
+    let is_device = account.grant().is_some();
+    match handler {
+        ForUser(scope, _) => require(&account, scope)?,
+        ForReader(_) if !is_device => require(&account, ReadJobs)?,
+        ForDevice(_) if !is_device => {
+            return Err(Rejection::new(
+                403,
+                "this needs a device's token, from `si-agent device add`",
+            ));
+        }
+        _ => {}
+    }
+    let subject = match subject {
+        Subject::Id(id) if !token::is_hex(&id) => {
+            return Err(Rejection::new(404, "nothing has this id"));
+        }
+        Subject::Id(text) | Subject::Name(text) => text,
+        Subject::None => String::new(),
+    };
+    run(&mut Call {
+        hub,
+        account,
+        subject,
+        request,
+        share: None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::BTreeSet;
+
+    #[test]
+    fn the_openapi_file_has_exactly_our_routes() {
+        let document: serde_json::Value =
+            serde_json::from_str(include_str!("../../../../docs/openapi.json")).unwrap();
+        let mut described = BTreeSet::new();
+        for (path, item) in document["paths"].as_object().unwrap() {
+            let methods = item.as_object().unwrap().keys();
+            described.extend(methods.map(|method| format!("{} {path}", method.to_uppercase())));
+        }
+        let served = ROUTES
+            .iter()
+            .map(|(method, path, _)| format!("{method} {path}"));
+        assert_eq!(described, served.chain(["GET /".into()]).collect());
+    }
+}

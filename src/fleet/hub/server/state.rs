@@ -1,0 +1,156 @@
+//! What all the threads of a hub share.
+
+use super::certificate::Certificate;
+use super::strangers::Strangers;
+use super::turns::Turns;
+use super::waiters::Waiters;
+use crate::base::cancel::{Cancel, Stop, lock};
+use crate::fleet::hub::claims::Reservations;
+use crate::fleet::hub::fleet::Fleet;
+use crate::fleet::hub::store::{self, OnNotice, Registry, Store};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+/// Each has a thread, and each thread four of the 65,530 memory maps that Linux allows by default.
+const MAX_CONNECTIONS: u64 = 12_288;
+/// The files that a large hub keeps free for its store. Most of its connections only wait.
+const FILES_FOR_THE_STORE: u64 = 4096;
+
+pub struct Hub {
+    pub(super) store: Box<dyn Store>,
+    pub(super) lease: Duration,
+    pub(super) certificate: Option<Certificate>,
+    pub(super) seats: Seats,
+    pub(super) waiters: Arc<Waiters>,
+    pub(super) poll_turns: Turns,
+    pub(super) reservations: Reservations,
+    pub(super) fleet: Fleet,
+    pub(super) strangers: Strangers,
+    pub(super) connections: Gauge,
+    /// Connections that are kept just long enough to be told 503.
+    pub(super) turned_away: Gauge,
+    pub(super) held_polls: Gauge,
+    /// Bytes of large request bodies that are in memory now.
+    pub(super) buffered: Gauge,
+    /// Connections that have not sent a whole request head, oldest first. They give way when room runs out.
+    pub(super) lingering: Mutex<BTreeMap<u64, Cancel>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Seats {
+    pub(super) connections: u64,
+    /// For connections that are still giving way, and as many again for those being turned away.
+    pub(super) spare: u64,
+    /// Polls may wait on so many connections, which leaves the others to people and uploads.
+    pub(super) held_polls: u64,
+}
+
+impl Seats {
+    /// For a process that may open so many files.
+    pub fn within(file_limit: u64) -> Seats {
+        // In a small hub every connection may have a file open too, and the store needs a share.
+        let small = file_limit / 3;
+        // A quarter more than the seats may be open, counting both kinds of spare ones.
+        let large = file_limit.saturating_sub(FILES_FOR_THE_STORE) / 5 * 4;
+        let connections = small.max(large).min(MAX_CONNECTIONS);
+        if connections < MAX_CONNECTIONS {
+            let needed = MAX_CONNECTIONS * 5 / 4 + FILES_FOR_THE_STORE;
+            log::warn!(
+                "a limit of {file_limit} open files leaves room for {connections} connections; \
+                 for {MAX_CONNECTIONS}, raise the hard limit to {needed}"
+            );
+        }
+        let spare = connections / 8;
+        Seats {
+            connections,
+            spare,
+            held_polls: connections - spare,
+        }
+    }
+}
+
+impl Hub {
+    pub fn new(
+        open_store: impl FnOnce(OnNotice) -> store::Result<Box<dyn Store>>,
+        lease: Duration,
+        certificate: Option<Certificate>,
+        seats: Seats,
+    ) -> store::Result<Arc<Hub>> {
+        let waiters = Arc::<Waiters>::default();
+        let woken = waiters.clone();
+        Ok(Arc::new(Hub {
+            store: open_store(Arc::new(move |notice| woken.announce(notice)))?,
+            lease,
+            certificate,
+            seats,
+            waiters,
+            poll_turns: Turns::default(),
+            reservations: Reservations::default(),
+            fleet: Fleet::default(),
+            strangers: Strangers::default(),
+            connections: Gauge::default(),
+            turned_away: Gauge::default(),
+            held_polls: Gauge::default(),
+            buffered: Gauge::default(),
+            lingering: Mutex::default(),
+        }))
+    }
+
+    pub(super) fn registry(&self) -> &dyn Registry {
+        self.store.registry()
+    }
+
+    /// Closes the oldest idle connection, if there is one.
+    pub(super) fn make_room(&self) -> bool {
+        let Some((_, oldest)) = lock(&self.lingering).pop_first() else {
+            return false;
+        };
+        oldest.stop(Stop::Shutdown);
+        true
+    }
+}
+
+/// How much is in use of something that the hub has only so much of.
+#[derive(Default)]
+pub struct Gauge(Arc<AtomicU64>);
+
+/// A part of it, given back on drop.
+pub struct Share {
+    gauge: Arc<AtomicU64>,
+    amount: u64,
+    /// How much was in use once this was taken.
+    pub total: u64,
+}
+
+impl Gauge {
+    pub fn in_use(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    pub fn take(&self, amount: u64) -> Share {
+        Share {
+            gauge: self.0.clone(),
+            amount,
+            total: self.0.fetch_add(amount, Relaxed) + amount,
+        }
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.gauge.fetch_sub(self.amount, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn seats_follow_the_limit_on_files_up_to_a_system_that_has_none() {
+        let seats = [900, 19_456, u64::MAX].map(|limit| Seats::within(limit).connections);
+        assert_eq!(seats, [300, MAX_CONNECTIONS, MAX_CONNECTIONS]);
+    }
+}

@@ -1,0 +1,114 @@
+//! The rounds in which a hub does its upkeep.
+
+use super::state::Hub;
+use crate::base::cancel::Cancel;
+use crate::base::{clock, panics};
+use crate::fleet::hub::error::Result;
+use crate::fleet::hub::lease::Attention;
+use crate::fleet::hub::store::{Change, Query};
+use crate::fleet::hub::upkeep;
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+const ROUND: Duration = Duration::from_millis(500);
+const REMOVE_OLD_EVERY: Duration = Duration::from_secs(60);
+const RELOAD_EVERY: Duration = Duration::from_secs(5);
+
+/// Runs until `stop`. Leases have a thread to themselves, so that no other chore holds them up.
+pub fn tend(hub: &Hub, keep: Option<Duration>, stop: &Cancel) -> io::Result<()> {
+    thread::scope(|scope| {
+        thread::Builder::new().spawn_scoped(scope, || do_chores(hub, keep, stop))?;
+        watch_leases(hub, stop);
+        Ok(())
+    })
+}
+
+fn watch_leases(hub: &Hub, stop: &Cancel) {
+    let mut attention = Attention::new(hub.lease, Instant::now());
+    let mut checking = Chore::new("use the store");
+    let mut lapsing = Chore::new("end lapsed leases");
+    while stop.sleep(ROUND).is_ok() {
+        let was_away = checking.is_failing;
+        checking.run(|| Ok(hub.store.jobs(&Query::id("0")).map(drop)?));
+        if was_away && !checking.is_failing {
+            log::warn!("the store answers again");
+        }
+        attention.add_round(Instant::now(), !was_away && !checking.is_failing);
+        if !checking.is_failing
+            && let Some(silence) = attention.fatal_silence(Instant::now())
+        {
+            lapsing.run(|| upkeep::lapse(&*hub.store, clock::now(), silence));
+        }
+    }
+}
+
+fn do_chores(hub: &Hub, keep: Option<Duration>, stop: &Cancel) {
+    let store = &*hub.store;
+    let mut expiring = Chore::new("end expired jobs");
+    let mut withdrawing = Chore::new("cancel the jobs of revoked devices");
+    let mut removing = Chore::new("delete old jobs");
+    let mut summing = Chore::new("log refused tokens");
+    let mut next_removal = Instant::now();
+    let mut next_reload = Instant::now();
+    loop {
+        expiring.run(|| upkeep::expire(store, clock::now()));
+        withdrawing.run(|| upkeep::withdraw(store, clock::now()));
+        if let Some(keep) = keep.filter(|_| Instant::now() >= next_removal) {
+            let has_more = removing.run(|| upkeep::remove_old(store, clock::now(), keep));
+            if has_more != Some(true) {
+                next_removal = Instant::now() + REMOVE_OLD_EVERY;
+            }
+        }
+        if let Some(certificate) = hub
+            .certificate
+            .as_ref()
+            .filter(|_| Instant::now() >= next_reload)
+        {
+            certificate.reload();
+            next_reload = Instant::now() + RELOAD_EVERY;
+        }
+        let is_leaving = stop.sleep(ROUND).is_err();
+        summing.run(|| log_refusals(hub, is_leaving));
+        if is_leaving {
+            return;
+        }
+    }
+}
+
+fn log_refusals(hub: &Hub, is_leaving: bool) -> Result<()> {
+    let entries = hub.strangers.sum_up(clock::now(), is_leaving);
+    if entries.is_empty() {
+        return Ok(());
+    }
+    let mut change = Change::default();
+    entries.into_iter().for_each(|entry| change.log(entry));
+    Ok(hub.registry().commit(&change)?)
+}
+
+/// Work that is tried again each round, and whose failure is logged once until it works again.
+struct Chore {
+    what: &'static str,
+    is_failing: bool,
+}
+
+impl Chore {
+    fn new(what: &'static str) -> Chore {
+        Chore {
+            what,
+            is_failing: false,
+        }
+    }
+
+    fn run<T>(&mut self, work: impl FnOnce() -> Result<T>) -> Option<T> {
+        let done = match panics::catch(work) {
+            Ok(Ok(done)) => Some(done),
+            Ok(Err(error)) if !self.is_failing => {
+                log::warn!("cannot {}: {error}; trying again", self.what);
+                None
+            }
+            _ => None,
+        };
+        self.is_failing = done.is_none();
+        done
+    }
+}

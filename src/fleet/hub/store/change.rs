@@ -1,0 +1,164 @@
+//! The writes of one commit.
+
+use crate::fleet::hub::audit;
+use crate::fleet::queue::Record;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// Small JSON documents, by a hexadecimal key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Table {
+    Accounts,
+    Invites,
+    Requests,
+    Revocations,
+    Sightings,
+    /// Counts that outlive the jobs counted.
+    Totals,
+}
+
+impl Table {
+    pub const ALL: [Table; 6] = [
+        Self::Accounts,
+        Self::Invites,
+        Self::Requests,
+        Self::Revocations,
+        Self::Sightings,
+        Self::Totals,
+    ];
+    /// A store with nothing in these, and no job, is empty.
+    pub const LASTING: [Table; 3] = [Self::Accounts, Self::Invites, Self::Requests];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Accounts => "accounts",
+            Self::Invites => "invites",
+            Self::Requests => "requests",
+            Self::Revocations => "revocations",
+            Self::Sightings => "sightings",
+            Self::Totals => "totals",
+        }
+    }
+}
+
+/// A place in a table, and what it held when it was read.
+pub struct Found<T> {
+    table: Table,
+    key: String,
+    text: Option<String>,
+    /// A damaged document counts as absent, so that it cannot take the others with it.
+    pub value: Option<T>,
+}
+
+impl<T: DeserializeOwned> Found<T> {
+    pub(super) fn new(table: Table, key: String, text: Option<String>) -> Found<T> {
+        let value = match text.as_deref().map(serde_json::from_str) {
+            Some(Err(error)) => {
+                log::warn!("{key} of the {} is damaged: {error}", table.name());
+                None
+            }
+            Some(Ok(value)) => Some(value),
+            None => None,
+        };
+        Found {
+            table,
+            key,
+            text,
+            value,
+        }
+    }
+}
+
+/// `None` is no document.
+pub struct DocumentWrite {
+    pub table: Table,
+    pub key: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+/// PostgreSQL makes all of a change or none. A folder writes the log first and then the documents in
+/// order, so a crash can leave an entry without its change, but never a change without its entry.
+#[derive(Default)]
+pub struct Change {
+    pub(super) entries: Vec<audit::Entry>,
+    pub(super) documents: Vec<DocumentWrite>,
+}
+
+impl Change {
+    pub fn logged(entry: audit::Entry) -> Change {
+        let mut change = Change::default();
+        change.log(entry);
+        change
+    }
+
+    pub fn log(&mut self, entry: audit::Entry) {
+        self.entries.push(entry);
+    }
+
+    pub fn put<T: Serialize>(&mut self, place: &Found<T>, value: &T) {
+        self.replace(place, Some(json(value)));
+    }
+
+    pub fn delete<T>(&mut self, place: &Found<T>) {
+        if place.text.is_some() {
+            self.replace(place, None);
+        }
+    }
+
+    fn replace<T>(&mut self, place: &Found<T>, after: Option<String>) {
+        self.documents.push(DocumentWrite {
+            table: place.table,
+            key: place.key.clone(),
+            before: place.text.clone(),
+            after,
+        });
+    }
+}
+
+pub enum JobWrite<'a> {
+    /// The store gives it its sequence number.
+    Create {
+        record: &'a Record,
+        input: &'a [u8],
+    },
+    /// Replaces the revision before the record's own.
+    Update {
+        record: &'a Record,
+        /// The name of an upload that becomes its results.
+        results: Option<&'a str>,
+    },
+    Remove(&'a Record),
+}
+
+impl<'a> JobWrite<'a> {
+    pub fn update(record: &'a mut Record) -> JobWrite<'a> {
+        record.revision += 1;
+        JobWrite::Update {
+            record,
+            results: None,
+        }
+    }
+
+    pub fn finish(record: &'a mut Record, upload: &'a str) -> JobWrite<'a> {
+        record.revision += 1;
+        JobWrite::Update {
+            record,
+            results: Some(upload),
+        }
+    }
+
+    pub(super) fn record(&self) -> &'a Record {
+        match *self {
+            Self::Create { record, .. } | Self::Update { record, .. } | Self::Remove(record) => {
+                record
+            }
+        }
+    }
+}
+
+/// For our own types, which have only text for keys and so cannot fail.
+pub(super) fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default()
+}

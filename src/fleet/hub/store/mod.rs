@@ -1,0 +1,198 @@
+//! Where a hub keeps things: its own folder, or PostgreSQL.
+//!
+//! A store decides nothing. Callers read, decide, and commit their writes together with the entries
+//! for the audit log. A commit is refused as a [`Error::Conflict`] if anything that it replaces has
+//! changed since it was read, and the caller then starts again.
+
+mod change;
+mod error;
+mod folder;
+#[cfg(feature = "postgres")]
+pub mod postgres;
+mod query;
+
+pub use change::{Change, Found, JobWrite, Table};
+pub use error::{Error, Result};
+pub use folder::has_served;
+pub use query::{Count, Endings, HOUR_MS, Query};
+
+use super::audit;
+use crate::fleet::queue::{Demand, Record, Snapshot};
+use crate::home::Home;
+use crate::net::tls::Trust;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::io::Read;
+use std::sync::Arc;
+
+/// All that a hub keeps beside its jobs. Any process may use it, while a hub serves or not.
+pub trait Registry: Send + Sync {
+    fn document(&self, table: Table, key: &str) -> Result<Option<String>>;
+    /// Each with its key.
+    fn documents(&self, table: Table) -> Result<Vec<(String, String)>>;
+    /// The entries after a place in the log, each with the place at which it ends. 0 is the start.
+    fn audit(&self, after: u64, limit: usize) -> Result<Vec<(u64, audit::Entry)>>;
+    /// The entries before a place in the log, newest first, each with the place at which it begins.
+    fn audit_before(&self, before: u64, limit: usize) -> Result<Vec<(u64, audit::Entry)>>;
+    /// Durable once it returns.
+    fn commit(&self, change: &Change) -> Result<()>;
+    /// Gives everything as it was at one moment, jobs oldest first.
+    fn export(&self, archive: &mut dyn Archive) -> Result<()>;
+    /// Fills an empty store with what `source` gives, all or nothing.
+    fn import(&self, source: &mut dyn FnMut(&mut dyn Archive) -> Result<()>) -> Result<()>;
+}
+
+/// The jobs, as a serving hub works them.
+pub trait Store: Send + Sync {
+    fn registry(&self) -> &dyn Registry;
+    fn jobs(&self, query: &Query) -> Result<Vec<Record>>;
+    /// The running job that has this claim, and the oldest job, `skipped` aside, of each line that is
+    /// open to any device or meant for one of this name.
+    fn heads(&self, device: &str, claim: &str, skipped: &[String]) -> Result<Vec<Record>>;
+    fn census(&self) -> Result<Vec<Count>>;
+    /// Of the jobs that ended in this hour or later.
+    fn endings(&self, first_hour: u64) -> Result<Vec<Endings>>;
+    /// With its length.
+    fn blob(&self, id: &str, blob: Blob) -> Result<Option<(Box<dyn Read>, u64)>>;
+    /// Stores results that a commit may then make the job's.
+    fn upload(&self, id: &str, results: &mut dyn Read) -> Result<Box<dyn Upload>>;
+    /// Durable once it returns. It is a conflict too if two running jobs would have one claim.
+    fn commit(&self, writes: Vec<JobWrite>, change: &Change) -> Result<()>;
+    /// Notes that a job was heard of, if it runs under this claim, and gives its record either way.
+    /// Like a sighting, a crash may lose this.
+    fn renew(&self, id: &str, claim: &str, snapshot: Option<&Snapshot>) -> Result<Option<Record>>;
+    fn put_sighting(&self, key: &str, text: &str) -> Result<()>;
+    /// Finds out whether it could be written to now.
+    fn check(&self) -> Result<()>;
+}
+
+/// Deleted when it is dropped, unless a commit has adopted it.
+pub trait Upload {
+    fn name(&self) -> &str;
+}
+
+#[derive(Clone, Copy)]
+pub enum Blob<'a> {
+    Input,
+    Results,
+    Upload(&'a str),
+}
+
+/// Takes in the whole content of a store, a piece at a time. A length is that of its reader.
+pub trait Archive {
+    fn document(&mut self, table: Table, key: &str, text: &str) -> Result<()>;
+    fn job(&mut self, record: &Record, input: &mut dyn Read, length: u64) -> Result<()>;
+    /// Follows its job.
+    fn results(&mut self, id: &str, results: &mut dyn Read, length: u64) -> Result<()>;
+    fn audit(&mut self, entry: &audit::Entry) -> Result<()>;
+}
+
+/// A job has become claimable.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Notice {
+    pub id: String,
+    pub demand: Demand,
+    pub target: Option<String>,
+}
+
+pub type OnNotice = Arc<dyn Fn(Notice) + Send + Sync>;
+
+impl Notice {
+    fn of(record: &Record) -> Notice {
+        Notice {
+            id: record.id.clone(),
+            demand: record.demand.clone(),
+            target: record.target.clone(),
+        }
+    }
+}
+
+impl dyn Registry + '_ {
+    pub fn get<T: DeserializeOwned>(&self, table: Table, key: &str) -> Result<Found<T>> {
+        Ok(Found::new(table, key.into(), self.document(table, key)?))
+    }
+
+    pub fn find_all<T: DeserializeOwned>(&self, table: Table) -> Result<Vec<Found<T>>> {
+        let documents = self.documents(table)?.into_iter();
+        let found = documents.map(|(key, text)| Found::new(table, key, Some(text)));
+        Ok(found.collect())
+    }
+
+    pub fn list<T: DeserializeOwned>(&self, table: Table) -> Result<Vec<T>> {
+        let found = self.find_all(table)?.into_iter();
+        Ok(found.filter_map(|found| found.value).collect())
+    }
+}
+
+/// Which store.
+pub enum Location {
+    Folder(Home),
+    #[cfg(feature = "postgres")]
+    Database(Box<postgres::Target>, Trust),
+}
+
+/// Why a database URL cannot be used at all.
+pub enum BadUrl {
+    #[cfg(feature = "postgres")]
+    Malformed(postgres::UrlError),
+    #[cfg(not(feature = "postgres"))]
+    NotBuilt,
+}
+
+impl Location {
+    #[cfg(feature = "postgres")]
+    pub fn database(url: &str, trust: &Trust) -> std::result::Result<Location, BadUrl> {
+        let target = postgres::Target::parse(url).map_err(BadUrl::Malformed)?;
+        Ok(Location::Database(Box::new(target), trust.clone()))
+    }
+
+    #[cfg(not(feature = "postgres"))]
+    pub fn database(_: &str, _: &Trust) -> std::result::Result<Location, BadUrl> {
+        Err(BadUrl::NotBuilt)
+    }
+
+    pub fn registry(&self) -> Result<Box<dyn Registry>> {
+        Ok(match self {
+            Self::Folder(home) => Box::new(folder::FolderRegistry::new(home)),
+            #[cfg(feature = "postgres")]
+            Self::Database(target, trust) => Box::new(postgres::Postgres::open(target, trust)?),
+        })
+    }
+
+    pub fn serve(&self, on_notice: OnNotice) -> Result<Box<dyn Store>> {
+        Ok(match self {
+            Self::Folder(home) => Box::new(folder::FolderStore::open(home, on_notice)?),
+            #[cfg(feature = "postgres")]
+            Self::Database(target, trust) => {
+                let store = postgres::Postgres::open(target, trust)?;
+                store.listen(on_notice)?;
+                Box::new(store)
+            }
+        })
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Folder(home) => write!(f, "the folder {}", home.path().join("hub").display()),
+            #[cfg(feature = "postgres")]
+            Self::Database(target, _) => target.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for BadUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            #[cfg(feature = "postgres")]
+            Self::Malformed(error) => error.fmt(f),
+            #[cfg(not(feature = "postgres"))]
+            Self::NotBuilt => f.write_str(
+                "this build has no PostgreSQL support; build one with `make dist FEATURES=postgres`, \
+                 or add `--features postgres` to `cargo install`",
+            ),
+        }
+    }
+}

@@ -1,0 +1,304 @@
+//! A blocking PostgreSQL connection: sign-in, prepared statements sent in batches, and notifications.
+
+use super::certificate::Certificate;
+use super::sign_in::{Privacy, SignIn};
+use super::statement::{Row, Statement};
+use super::target::{Server, SslMode, Target};
+use crate::base::cancel::Cancel;
+use crate::net::{self, Dialer, Limit, Wire};
+use bytes::BytesMut;
+use fallible_iterator::FallibleIterator;
+use postgres_protocol::IsNull;
+use postgres_protocol::message::backend::{ErrorFields, Message};
+use postgres_protocol::message::frontend;
+use rustls::ClientConfig;
+use std::collections::HashMap;
+use std::fmt;
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub const ANSWER_TIME: Duration = Duration::from_secs(30);
+/// Far above our largest row, a part of 256 KB.
+const MAX_MESSAGE_BYTES: usize = 16 << 20;
+/// Every query here has an index made for it. Plans are kept, and one made while a table was empty would scan it for good.
+const SESSION: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; \
+    SET enable_sort = off; SET jit = off; SET plan_cache_mode = force_generic_plan; \
+    SET idle_in_transaction_session_timeout = '30s'; SET default_transaction_isolation = 'read committed'";
+
+/// An error that the server reported. It travels inside an `io::Error`.
+#[derive(Debug, Default)]
+pub struct ServerError {
+    /// The SQLSTATE.
+    pub code: String,
+    pub message: String,
+}
+
+pub struct Connection {
+    socket: DatabaseSocket,
+    input: BytesMut,
+    /// Not on the stack, where each of thousands of threads would keep a copy.
+    buffer: Vec<u8>,
+    /// The SQL of each prepared statement, and its name.
+    prepared: HashMap<String, String>,
+    pub answer_time: Duration,
+    /// Whether the server last said that no transaction is open, with nothing sent since.
+    is_idle: bool,
+}
+
+enum DatabaseSocket {
+    Tcp(Wire),
+    #[cfg(unix)]
+    Unix(std::os::unix::net::UnixStream),
+}
+
+impl Connection {
+    pub fn open(target: &Target, tls: &Arc<ClientConfig>) -> io::Result<Connection> {
+        let socket = DatabaseSocket::open(target, tls)?;
+        let mut sign_in = SignIn::new(target, socket.privacy(target));
+        let mut connection = Connection {
+            socket,
+            input: BytesMut::new(),
+            buffer: vec![0; 16 * 1024],
+            prepared: HashMap::new(),
+            answer_time: ANSWER_TIME,
+            is_idle: false,
+        };
+        let own = [
+            ("user", &*target.user),
+            ("database", &target.database),
+            ("client_encoding", "UTF8"),
+            ("application_name", "si-agent"),
+        ];
+        let given = target
+            .parameters
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.as_str()));
+        connection.send(|out| frontend::startup_message(own.into_iter().chain(given), out))?;
+        loop {
+            let mut reply = BytesMut::new();
+            let is_done = match connection.receive(ANSWER_TIME)? {
+                Message::ErrorResponse(body) => return Err(server_error(body.fields())),
+                message => sign_in.answer(message, &mut reply)?,
+            };
+            if is_done {
+                break;
+            }
+            connection.transmit(&reply)?;
+        }
+        connection.answers()?;
+        connection.script(SESSION)?;
+        Ok(connection)
+    }
+
+    /// Runs SQL that has no parameters.
+    pub fn script(&mut self, sql: &str) -> io::Result<()> {
+        self.send(|out| frontend::query(sql, out))?;
+        self.answers().map(drop)
+    }
+
+    /// Runs statements in one round trip, and gives all their rows. Outside `BEGIN` they are one transaction.
+    /// After an error the connection is not used again.
+    pub fn run(&mut self, statements: &[Statement]) -> io::Result<Vec<Row>> {
+        let mut batch = BytesMut::new();
+        for Statement { sql, parameters } in statements {
+            if !self.prepared.contains_key(&**sql) {
+                let name = format!("s{}", self.prepared.len());
+                frontend::parse(&name, sql, [], &mut batch)?;
+                self.prepared.insert(sql.to_string(), name);
+            }
+            let name = &self.prepared[&**sql];
+            let write = |value: &Vec<u8>, out: &mut BytesMut| {
+                out.extend_from_slice(value);
+                Ok(IsNull::No)
+            };
+            frontend::bind("", name, [1], parameters, write, [1], &mut batch)
+                .map_err(|_| io::Error::other("a value is too large"))?;
+            frontend::execute("", 0, &mut batch)?;
+        }
+        frontend::sync(&mut batch);
+        self.transmit(&batch)?;
+        self.answers()
+    }
+
+    /// The next notification's payload, or `None` if `time` passes first.
+    pub fn notification(&mut self, time: Duration) -> io::Result<Option<String>> {
+        loop {
+            match self.receive(time) {
+                Ok(Message::NotificationResponse(body)) => {
+                    return Ok(Some(body.message()?.to_owned()));
+                }
+                Ok(Message::ErrorResponse(body)) => return Err(server_error(body.fields())),
+                Ok(_) => {}
+                Err(error) if error.kind() == io::ErrorKind::TimedOut => return Ok(None),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.is_idle
+    }
+
+    /// A server that restarted has closed the connection, or said that it will.
+    pub fn is_reusable(&mut self) -> bool {
+        self.is_idle && self.input.is_empty() && self.socket.is_quiet()
+    }
+
+    fn answers(&mut self) -> io::Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        loop {
+            match self.receive(self.answer_time)? {
+                Message::DataRow(row) => {
+                    let value = |range: Option<_>| Ok(row.buffer()[range.unwrap_or(0..0)].to_vec());
+                    rows.push(Row(row.ranges().map(value).collect()?));
+                }
+                Message::ErrorResponse(body) => return Err(server_error(body.fields())),
+                Message::ReadyForQuery(body) => {
+                    self.is_idle = body.status() == b'I';
+                    return Ok(rows);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> io::Result<()>) -> io::Result<()> {
+        let mut message = BytesMut::new();
+        write(&mut message)?;
+        self.transmit(&message)
+    }
+
+    fn transmit(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.is_idle = false;
+        let stream = self.socket.within(ANSWER_TIME)?;
+        stream.write_all(bytes).and_then(|()| stream.flush())
+    }
+
+    fn receive(&mut self, time: Duration) -> io::Result<Message> {
+        loop {
+            // Checked first, because the parser reserves whatever length a message claims.
+            if self
+                .input
+                .get(1..)
+                .and_then(<[u8]>::first_chunk)
+                .is_some_and(|&length| u32::from_be_bytes(length) as usize > MAX_MESSAGE_BYTES)
+            {
+                return Err(io::Error::other("the answer is not PostgreSQL's"));
+            }
+            if let Some(message) = Message::parse(&mut self.input)? {
+                return Ok(message);
+            }
+            match self.socket.within(time)?.read(&mut self.buffer) {
+                Ok(0) => return Err(io::Error::other("it closed the connection")),
+                Ok(amount) => self.input.extend_from_slice(&self.buffer[..amount]),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    return Err(io::ErrorKind::TimedOut.into());
+                }
+                Err(error) => match net::Error::from(error) {
+                    net::Error::Timeout => return Err(io::ErrorKind::TimedOut.into()),
+                    other => return Err(other.into()),
+                },
+            }
+        }
+    }
+}
+
+impl DatabaseSocket {
+    fn open(target: &Target, tls: &Arc<ClientConfig>) -> io::Result<DatabaseSocket> {
+        let host = match &target.server {
+            Server::Host(host) => host,
+            #[cfg(unix)]
+            Server::Socket(folder) => {
+                return std::os::unix::net::UnixStream::connect(
+                    folder.join(format!(".s.PGSQL.{}", target.port)),
+                )
+                .map(DatabaseSocket::Unix);
+            }
+            #[cfg(not(unix))]
+            Server::Socket(_) => {
+                return Err(io::Error::other("this system has no Unix sockets"));
+            }
+        };
+        let limit = Limit::new(target.connect_time, &Cancel::default());
+        let mut wire = Wire::new(Dialer::default().tunnel(host, target.port, &limit)?, limit)?;
+        if target.ssl_mode == SslMode::Disable {
+            return Ok(DatabaseSocket::Tcp(wire));
+        }
+        let (mut request, mut answer) = (BytesMut::new(), [0]);
+        frontend::ssl_request(&mut request);
+        // Exactly one byte: anything more would have been slipped in before TLS.
+        wire.write_all(&request)
+            .and_then(|()| wire.read_exact(&mut answer))?;
+        match &answer {
+            b"S" => Ok(DatabaseSocket::Tcp(net::tls::connect(
+                wire,
+                tls.clone(),
+                host,
+            )?)),
+            b"N" if target.ssl_mode == SslMode::Prefer => Ok(DatabaseSocket::Tcp(wire)),
+            b"N" => Err(io::Error::other(
+                "it does not offer TLS, which sslmode requires",
+            )),
+            _ => Err(io::Error::other("the answer is not PostgreSQL's")),
+        }
+    }
+
+    fn privacy(&self, target: &Target) -> Privacy {
+        match (self, &target.server) {
+            (DatabaseSocket::Tcp(Wire::TlsClient(tls)), _) => {
+                let certificate = tls.conn.peer_certificates().and_then(<[_]>::first);
+                let certificate = certificate.and_then(|der| Certificate::parse(der).ok());
+                Privacy::Tls(certificate.and_then(|it| it.end_point_hash()))
+            }
+            (_, Server::Host(host)) if !host.is_loopback() => Privacy::None,
+            _ => Privacy::SameMachine,
+        }
+    }
+
+    fn within(&mut self, time: Duration) -> io::Result<&mut dyn net::Stream> {
+        match self {
+            DatabaseSocket::Tcp(wire) => {
+                wire.set_deadline(Instant::now() + time);
+                Ok(wire)
+            }
+            #[cfg(unix)]
+            DatabaseSocket::Unix(stream) => {
+                stream.set_read_timeout(Some(time))?;
+                stream.set_write_timeout(Some(time)).map(|()| stream as _)
+            }
+        }
+    }
+
+    fn is_quiet(&mut self) -> bool {
+        match self {
+            DatabaseSocket::Tcp(wire) => wire.is_quiet(),
+            #[cfg(unix)]
+            DatabaseSocket::Unix(stream) => {
+                crate::sys::readable([std::os::fd::AsFd::as_fd(stream)], Some(Duration::ZERO))
+                    .is_ok_and(|[spoke]| !spoke)
+            }
+        }
+    }
+}
+
+fn server_error(mut fields: ErrorFields) -> io::Error {
+    let mut error = ServerError::default();
+    while let Ok(Some(field)) = fields.next() {
+        let text = String::from_utf8_lossy(field.value_bytes()).into_owned();
+        match field.type_() {
+            b'C' => error.code = text,
+            b'M' => error.message = text,
+            _ => {}
+        }
+    }
+    io::Error::other(error)
+}
+
+impl fmt::Display for ServerError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for ServerError {}

@@ -1,0 +1,263 @@
+//! The hub's decisions on a real folder, at times that the tests choose.
+
+use super::account::{Account, Grant, Holder, Role};
+use super::audit::Actor;
+use super::claims::{self, Claimed, EndReport, Reservations, Seeker};
+use super::jobs::{self, Audience, Submission};
+use super::protocol::{Heartbeat, Poll, Standing};
+use super::store::{self, Change, JobWrite, Location, Query, Store};
+use super::{admin, backup, metrics, upkeep};
+use crate::fleet::queue::{Event, Filter, Outcome, Record, State};
+use crate::home::Home;
+use crate::job::JobFile;
+use crate::rules::policy::Capability;
+use serde_json::{Value, json};
+use std::sync::Arc;
+use std::time::Duration;
+
+struct Bench {
+    store: Box<dyn Store>,
+    folder: tempfile::TempDir,
+}
+
+fn open(folder: &tempfile::TempDir) -> Box<dyn Store> {
+    let home = Home::open(folder.path().into()).unwrap();
+    Location::Folder(home).serve(Arc::new(drop)).unwrap()
+}
+
+impl Bench {
+    fn new() -> Bench {
+        let folder = tempfile::tempdir().unwrap();
+        let store = open(&folder);
+        Bench { store, folder }
+    }
+
+    fn restart(self) -> Bench {
+        let Bench { store, folder } = self;
+        drop(store);
+        let store = open(&folder);
+        Bench { store, folder }
+    }
+
+    fn add_device(&self, name: &str) -> Account {
+        let registry = self.store.registry();
+        admin::create(
+            registry,
+            &Actor::hub(0),
+            name,
+            Role::Device(Grant::default()),
+        )
+        .unwrap();
+        admin::find(registry, Holder::Device, name).unwrap().0
+    }
+
+    /// An empty batch with more keys at its top; gives the first id.
+    fn submit(&self, audience: Audience, mut file: Value) -> String {
+        file["type"] = "http.batch".into();
+        file["input"] = json!({"requests": []});
+        let file = JobFile::parse(file.to_string().as_bytes()).unwrap();
+        let submission = Submission {
+            file: &file,
+            audience,
+            id: None,
+        };
+        let queued = jobs::submit(&*self.store, &Actor::hub(0), &submission);
+        queued.unwrap().id.unwrap()
+    }
+
+    fn claim(&self, device: &Account, key: &str, now: u64) -> Option<String> {
+        let mut poll = Poll::default();
+        poll.claim.push_str(key);
+        poll.report.capabilities.push(Capability::Http);
+        let seeker = Seeker::new(device, &poll);
+        let reservations = Reservations::default();
+        match claims::claim(&*self.store, &reservations, &Actor::hub(now), &seeker).unwrap() {
+            Claimed::Job(job) => Some(job.id),
+            Claimed::Nothing { .. } => None,
+        }
+    }
+
+    fn finish(&self, id: &str) {
+        let ending = EndReport {
+            outcome: Outcome {
+                results: Some(0),
+                ..Outcome::new(State::Done)
+            },
+            is_counted: true,
+            results: &mut &b"[]"[..],
+        };
+        claims::finish(&*self.store, &Actor::hub(1), self.job(id), ending).unwrap();
+    }
+
+    fn job(&self, id: &str) -> Record {
+        jobs::find(&*self.store, id).unwrap()
+    }
+}
+
+#[test]
+fn a_line_that_a_device_cannot_claim_from_hides_no_other_job() {
+    let bench = Bench::new();
+    let device = bench.add_device("a");
+    let labelled = bench.submit(Audience::AnyDevice, json!({"labels": ["gpu"]}));
+    let overdue = bench.submit(Audience::AnyDevice, json!({"expiresInMs": 5}));
+    let plain = bench.submit(Audience::AnyDevice, json!({}));
+    assert_eq!(bench.claim(&device, "k", 5), Some(plain));
+    assert_eq!(bench.claim(&device, "l", 5), None);
+    assert_eq!(bench.job(&labelled).state, State::Queued);
+    assert!(bench.job(&overdue).has_expired);
+}
+
+#[test]
+fn polls_at_the_same_moment_get_each_job_once_and_one_job_for_a_key() {
+    let bench = Bench::new();
+    let device = bench.add_device("a");
+    for _ in 0..12 {
+        bench.submit(Audience::AnyDevice, json!({}));
+    }
+    let claim_all = || Vec::from_iter((0..8).map(|key| bench.claim(&device, &key.to_string(), 0)));
+    let claimed = std::thread::scope(|scope| {
+        let polls = [(); 4].map(|()| scope.spawn(claim_all));
+        polls.map(|poll| poll.join().unwrap())
+    });
+    assert!(claimed.iter().all(|jobs| *jobs == claimed[0]));
+    let running = bench
+        .store
+        .jobs(&Query::all(Filter::in_state(State::Running)));
+    assert_eq!(running.unwrap().len(), 8);
+}
+
+#[test]
+fn a_commit_on_a_stale_record_changes_and_logs_nothing() {
+    let bench = Bench::new();
+    let id = bench.submit(Audience::AnyDevice, json!({}));
+    let mut stale = bench.job(&id);
+    bench.claim(&bench.add_device("a"), "k", 0).unwrap();
+    let logged = || bench.store.registry().audit(0, 99).unwrap().len();
+    let before = logged();
+    stale.apply(Event::Cancel, 0).unwrap();
+    let change = Change::logged(Actor::hub(0).did("job.cancel", &id));
+    let refusal = bench
+        .store
+        .commit(vec![JobWrite::update(&mut stale)], &change);
+    assert!(matches!(refusal, Err(store::Error::Conflict)));
+    assert_eq!((bench.job(&id).state, logged()), (State::Running, before));
+}
+
+#[test]
+fn of_two_copies_of_a_claim_the_first_to_take_it_over_keeps_it() {
+    let bench = Bench::new();
+    let device = bench.add_device("a");
+    let id = bench.submit(Audience::AnyDevice, json!({}));
+    bench.claim(&device, "copied", 0).unwrap();
+    let take_over = |new_keys: &[&str]| {
+        let heartbeat = Heartbeat {
+            claim: "copied".into(),
+            resuming: true,
+            new_keys: new_keys.iter().map(|&key| key.into()).collect(),
+            progress: None,
+        };
+        claims::heartbeat(&*bench.store, &device, &id, &heartbeat, 0).unwrap()
+    };
+    assert_eq!(take_over(&["first"]), Standing::Held);
+    assert_eq!(take_over(&["first"]), Standing::Held, "the answer was lost");
+    assert_eq!(take_over(&["second"]), Standing::Lost);
+    assert_eq!(take_over(&["first", "after a restart"]), Standing::Held);
+}
+
+#[test]
+fn a_revoked_devices_jobs_are_canceled_as_they_come_to_wait_and_reach_no_namesake() {
+    let bench = Bench::new();
+    let old = bench.add_device("a");
+    let [running, queued] = [(); 2].map(|()| bench.submit(Audience::Device("a".into()), json!({})));
+    bench.claim(&old, "k", 0).unwrap();
+    admin::revoke_device(bench.store.registry(), &Actor::hub(0), "a").unwrap();
+    let namesake = bench.add_device("a");
+    assert_eq!(bench.claim(&namesake, "k", 0), None);
+    assert_eq!(bench.job(&queued).state, State::Canceled);
+
+    let much_later = 1_000_000;
+    upkeep::withdraw(&*bench.store, much_later).unwrap();
+    upkeep::lapse(&*bench.store, much_later, Duration::ZERO).unwrap();
+    upkeep::withdraw(&*bench.store, much_later).unwrap();
+    assert_eq!(bench.job(&running).state, State::Canceled);
+}
+
+#[test]
+fn a_group_that_a_crash_cut_short_is_gone_after_a_restart() {
+    let bench = Bench::new();
+    let [kept, cut] = [(); 2].map(|()| bench.submit(Audience::AnyDevice, json!({})));
+    let notes = bench.folder.path().join("hub/unfinished");
+    std::fs::create_dir(&notes).unwrap();
+    let never_stored = "0".repeat(16);
+    std::fs::write(notes.join(&cut), json!([cut, never_stored]).to_string()).unwrap();
+    let jobs = bench
+        .restart()
+        .store
+        .jobs(&Query::all(Filter::default()))
+        .unwrap();
+    assert_eq!(Vec::from_iter(jobs.into_iter().map(|job| job.id)), [kept]);
+}
+
+#[test]
+fn finished_jobs_stay_counted_and_logged_after_keep_days() {
+    let bench = Bench::new();
+    let id = bench.submit(Audience::AnyDevice, json!({}));
+    bench.claim(&bench.add_device("a\"b"), "k", 0).unwrap();
+    bench.finish(&id);
+    upkeep::remove_old(&*bench.store, 1000, Duration::from_secs(1)).unwrap();
+    assert_eq!(bench.job(&id).state, State::Done);
+    upkeep::remove_old(&*bench.store, 1001, Duration::from_secs(1)).unwrap();
+    let bench = bench.restart();
+    let text = metrics::text(&*bench.store, 0).unwrap();
+    for line in [
+        "si_agent_jobs{state=\"done\"} 0",
+        "si_agent_jobs_finished_total{type=\"http.batch\",state=\"done\"} 1",
+        "si_agent_device_online{device=\"a\\\"b\"} 0",
+    ] {
+        assert!(text.lines().any(|it| it == line), "{line} in {text}");
+    }
+    let log = bench.store.registry().audit(0, 99).unwrap();
+    let actions = Vec::from_iter(log.iter().map(|(_, entry)| &entry.action));
+    assert_eq!(
+        actions,
+        [
+            "job.submit",
+            "device.add",
+            "job.claim",
+            "job.finish",
+            "job.remove"
+        ]
+    );
+}
+
+#[test]
+fn an_export_that_is_cut_or_changed_anywhere_leaves_the_store_empty() {
+    let bench = Bench::new();
+    let id = bench.submit(Audience::AnyDevice, json!({}));
+    bench.claim(&bench.add_device("a"), "k", 0).unwrap();
+    bench.finish(&id);
+    let mut whole = Vec::new();
+    backup::export(bench.store.registry(), &mut whole).unwrap();
+
+    let folder = tempfile::tempdir().unwrap();
+    let home = Home::open(folder.path().into()).unwrap();
+    let empty = Location::Folder(home).registry().unwrap();
+    let import = |file: &[u8]| backup::import(&*empty, &Actor::hub(0), file, false);
+    // The first ten bytes are gzip's header, of which not all matter.
+    for at in (10..whole.len())
+        .step_by(23)
+        .chain(whole.len() - 8..whole.len())
+    {
+        let mut changed = whole.clone();
+        changed[at] ^= 0x55;
+        for file in [&whole[..at], &changed] {
+            assert!(
+                matches!(import(file), Err(store::Error::BadBackup { .. })),
+                "{at}"
+            );
+        }
+    }
+    assert!(import(&[&whole[..], b"x"].concat()).is_err());
+    assert_eq!(import(&whole).unwrap().jobs, 1);
+    assert!(matches!(import(&whole), Err(store::Error::NotEmpty)));
+}

@@ -1,0 +1,320 @@
+//! The queue of a device without a hub, as its agent works it.
+
+use super::demand::Demand;
+use super::error::Error;
+use super::folder::Marker;
+use super::local::{JOURNAL, Local, SNAPSHOT};
+use super::waiting::{self, Blocked};
+use super::{Claim, Event, History, Offer, Outcome, Queue, Record, Snapshot, State};
+use crate::base::cancel::{Stop, lock};
+use crate::base::clock;
+use crate::home::files;
+use crate::job::Kind;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+const DELETE_OLD_EVERY: Duration = Duration::from_secs(60);
+const SNAPSHOT_EVERY: Duration = Duration::from_secs(1);
+
+pub struct Backlog {
+    queue: Local,
+    known: Mutex<OpenJobs>,
+    /// The last snapshot written of each running job, and when.
+    written: Mutex<HashMap<String, (Snapshot, Instant)>>,
+}
+
+/// What the agent knows of the open jobs, so that a claim does not read them all again.
+#[derive(Default)]
+struct OpenJobs {
+    lines: BTreeMap<String, Line>,
+    /// The jobs that stand in a line, or that this process has claimed.
+    ids: HashSet<String>,
+    /// When jobs expire, and their ids.
+    deadlines: BTreeSet<(u64, String)>,
+    last_sequence: Option<u64>,
+    deleted_old_at: Option<Instant>,
+}
+
+struct Line {
+    demand: Demand,
+    jobs: VecDeque<Marker>,
+}
+
+/// Why lines must wait, by their names.
+type Obstacles = BTreeMap<String, String>;
+
+impl OpenJobs {
+    fn keep_in_lines(&mut self, stays: impl Fn(&Marker) -> bool) {
+        for line in self.lines.values_mut() {
+            for gone in line.jobs.iter().filter(|job| !stays(job)) {
+                self.ids.remove(&gone.id);
+            }
+            line.jobs.retain(&stays);
+        }
+        self.lines.retain(|_, line| !line.jobs.is_empty());
+    }
+}
+
+impl Backlog {
+    pub fn new(queue: Local) -> Backlog {
+        Backlog {
+            queue,
+            known: Mutex::default(),
+            written: Mutex::default(),
+        }
+    }
+
+    /// Puts the jobs that have arrived into their lines; `false` if there are none.
+    fn look_for_arrivals(&self, known: &mut OpenJobs) -> Result<bool, Error> {
+        let folder = &self.queue.folder;
+        let Some(markers) = folder.open_jobs(&mut known.last_sequence)? else {
+            return Ok(false);
+        };
+        // Jobs that were canceled while their line stood still have left the list.
+        let open: HashSet<_> = markers.iter().map(|marker| marker.sequence).collect();
+        known.keep_in_lines(|job| open.contains(&job.sequence));
+        for marker in markers {
+            if known.ids.contains(&marker.id) {
+                continue;
+            }
+            let demand = match marker.plain_kind {
+                Some(kind) => Demand::plain(kind),
+                None => {
+                    let Some(record) = folder.follow(&marker)? else {
+                        continue;
+                    };
+                    let deadline = record.deadline().map(|at| (at, record.id));
+                    known.deadlines.extend(deadline);
+                    record.demand
+                }
+            };
+            known.ids.insert(marker.id.clone());
+            let jobs = VecDeque::new();
+            let line = known.lines.entry(demand.local_line());
+            line.or_insert(Line { demand, jobs }).jobs.push_back(marker);
+        }
+        Ok(true)
+    }
+
+    fn expire_overdue(&self, known: &mut OpenJobs) -> Result<(), Error> {
+        let now = clock::now();
+        let mut expired = HashSet::new();
+        while let Some((_, id)) = known.deadlines.first().filter(|(at, _)| *at <= now) {
+            if self.expire(id)? {
+                expired.insert(id.clone());
+            }
+            known.deadlines.pop_first();
+        }
+        if !expired.is_empty() {
+            known.keep_in_lines(|job| !expired.contains(&job.id));
+        }
+        Ok(())
+    }
+
+    /// Whether the job was one to expire.
+    fn expire(&self, id: &str) -> Result<bool, Error> {
+        let Some(record) = self.apply_if_it_fits(id, Event::Expire)? else {
+            return Ok(false);
+        };
+        let why = record.error().unwrap_or_default();
+        log::warn!(
+            "job {id} ({}) is canceled: {why}",
+            record.demand.kind.name()
+        );
+        Ok(true)
+    }
+
+    /// Failing at this is no reason to stop working.
+    fn delete_old_jobs(&self, known: &mut OpenJobs, keep: Duration) {
+        if known
+            .deleted_old_at
+            .is_some_and(|at| at.elapsed() < DELETE_OLD_EVERY)
+        {
+            return;
+        }
+        known.deleted_old_at = Some(Instant::now());
+        let cutoff = clock::now().saturating_sub(keep.as_millis() as u64);
+        if let Err(error) = self.queue.folder.remove_ended_by(cutoff) {
+            log::warn!("cannot delete an old job: {error}");
+        }
+    }
+
+    /// Claims from the jobs known so far, and notes the lines that must wait.
+    fn take(
+        &self,
+        known: &mut OpenJobs,
+        offer: &Offer,
+        obstacles: &mut Obstacles,
+    ) -> Result<Option<Claim>, Error> {
+        loop {
+            let can_move = |name: &String, line: &Line| {
+                let must_take_turns = line.demand.kind == Kind::Browser && offer.browser_is_busy;
+                !line.jobs.is_empty() && !must_take_turns && !obstacles.contains_key(name)
+            };
+            let lines = known.lines.iter_mut();
+            let oldest = lines
+                .filter(|(name, line)| can_move(name, line))
+                .min_by_key(|(_, line)| line.jobs[0].sequence);
+            let Some((name, line)) = oldest else {
+                return Ok(None);
+            };
+            let Some(record) = self.queue.folder.follow(&line.jobs[0])? else {
+                known.ids.remove(&line.jobs[0].id);
+                line.jobs.pop_front();
+                continue;
+            };
+            if !only_needs_closing(&record)
+                && let Some(why) = (offer.obstacle)(&line.demand)
+            {
+                obstacles.insert(name.clone(), why);
+                continue;
+            }
+            let deadline = record.deadline();
+            // Without a claim the job has ended this very moment, and the next look drops it.
+            if let Some(claim) = self.claim_job(record)? {
+                line.jobs.pop_front();
+                if let Some(at) = deadline {
+                    known.deadlines.remove(&(at, claim.id.clone()));
+                }
+                if let Err(error) = waiting::clear(&self.queue.waiting_path(), name) {
+                    log::warn!("{error}");
+                }
+                return Ok(Some(claim));
+            }
+        }
+    }
+
+    fn claim_job(&self, record: Record) -> Result<Option<Claim>, Error> {
+        let history = match record.state {
+            State::Running if record.cancel_requested => History::Canceled,
+            State::Running => History::Resumed,
+            _ => {
+                let claim = Event::Claim {
+                    device: None,
+                    claim: None,
+                };
+                if self.apply_if_it_fits(&record.id, claim)?.is_none() {
+                    self.expire(&record.id)?;
+                    return Ok(None);
+                }
+                History::Fresh
+            }
+        };
+        Ok(Some(Claim {
+            kind: record.demand.kind,
+            input: self.queue.folder.input(&record.id),
+            journal: self.queue.folder.file(&record.id, JOURNAL),
+            id: record.id,
+            history,
+            allowlist: None,
+        }))
+    }
+
+    /// Records why jobs wait, and says it once for each job and reason.
+    fn explain(&self, known: &OpenJobs, obstacles: Obstacles) -> Result<(), Error> {
+        let newest = |(name, why): (String, String)| {
+            let line = known.lines.get(&name)?;
+            let job = line.jobs.back()?;
+            Some(Blocked {
+                id: job.id.clone(),
+                kind: line.demand.kind,
+                line: Some(name),
+                sequence: job.sequence,
+                has_others: line.jobs.len() > 1,
+                why,
+            })
+        };
+        let blocked = obstacles.into_iter().filter_map(newest);
+        Ok(waiting::explain(&self.queue.waiting_path(), blocked)?)
+    }
+
+    /// `None` if the job is gone, or refuses the event.
+    fn apply_if_it_fits(&self, id: &str, event: Event) -> Result<Option<Record>, Error> {
+        let apply = |record: &mut Record| record.apply(event, clock::now());
+        match self.queue.folder.update(id, apply) {
+            Ok(record) => Ok(Some(record)),
+            Err(Error::Job(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn write_snapshot(&self, id: &str, snapshot: &Snapshot) {
+        let mut written = lock(&self.written);
+        let is_recent =
+            |(last, at): &(Snapshot, Instant)| last == snapshot || at.elapsed() < SNAPSHOT_EVERY;
+        if written.get(id).is_some_and(is_recent) {
+            return;
+        }
+        written.insert(id.into(), (snapshot.clone(), Instant::now()));
+        let json = serde_json::to_vec(snapshot).unwrap_or_default();
+        if let Err(error) = files::write_unsynced(&self.queue.folder.file(id, SNAPSHOT), &json) {
+            log::debug!("{error}");
+        }
+    }
+}
+
+/// A command that was cut short, or a batch that was canceled since, makes no further request.
+fn only_needs_closing(record: &Record) -> bool {
+    record.state == State::Running && (record.demand.kind == Kind::Exec || record.cancel_requested)
+}
+
+impl Queue for Backlog {
+    type Error = Error;
+
+    fn claim(&self, offer: &Offer) -> Result<Option<Claim>, Error> {
+        if offer.is_draining {
+            return Ok(None);
+        }
+        let known = &mut *lock(&self.known);
+        if let Some(keep) = offer.settings.keep {
+            self.delete_old_jobs(known, keep);
+        }
+        loop {
+            self.expire_overdue(known)?;
+            let mut obstacles = Obstacles::new();
+            if let Some(claim) = self.take(known, offer, &mut obstacles)? {
+                return Ok(Some(claim));
+            }
+            // Jobs that arrived since are younger than all those known, so they could wait until now.
+            if !self.look_for_arrivals(known)? {
+                self.explain(known, obstacles)?;
+                return Ok(None);
+            }
+        }
+    }
+
+    fn pulse(&self, running: &[(String, Snapshot)]) -> Vec<(String, Stop)> {
+        lock(&self.written).retain(|id, _| running.iter().any(|(other, _)| other == id));
+        let mut stops = Vec::new();
+        for (id, snapshot) in running {
+            match self.queue.folder.read(id) {
+                Ok(Some(record)) if record.cancel_requested => {
+                    stops.push((id.clone(), Stop::Canceled));
+                }
+                Ok(Some(_)) => self.write_snapshot(id, snapshot),
+                Ok(None) => stops.push((id.clone(), Stop::Shutdown)),
+                Err(error) => log::debug!("{error}"),
+            }
+        }
+        stops
+    }
+
+    fn finish(&self, claim: &Claim, outcome: Option<Outcome>) -> Result<(), Error> {
+        let Some(outcome) = &outcome else {
+            return Ok(());
+        };
+        let finish = Event::Finish {
+            claim: None,
+            outcome,
+        };
+        self.apply_if_it_fits(&claim.id, finish)?;
+        lock(&self.known).ids.remove(&claim.id);
+        let _ = files::remove(&self.queue.folder.file(&claim.id, SNAPSHOT));
+        Ok(())
+    }
+
+    fn interval(&self) -> Duration {
+        Duration::from_millis(200)
+    }
+}

@@ -1,0 +1,93 @@
+//! What a job asks of the device that would run it. Jobs that ask the same stand in one line, so
+//! that a claim looks only at the head of each line, however many jobs wait.
+
+use crate::base::token;
+use crate::job::options::Labels;
+use crate::job::{JobFile, Kind, Needs};
+use serde::{Deserialize, Serialize};
+
+/// Files up to this size stand in one line.
+const SMALL_FILE_BYTES: u64 = 64 * 1024;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Demand {
+    #[serde(rename = "type")]
+    pub kind: Kind,
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
+    #[serde(default, skip_serializing_if = "is_nothing")]
+    pub needs: Needs,
+    /// The size of its file; 0 for a job of the first release.
+    #[serde(default)]
+    pub bytes: u64,
+}
+
+impl Demand {
+    /// Of a job that needs nothing but its type.
+    pub fn plain(kind: Kind) -> Demand {
+        Demand {
+            kind,
+            labels: Labels::new(),
+            needs: Needs::default(),
+            bytes: 0,
+        }
+    }
+
+    pub fn of(file: &JobFile) -> Demand {
+        let kind = file.job.kind();
+        let mut needs = file.needs.clone();
+        needs.features.extend(feature_of(kind));
+        Demand {
+            kind,
+            labels: file.options.labels.clone(),
+            needs,
+            bytes: file.text.len() as u64,
+        }
+    }
+
+    /// Of the least demanding job of a type.
+    pub fn of_type(kind: Kind) -> Demand {
+        let mut demand = Demand::plain(kind);
+        demand.needs.features.extend(feature_of(kind));
+        demand
+    }
+
+    /// The name of its line. That of a plain job is its type, as in the first release.
+    pub fn line(&self) -> String {
+        if self.labels.is_empty() && is_nothing(&self.needs) && self.bytes <= SMALL_FILE_BYTES {
+            return self.kind.name().into();
+        }
+        // Large files stand apart by size, so that one which fits on no disk holds up no small ones.
+        let size_class = self.bytes.max(SMALL_FILE_BYTES).next_power_of_two();
+        let rest = serde_json::json!([self.labels, self.needs, size_class]);
+        let digest = token::sha256(rest.to_string().as_bytes());
+        format!("{} {digest:.16}", self.kind.name())
+    }
+
+    /// Its line in a device's own queue, where the file is stored already and its size is no matter.
+    pub fn local_line(&self) -> String {
+        let weightless = Demand {
+            bytes: 0,
+            ..self.clone()
+        };
+        weightless.line()
+    }
+
+    /// The type under which the first release, which would choke on a new one, is shown a job.
+    pub fn first_release_kind(kind: Kind) -> Kind {
+        let same_capability = |first: &Kind| first.capability() == kind.capability();
+        let found = FIRST_RELEASE_KINDS.into_iter().find(same_capability);
+        found.unwrap_or(Kind::Http)
+    }
+}
+
+pub const FIRST_RELEASE_KINDS: [Kind; 3] = [Kind::Http, Kind::Browser, Kind::Exec];
+
+/// A later type of job is a feature of the same name.
+fn feature_of(kind: Kind) -> Option<String> {
+    (!FIRST_RELEASE_KINDS.contains(&kind)).then(|| kind.name().into())
+}
+
+fn is_nothing(needs: &Needs) -> bool {
+    *needs == Needs::default()
+}

@@ -1,0 +1,262 @@
+//! The request that goes out next, and how a redirect changes it. Pure; the rules are those of
+//! `fetch`.
+
+use super::Headers;
+use crate::base::{ErrorName, Failure};
+use crate::job::http::{Method, Request};
+use crate::net::Defect;
+use crate::net::http::header::{self, HeaderName};
+use crate::rules::policy::Host;
+use crate::rules::secret::{Denied, Hidden, Secrets};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use std::fmt;
+use url::Url;
+
+const OF_THE_BODY: [HeaderName; 5] = [
+    header::CONTENT_TYPE,
+    header::CONTENT_ENCODING,
+    header::CONTENT_LANGUAGE,
+    header::CONTENT_LOCATION,
+    header::CONTENT_LENGTH,
+];
+const FOR_ONE_ORIGIN: [HeaderName; 3] = [
+    header::AUTHORIZATION,
+    header::COOKIE,
+    header::PROXY_AUTHORIZATION,
+];
+
+#[derive(Clone)]
+pub struct Hop {
+    /// Without a login or a fragment.
+    pub url: Url,
+    pub method: Method,
+    pub headers: Headers,
+    /// Sent only with a POST.
+    pub body: Hidden,
+    /// How many redirects led here.
+    pub redirects: usize,
+    /// The status of the last of them, or 0.
+    pub redirect_status: u16,
+    /// Whether one of them led from https down to http.
+    pub has_left_https: bool,
+}
+
+/// What is wrong with a request as the job wrote it.
+#[derive(Debug)]
+pub enum Unsendable {
+    Url(url::ParseError),
+    NotHttp,
+    GetWithBody,
+    HeaderName(String),
+    HeaderValue(String),
+    Secret(Denied),
+}
+
+impl Hop {
+    pub fn get(url: Url, headers: Headers) -> Hop {
+        let mut hop = Hop {
+            url,
+            method: Method::Get,
+            headers,
+            body: Hidden::new(String::new()),
+            redirects: 0,
+            redirect_status: 0,
+            has_left_https: false,
+        };
+        hop.tidy_url();
+        hop
+    }
+
+    pub fn of(request: &Request, secrets: &Secrets) -> Result<Hop, Unsendable> {
+        let url = Url::parse(&request.url).map_err(Unsendable::Url)?;
+        if Host::of(&url).is_none() {
+            return Err(Unsendable::NotHttp);
+        }
+        let body = request.body.clone().unwrap_or_default();
+        if request.method == Method::Get && !body.is_empty() {
+            return Err(Unsendable::GetWithBody);
+        }
+        let mut headers = Headers::for_url(&request.headers, secrets, &url)?;
+        if request.method == Method::Post && request.body.is_some() {
+            headers.add_default(header::CONTENT_TYPE, "text/plain;charset=UTF-8");
+        }
+        Ok(Hop {
+            method: request.method,
+            body: Hidden::new(body),
+            ..Hop::get(url, headers)
+        })
+    }
+
+    pub fn is_first(&self) -> bool {
+        self.redirects == 0
+    }
+
+    pub(super) fn redirect(&mut self, status: u16, url: Url, secrets: &Secrets) {
+        if self.method == Method::Post && status <= 303 {
+            self.method = Method::Get;
+            self.headers.remove(&OF_THE_BODY);
+        }
+        if url.origin() != self.url.origin() {
+            self.headers.remove(&FOR_ONE_ORIGIN);
+        }
+        self.headers.keep_secrets_for(&url, secrets);
+        self.has_left_https |= self.url.scheme() == "https" && url.scheme() == "http";
+        self.redirects += 1;
+        self.redirect_status = status;
+        self.url = url;
+        self.tidy_url();
+    }
+
+    /// A login in the URL becomes a header.
+    fn tidy_url(&mut self) {
+        self.url.set_fragment(None);
+        if let Some(login) = basic_login(&self.url) {
+            self.headers.add_default(header::AUTHORIZATION, &login);
+            let _ = self.url.set_username("");
+            let _ = self.url.set_password(None);
+        }
+    }
+}
+
+/// The value of `Authorization` for the login in a URL.
+pub fn basic_login(url: &Url) -> Option<String> {
+    if url.username().is_empty() && url.password().is_none() {
+        return None;
+    }
+    let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    let login: Vec<u8> = percent_encoding::percent_decode_str(&login).collect();
+    Some(format!("Basic {}", BASE64_STANDARD.encode(login)))
+}
+
+impl fmt::Display for Unsendable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Unsendable::Url(why) => write!(f, "the URL is not valid ({why})"),
+            Unsendable::NotHttp => Defect::NotHttpUrl.fmt(f),
+            Unsendable::GetWithBody => f.write_str("a GET cannot have a body; set method to POST"),
+            Unsendable::HeaderName(name) => {
+                write!(f, "the name of the header {name:?} is not valid")
+            }
+            Unsendable::HeaderValue(name) => {
+                write!(f, "the value of the header {name:?} is not valid")
+            }
+            Unsendable::Secret(denied) => denied.fmt(f),
+        }
+    }
+}
+
+impl From<Denied> for Unsendable {
+    fn from(denied: Denied) -> Unsendable {
+        Unsendable::Secret(denied)
+    }
+}
+
+impl From<Unsendable> for Failure {
+    fn from(why: Unsendable) -> Failure {
+        match why {
+            Unsendable::Secret(denied) => denied.into(),
+            why => Failure::new(
+                ErrorName::RequestFailed,
+                format!("The request failed: {why}."),
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::http::BodyForm;
+    use crate::rules::secret::Value;
+
+    fn secrets() -> Secrets {
+        Secrets::example("t0ken", &["a.example", "c.example"])
+    }
+
+    /// A value of `SECRET` stands for the secret.
+    fn post(url: &str, headers: &[(&str, &str)]) -> Result<Hop, Unsendable> {
+        let value = |text: &str| match text {
+            "SECRET" => Value::Secret {
+                name: "key".into(),
+                prefix: String::new(),
+            },
+            text => Value::Text(text.into()),
+        };
+        let request = Request {
+            id: String::new(),
+            method: Method::Post,
+            url: url.into(),
+            headers: headers
+                .iter()
+                .map(|(name, text)| (name.to_string(), value(text)))
+                .collect(),
+            body: Some("a".into()),
+            response: BodyForm::Text,
+        };
+        Hop::of(&request, &secrets())
+    }
+
+    fn after(first: &Hop, status: u16, url: &str) -> Hop {
+        let mut next = first.clone();
+        next.redirect(status, url.parse().unwrap(), &secrets());
+        next
+    }
+
+    #[test]
+    fn a_redirect_drops_the_body_and_the_login_as_fetch_does() {
+        let first = post(
+            "http://ann:p%40ss@a.example/",
+            &[("Cookie", "a=1"), ("X-Key", "k")],
+        )
+        .unwrap();
+        assert_eq!(first.url.as_str(), "http://a.example/");
+        let sent = first.headers.to_map("b=2");
+        assert_eq!(sent["authorization"], "Basic YW5uOnBAc3M=");
+        assert_eq!(sent["cookie"], "a=1; b=2");
+        for (status, url, method, headers) in [
+            (307, "http://a.example/b", Method::Post, 4),
+            (302, "http://a.example/b", Method::Get, 3),
+            (308, "https://a.example/", Method::Post, 2),
+            (303, "http://b.example/", Method::Get, 1),
+        ] {
+            let next = after(&first, status, url);
+            assert_eq!(next.method, method, "{status} to {url}");
+            assert_eq!(next.headers.to_map("").len(), headers, "{status} to {url}");
+        }
+    }
+
+    #[test]
+    fn a_secret_stays_behind_where_it_may_not_go_and_does_not_come_back() {
+        let first = post("https://a.example/", &[("X-Key", "SECRET")]).unwrap();
+        let has_it = |hop: &Hop| hop.headers.to_map("").contains_key("x-key");
+        assert!(has_it(&after(&first, 302, "https://c.example/")));
+        assert!(!has_it(&after(&first, 302, "http://a.example/")));
+        let away = after(&first, 302, "https://b.example/");
+        assert!(!has_it(&away) && !has_it(&after(&away, 302, "https://a.example/")));
+        let elsewhere = post("https://b.example/", &[("X-Key", "SECRET")]);
+        assert!(matches!(elsewhere, Err(Unsendable::Secret(_))));
+    }
+
+    #[test]
+    fn a_header_stays_one_header() {
+        for header in [
+            ("X-A", "1\r\nX-B: 2"),
+            ("X A", "1"),
+            ("X-A", "😀"),
+            ("", "1"),
+        ] {
+            assert!(post("http://a.example", &[header]).is_err(), "{header:?}");
+        }
+        let headers = [
+            (" X-A ", " café "),
+            ("Host", "b.example"),
+            ("Content-Length", "9"),
+        ];
+        let sent = post("http://a.example", &headers)
+            .unwrap()
+            .headers
+            .to_map("");
+        assert_eq!(sent["x-a"].as_bytes(), b"caf\xe9");
+        assert_eq!(sent.len(), 2);
+    }
+}

@@ -1,0 +1,134 @@
+//! The one loop over redirects. Batches, crawls, robots.txt, sitemaps and logins all go through
+//! it, and it ends in a stream of bytes. Whether a hop may leave is the caller's decision, and so
+//! is what to make of the bytes.
+
+mod headers;
+mod hop;
+
+pub use headers::Headers;
+#[cfg(feature = "crawl")]
+pub use hop::basic_login;
+pub use hop::{Hop, Unsendable};
+
+use crate::job::http::Method;
+use crate::net::http::{self, header};
+use crate::net::{self, Client, Defect, Limit, Payload, Request, Response, coding};
+use crate::rules::secret::Secrets;
+use std::io::Read;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use url::Url;
+
+/// A job's client, and the secrets that its requests may carry.
+pub struct Fetcher {
+    pub client: Client,
+    pub secrets: Secrets,
+}
+
+/// A request on its way through redirects.
+pub struct Trip {
+    /// The request that goes out next, or that went out last.
+    pub hop: Hop,
+    pub cookies: Option<Arc<dyn Cookies>>,
+    /// Only exchanges use it up, not the waits between them.
+    time_left: Duration,
+    max_redirects: usize,
+}
+
+pub trait Cookies: Send + Sync {
+    /// What to send as `Cookie`; empty for nothing.
+    fn for_url(&self, url: &Url) -> String;
+
+    fn keep(&self, url: &Url, response: &Response);
+}
+
+/// The response that a trip ended with. Its body is still on the wire.
+pub struct Answer {
+    #[cfg_attr(not(feature = "crawl"), expect(dead_code))]
+    pub url: Url,
+    pub response: Response,
+    pub limit: Limit,
+}
+
+impl Trip {
+    pub fn new(hop: Hop, time: Duration, max_redirects: usize) -> Trip {
+        Trip {
+            hop,
+            cookies: None,
+            time_left: time,
+            max_redirects,
+        }
+    }
+}
+
+impl Fetcher {
+    /// Asks `before` ahead of every hop. After an error the trip stands at that hop, and can be
+    /// taken up again.
+    pub fn follow<E: From<net::Error>>(
+        &self,
+        trip: &mut Trip,
+        mut before: impl FnMut(&mut Hop) -> Result<(), E>,
+    ) -> Result<Answer, E> {
+        loop {
+            before(&mut trip.hop)?;
+            let limit = self.client.limit(trip.time_left);
+            let response = self.send(trip, &limit)?;
+            let Some(location) = response.redirect(&trip.hop.url) else {
+                let url = trip.hop.url.clone();
+                return Ok(Answer {
+                    url,
+                    response,
+                    limit,
+                });
+            };
+            let status = response.status;
+            response.discard();
+            if trip.hop.redirects == trip.max_redirects {
+                return Err(net::Error::from(Defect::TooManyRedirects(trip.max_redirects)).into());
+            }
+            trip.hop.redirect(status, location?, &self.secrets);
+            trip.time_left = limit.deadline.saturating_duration_since(Instant::now());
+        }
+    }
+
+    fn send(&self, trip: &Trip, limit: &Limit) -> Result<Response, net::Error> {
+        let hop = &trip.hop;
+        let cookies = trip.cookies.as_ref().map(|jar| jar.for_url(&hop.url));
+        let (method, payload) = match hop.method {
+            Method::Get => (http::Method::GET, Payload::None),
+            Method::Post => (
+                http::Method::POST,
+                Payload::Bytes(hop.body.reveal().as_bytes()),
+            ),
+        };
+        let request = Request {
+            method,
+            url: &hop.url,
+            headers: hop.headers.to_map(&cookies.unwrap_or_default()),
+            payload,
+            repeatable: hop.method == Method::Get,
+            deadline: Some(limit.deadline),
+        };
+        let response = self
+            .client
+            .send_spelled(request, &hop.headers.spellings())?;
+        if let Some(jar) = &trip.cookies {
+            jar.keep(&hop.url, &response);
+        }
+        Ok(response)
+    }
+}
+
+impl Answer {
+    /// Empty if there is none.
+    pub fn content_type(&self) -> String {
+        self.response
+            .header(&header::CONTENT_TYPE)
+            .unwrap_or_default()
+    }
+
+    /// With `Content-Encoding` undone.
+    pub fn bytes(self) -> Result<Box<dyn Read>, net::Error> {
+        coding::decoded(self.response, &self.limit)
+    }
+}

@@ -1,0 +1,345 @@
+//! A parsed document, and the limits on all that is done with it.
+
+use super::parser;
+use super::selector::{SCOPE_MARK, Selector};
+use crate::base::cancel::{Cancel, Stop};
+use crate::base::{ErrorName, Failure, MB};
+use dom_query::{Document, LocalName, NodeId, NodeRef, local_name};
+use encoding_rs::{Encoding, UTF_8};
+use html5ever::tendril::StrTendril;
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::fmt;
+use std::time::{Duration, Instant};
+use url::Url;
+
+/// The parser's time for a tag grows with the depth, and `:has` recurses.
+const MAX_DEPTH: usize = 2000;
+const MAX_NODES: usize = 1_000_000;
+const MAX_TIME: Duration = Duration::from_secs(10);
+/// Of links, rows and Markdown together. Nested rows or a long base URL multiply a page's size.
+const MAX_OUTPUT_BYTES: usize = 64 * MB;
+const STEPS_BETWEEN_CHECKS: u32 = 256;
+
+pub struct Page {
+    document: Document,
+    /// Every element as it was parsed, in document order. A search by name is far quicker here.
+    index: Vec<(LocalName, NodeId)>,
+    pub(super) url: Url,
+    /// What relative URLs start from.
+    base: Url,
+    /// Browsers write queries and forms in the document's own encoding.
+    pub(super) encoding: &'static Encoding,
+    watch: Watch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Error {
+    Stopped(Stop),
+    TooDeep,
+    TooManyNodes,
+    TooSlow,
+    TooMuchOutput,
+}
+
+struct Watch {
+    cancel: Cancel,
+    deadline: Instant,
+    steps: Cell<u32>,
+    output_bytes: Cell<usize>,
+}
+
+/// A step of [`walk`].
+pub(super) enum Edge<'a> {
+    Enter(NodeRef<'a>),
+    Leave(NodeRef<'a>),
+}
+
+impl Page {
+    /// Parses as a browser does, broken markup included.
+    pub fn parse(text: &str, url: &Url, cancel: &Cancel) -> Result<Page, Error> {
+        let watch = Watch {
+            cancel: cancel.clone(),
+            deadline: Instant::now() + MAX_TIME,
+            steps: Cell::new(0),
+            output_bytes: Cell::new(0),
+        };
+        let document = parser::parse(text, &|document| check_growing(document, &watch))?;
+        let index = index_of(document.root())?;
+        let mut page = Page {
+            document,
+            index,
+            url: url.clone(),
+            base: url.clone(),
+            encoding: UTF_8,
+            watch,
+        };
+        let written_base = page
+            .elements(local_name!("base"))
+            .find_map(|base| attribute(&base, "href"));
+        if let Some(base) = written_base.and_then(|href| url.join(&href).ok())
+            && !base.cannot_be_a_base()
+        {
+            page.base = base;
+        }
+        Ok(page)
+    }
+
+    /// Says which encoding the text was decoded from.
+    pub fn decoded_from(self, encoding: &'static Encoding) -> Page {
+        Page {
+            encoding: encoding.output_encoding(),
+            ..self
+        }
+    }
+
+    pub fn has(&self, selector: &Selector) -> Result<bool, Error> {
+        Ok(!self.select(self.root(), selector, 1)?.is_empty())
+    }
+
+    pub(super) fn root(&self) -> NodeRef<'_> {
+        self.document.root()
+    }
+
+    /// In document order, as they were parsed: those that were removed since are among them.
+    pub(super) fn elements(&self, name: LocalName) -> impl Iterator<Item = NodeRef<'_>> {
+        self.elements_among([name])
+    }
+
+    /// As [`Page::elements`], for several names.
+    pub(super) fn elements_among<const N: usize>(
+        &self,
+        names: [LocalName; N],
+    ) -> impl Iterator<Item = NodeRef<'_>> {
+        let entries = self.index.iter();
+        let named = entries.filter(move |(name, _)| names.contains(name));
+        named.map(|(_, id)| self.document.tree.get_unchecked(id))
+    }
+
+    /// The first `most` matches inside `within`.
+    pub(super) fn select<'a>(
+        &self,
+        within: NodeRef<'a>,
+        selector: &Selector,
+        most: usize,
+    ) -> Result<Vec<NodeRef<'a>>, Error> {
+        if selector.uses_scope {
+            within.set_attr(SCOPE_MARK, "");
+        }
+        let mut found = Vec::new();
+        let mut caches = Default::default();
+        for element in within.descendants_it().filter(NodeRef::is_element) {
+            self.step()?;
+            if selector
+                .matcher
+                .match_element_with_caches(&element, &mut caches)
+            {
+                found.push(element);
+            }
+            if found.len() == most {
+                break;
+            }
+        }
+        if selector.uses_scope {
+            within.remove_attr(SCOPE_MARK);
+        }
+        Ok(found)
+    }
+
+    /// `None` for what is no URL.
+    pub(super) fn resolve(&self, written: &str) -> Result<Option<Url>, Error> {
+        self.step()?;
+        self.spend(self.base.as_str().len() + written.len())?;
+        let encoding = self.encoding;
+        let encode: &dyn Fn(&str) -> Cow<[u8]> = &|query| encoding.encode(query).0;
+        let options = Url::options().base_url(Some(&self.base));
+        Ok(options
+            .encoding_override((encoding != UTF_8).then_some(encode))
+            .parse(written)
+            .ok())
+    }
+
+    /// Before a large piece of work.
+    pub(super) fn check(&self) -> Result<(), Error> {
+        self.watch.check()
+    }
+
+    /// Counts a small piece of work.
+    pub(super) fn step(&self) -> Result<(), Error> {
+        let steps = self.watch.steps.get().wrapping_add(1);
+        self.watch.steps.set(steps);
+        if steps.is_multiple_of(STEPS_BETWEEN_CHECKS) {
+            self.watch.check()
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Counts text that is made of the page.
+    pub(super) fn spend(&self, bytes: usize) -> Result<(), Error> {
+        let total = self.watch.output_bytes.get() + bytes;
+        self.watch.output_bytes.set(total);
+        if total > MAX_OUTPUT_BYTES {
+            Err(Error::TooMuchOutput)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn check_growing(document: &Document, watch: &Watch) -> Result<(), Error> {
+    watch.check()?;
+    if document.tree.len() > MAX_NODES {
+        return Err(Error::TooManyNodes);
+    }
+    let open_elements = std::iter::successors(Some(document.root()), NodeRef::last_child);
+    if open_elements.count() > MAX_DEPTH {
+        return Err(Error::TooDeep);
+    }
+    Ok(())
+}
+
+/// Also checks the depth: nesting that began and ended between two checks, or before a table, has
+/// not been seen yet.
+fn index_of(root: NodeRef) -> Result<Vec<(LocalName, NodeId)>, Error> {
+    let mut index = Vec::new();
+    let mut depth = 0;
+    walk(root, |edge| {
+        match edge {
+            Edge::Enter(_) if depth == MAX_DEPTH => return Err(Error::TooDeep),
+            Edge::Enter(node) => {
+                depth += 1;
+                index.extend(name_of(&node).map(|name| (name, node.id)));
+            }
+            Edge::Leave(_) => depth -= 1,
+        }
+        Ok(true)
+    })?;
+    Ok(index)
+}
+
+/// Visits all that is inside `root`, without recursing. A node is entered only if `visit` says so.
+pub(super) fn walk<'a>(
+    root: NodeRef<'a>,
+    mut visit: impl FnMut(Edge<'a>) -> Result<bool, Error>,
+) -> Result<(), Error> {
+    let mut next = root.first_child();
+    while let Some(mut node) = next {
+        next = if visit(Edge::Enter(node))? {
+            node.first_child()
+        } else {
+            None
+        };
+        while next.is_none() {
+            visit(Edge::Leave(node))?;
+            next = node.next_sibling();
+            if next.is_none() {
+                match node.parent() {
+                    Some(parent) if parent.id != root.id => node = parent,
+                    _ => break,
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// `None` for what is no element.
+pub(super) fn name_of(node: &NodeRef) -> Option<LocalName> {
+    node.qual_name_ref().map(|name| name.local.clone())
+}
+
+/// The name may be in any letter case.
+pub(super) fn attribute(node: &NodeRef, name: &str) -> Option<StrTendril> {
+    let element = node.element_ref()?;
+    let found = element
+        .attrs
+        .iter()
+        .find(|attribute| (*attribute.name.local).eq_ignore_ascii_case(name));
+    found.map(|attribute| attribute.value.clone())
+}
+
+impl Watch {
+    fn check(&self) -> Result<(), Error> {
+        self.cancel.check().map_err(Error::Stopped)?;
+        if Instant::now() > self.deadline {
+            Err(Error::TooSlow)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Error {
+    /// The item's failure, unless the job was stopped.
+    pub fn into_failure(self) -> Result<Failure, Stop> {
+        match self {
+            Error::Stopped(stop) => Err(stop),
+            limit => Ok(Failure::new(
+                ErrorName::TooLarge,
+                format!("The page was not read: {limit}."),
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Error::Stopped(_) => f.write_str("the job was stopped"),
+            Error::TooDeep => write!(f, "its elements nest more than {MAX_DEPTH} deep"),
+            Error::TooManyNodes => write!(f, "it has more than {MAX_NODES} elements and texts"),
+            Error::TooSlow => write!(f, "it takes more than {} seconds", MAX_TIME.as_secs()),
+            Error::TooMuchOutput => {
+                write!(
+                    f,
+                    "its links, rows and Markdown come to more than {} MB",
+                    MAX_OUTPUT_BYTES / MB
+                )
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+impl Page {
+    pub fn example(html: &str) -> Page {
+        let url = "https://shop.example/dir/page?q=1".parse().unwrap();
+        Page::parse(html, &url, &Cancel::default()).unwrap()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(html: &str, cancel: &Cancel) -> Option<Error> {
+        Page::parse(html, &"http://a.example/".parse().unwrap(), cancel).err()
+    }
+
+    #[test]
+    fn nesting_has_a_limit_wherever_it_stands() {
+        let spans = |count| "<span>".repeat(count);
+        assert_eq!(parse(&spans(MAX_DEPTH - 5), &Cancel::default()), None);
+        for html in [spans(100_000), format!("<table>{}", spans(MAX_DEPTH))] {
+            assert_eq!(parse(&html, &Cancel::default()), Some(Error::TooDeep));
+        }
+    }
+
+    #[test]
+    fn a_long_base_cannot_multiply_a_page() {
+        let page = Page::example(&format!("<base href=/{}/>", "a".repeat(MB / 8)));
+        let resolved = (0..1000).map(|_| page.resolve("a").map(drop));
+        assert_eq!(
+            resolved.collect::<Result<(), _>>(),
+            Err(Error::TooMuchOutput)
+        );
+    }
+
+    #[test]
+    fn a_cancel_ends_the_parsing() {
+        let cancel = Cancel::default();
+        cancel.stop(Stop::Canceled);
+        assert_eq!(parse("<p>", &cancel), Some(Error::Stopped(Stop::Canceled)));
+    }
+}

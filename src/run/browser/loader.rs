@@ -1,0 +1,179 @@
+//! A job's browser and its gate: starting the browser, and replacing it when it dies.
+
+use std::sync::Arc;
+
+use crate::base::Halt;
+use crate::base::panics;
+use crate::base::{ErrorName, Failure};
+use crate::browser::{self, Browser, Fence, Pacer, PageContext, PageResult, Policies, Starting};
+use crate::home::BrowserNetwork;
+use crate::job::Kind;
+use crate::job::browser::{Css, Page};
+use crate::polite::{Admission, Denial};
+use crate::rules::policy::Host;
+use crate::run::Context;
+
+pub struct Loader<'a> {
+    context: &'a Context,
+    for_pages: PageContext,
+    browser: Option<Browser>,
+}
+
+impl<'a> Loader<'a> {
+    pub fn start(
+        context: &'a Context,
+        first: &Page,
+        selectors: &[Css],
+    ) -> Result<Loader<'a>, Halt> {
+        let starting = launch(context)?;
+        // Behind a fence the address of a name is judged too, as in an `http.batch` job.
+        let kind = if is_fenced(context) {
+            Kind::Http
+        } else {
+            Kind::Browser
+        };
+        let gate = Arc::new(context.gate(kind));
+        // The first robots.txt is read while the browser starts. A refused host is left to be filed
+        // once, later.
+        if Host::of(&first.url).is_some_and(|(host, port)| context.access.allows(&host, port)) {
+            let _ = gate.admit(&first.url);
+        }
+        warn_if_proxy_is_overridden(context);
+        let mut browser = starting.finish(&context.cancel)?;
+        browser.check_css(selectors)?;
+        let for_pages = PageContext {
+            gate,
+            cancel: context.cancel.clone(),
+            warnings: context.warnings.clone(),
+            secrets: context.secrets.clone(),
+            pacer: None,
+        };
+        Ok(Loader {
+            context,
+            for_pages,
+            browser: Some(browser),
+        })
+    }
+
+    pub fn admit(&self, page: &Page) -> Result<Result<Admission, Failure>, Halt> {
+        self.context.cancel.check()?;
+        match self.for_pages.gate.admit(&page.url) {
+            Ok(admission) => Ok(Ok(admission)),
+            Err(Denial::Item(failure)) => Ok(Err(failure)),
+            Err(Denial::Stopped(stop)) => Err(stop.into()),
+            Err(Denial::Machine(error)) => Err(error.into()),
+        }
+    }
+
+    pub fn load(&mut self, page: &Page, pacer: Option<Pacer>) -> Result<PageResult, Halt> {
+        let for_page = PageContext {
+            pacer,
+            ..self.for_pages.clone()
+        };
+        let result = match self.take_browser() {
+            Ok(mut browser) => surviving_panic(page, || {
+                let result = browser.load(page, &for_page);
+                // Not after a panic, which may have left the browser in any state.
+                self.browser = Some(browser);
+                result
+            })?,
+            Err(error @ (browser::Error::Stopped(_) | browser::Error::Machine(_))) => {
+                return Err(error.into());
+            }
+            Err(why) => {
+                let detail = format!("The browser died, and then {why}.");
+                PageResult::failed(page, Failure::new(ErrorName::Crashed, detail))
+            }
+        };
+        // A stop that first shows as the gate's refusal must not be stored as the page's result.
+        if result.failure.is_some() {
+            self.context.cancel.check()?;
+        }
+        Ok(result)
+    }
+
+    /// For a job of several pages, so that a login lasts.
+    pub fn keep_session_cookies(&mut self) -> Result<(), browser::Error> {
+        let browser = self.browser.as_mut();
+        browser.map_or(Ok(()), Browser::keep_session_cookies)
+    }
+
+    fn take_browser(&mut self) -> Result<Browser, browser::Error> {
+        if let Some(mut browser) = self.browser.take()
+            && browser.is_ready()
+        {
+            return Ok(browser);
+        }
+        let context = self.context;
+        context.cancel.check().map_err(browser::Error::Stopped)?;
+        let mut browser = launch(context)?.finish(&context.cancel)?;
+        browser.keep_session_cookies()?;
+        Ok(browser)
+    }
+}
+
+pub fn launch(context: &Context) -> Result<Starting, browser::Error> {
+    let mut fence = None;
+    if is_fenced(context) {
+        let raised = Fence::raise(context.dialer(), context.discreet_on_refusal());
+        fence = Some(raised.map_err(browser::Error::Machine)?);
+    }
+    Starting::new(&context.settings, &context.home, fence)
+}
+
+fn is_fenced(context: &Context) -> bool {
+    context.settings.browser_network == BrowserNetwork::Allowlist && !context.access.is_full()
+}
+
+/// A bug that one page brings out costs that page alone.
+fn surviving_panic(
+    page: &Page,
+    load: impl FnOnce() -> Result<PageResult, browser::Error>,
+) -> Result<PageResult, browser::Error> {
+    match panics::catch(load) {
+        Ok(loaded) => loaded,
+        Err(panic) => Ok(PageResult::failed(page, panic.into())),
+    }
+}
+
+fn warn_if_proxy_is_overridden(context: &Context) {
+    let proxies = &context.settings.proxies;
+    if (proxies.http.is_some() || proxies.https.is_some())
+        && let Ok(executable) = browser::find(&context.settings)
+        && let Some(policy) = Policies::of(&executable).proxy_override()
+    {
+        context.warnings.add(policy.to_string());
+    }
+}
+
+impl From<browser::Error> for Halt {
+    fn from(error: browser::Error) -> Halt {
+        match error {
+            browser::Error::Stopped(stop) => Halt::Stopped(stop),
+            browser::Error::Machine(error) => Halt::Machine(error),
+            other => Halt::Failed(other.into()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::read::data::output::Output;
+    use std::io;
+
+    #[test]
+    fn a_panic_on_a_page_or_on_its_decoders_thread_is_that_pages_failure() {
+        let page = Page::plain("http://shop.example/").unwrap();
+        let on_the_page = surviving_panic(&page, || panic!("a bug"));
+        let in_a_decoder = surviving_panic(&page, || {
+            let _ = Output::decode(|_| panic!("a bug"));
+            Err(browser::Error::Machine(io::Error::other("not reached")))
+        });
+        for result in [on_the_page, in_a_decoder] {
+            let failure = result.unwrap().failure.unwrap();
+            assert_eq!(failure.name, ErrorName::Crashed);
+            assert!(failure.detail.contains("a bug of its own"));
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! A job's turn at a site, which a page's steps hand on from one document to the next.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crate::base::cancel::{Cancel, Stop, lock};
+use crate::browser::Pacer;
+use crate::polite::{Admission, Denial, Pace, Turn};
+
+/// Dropping it ends the turn, and any wait for another.
+pub struct Visiting(Arc<Shared>);
+
+struct Shared {
+    pace: Arc<Pace>,
+    delay: Duration,
+    cancel: Cancel,
+    turn: Mutex<Option<Turn>>,
+}
+
+impl Visiting {
+    pub fn new(turn: Option<Turn>, pace: &Arc<Pace>, delay: Duration, cancel: &Cancel) -> Visiting {
+        Visiting(Arc::new(Shared {
+            pace: Arc::clone(pace),
+            delay,
+            cancel: cancel.child(),
+            turn: Mutex::new(turn),
+        }))
+    }
+
+    pub fn pacer(&self) -> Pacer {
+        let shared = Arc::clone(&self.0);
+        Arc::new(move |next| shared.move_on(next))
+    }
+}
+
+impl Drop for Visiting {
+    fn drop(&mut self) {
+        self.0.cancel.stop(Stop::Shutdown);
+        *lock(&self.0.turn) = None;
+    }
+}
+
+impl Shared {
+    /// Waits as between two pages of the job.
+    fn move_on(&self, next: &Admission) -> Result<(), Denial> {
+        *lock(&self.turn) = None;
+        let delay = self.delay.max(next.crawl_delay);
+        self.cancel.sleep(delay).map_err(Denial::Stopped)?;
+        let turn = self.pace.wait(&next.site, delay, &self.cancel);
+        *lock(&self.turn) = turn.map_err(Denial::Machine)?;
+        self.cancel.check().map_err(Denial::Stopped)
+    }
+}

@@ -1,0 +1,134 @@
+//! A crawl's cookies, in memory only.
+
+use crate::base::cancel::lock;
+use crate::net::Response;
+use crate::net::fetch::Cookies;
+use crate::net::http::header::SET_COOKIE;
+use cookie_store::{Cookie, CookieStore};
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::sync::Mutex;
+use url::Url;
+
+/// As in browsers.
+const MAX_COOKIE_BYTES: usize = 4096;
+const MAX_FOR_A_URL: usize = 180;
+const MAX_FOR_A_DOMAIN: usize = 3000;
+/// Under a country's ending, these are usually registries, as in `co.uk`.
+const SECOND_LEVELS: [&str; 10] = [
+    "ac", "co", "com", "edu", "go", "gov", "ne", "net", "or", "org",
+];
+
+/// A store for each registered domain. So a cookie for `com` reaches no other site, and a request's
+/// cost does not grow with the sites.
+#[derive(Default)]
+pub struct CookieJar(Mutex<HashMap<String, CookieStore>>);
+
+impl Cookies for CookieJar {
+    fn for_url(&self, url: &Url) -> String {
+        let stores = lock(&self.0);
+        let Some(store) = stores.get(registered_domain(url)) else {
+            return String::new();
+        };
+        let mut cookies = store.matches(url);
+        cookies.sort_by_key(|cookie| (Reverse(cookie.path.len()), cookie.name()));
+        let pairs: Vec<_> = cookies
+            .iter()
+            .map(|cookie| format!("{}={}", cookie.name(), cookie.value()))
+            .collect();
+        pairs.join("; ")
+    }
+
+    fn keep(&self, url: &Url, response: &Response) {
+        for header in response
+            .headers
+            .get_all(SET_COOKIE)
+            .iter()
+            .take(MAX_FOR_A_URL)
+        {
+            self.set(url, &String::from_utf8_lossy(header.as_bytes()));
+        }
+    }
+}
+
+impl CookieJar {
+    fn set(&self, url: &Url, header: &str) {
+        let Ok(cookie) = Cookie::parse(header.to_owned(), url) else {
+            return;
+        };
+        if cookie.name().len() + cookie.value().len() > MAX_COOKIE_BYTES {
+            return;
+        }
+        let mut stores = lock(&self.0);
+        let store = stores.entry(registered_domain(url).to_owned()).or_default();
+        let domain = cookie.domain.as_cow().unwrap_or_default();
+        // Removed first, so that one which the server deletes takes up no room.
+        store.remove(&domain, &cookie.path, cookie.name());
+        if store.matches(url).len() < MAX_FOR_A_URL && store.iter_any().count() < MAX_FOR_A_DOMAIN {
+            // One for another domain is refused, and one that has expired is not kept.
+            let _ = store.insert(cookie, url);
+        }
+    }
+}
+
+/// A guess without the public suffix list, which is larger than all our cookie code.
+fn registered_domain(url: &Url) -> &str {
+    let Some(name) = url.domain() else {
+        return url.host_str().unwrap_or_default();
+    };
+    let name = name.trim_end_matches('.');
+    let mut labels = name.rsplit('.');
+    let is_under_registry = labels.next().is_some_and(|ending| ending.len() == 2)
+        && labels
+            .next()
+            .is_some_and(|second| SECOND_LEVELS.contains(&second));
+    let kept_dots = if is_under_registry { 2 } else { 1 };
+    name.rmatch_indices('.')
+        .nth(kept_dots)
+        .map_or(name, |(dot, _)| &name[dot + 1..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cookie_goes_where_a_browser_sends_it() {
+        let jar = CookieJar::default();
+        let from = "https://www.shop.co.uk/in/page".parse().unwrap();
+        for header in [
+            "host=1; Path=/",
+            "wide=\"2\"; Domain=shop.co.uk; Path=/; Secure",
+            "below=3",
+            "registry=4; Domain=co.uk; Path=/other",
+            "foreign=5; Domain=other.co.uk; Path=/",
+            "gone=6; Path=/",
+            "gone=; Path=/; Max-Age=0",
+        ] {
+            jar.set(&from, header);
+        }
+        for (url, expected) in [
+            (
+                "https://www.shop.co.uk:8/in/",
+                "below=3; host=1; wide=\"2\"",
+            ),
+            ("http://www.shop.co.uk/", "host=1"),
+            ("https://api.shop.co.uk/", "wide=\"2\""),
+            ("https://other.co.uk/other", ""),
+        ] {
+            assert_eq!(jar.for_url(&url.parse().unwrap()), expected, "{url}");
+        }
+    }
+
+    #[test]
+    fn a_flood_of_cookies_pushes_out_no_session() {
+        let (jar, url) = (CookieJar::default(), "http://a.example/".parse().unwrap());
+        jar.set(&url, "session=old");
+        for n in 0..300 {
+            jar.set(&url, &format!("c{n}=1"));
+        }
+        jar.set(&url, "session=new");
+        let sent = jar.for_url(&url);
+        assert!(sent.ends_with("session=new") && sent.split("; ").count() == MAX_FOR_A_URL);
+    }
+}

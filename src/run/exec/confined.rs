@@ -1,0 +1,73 @@
+//! A command in the sandbox, and the hosts that it is refused.
+
+use std::io;
+use std::process::Command;
+use std::sync::Mutex;
+
+use super::watch::{CommandResult, watch};
+use super::{environment, not_started};
+use crate::base::Halt;
+use crate::base::cancel::{Cancel, lock};
+use crate::confine::egress::{self, Destination, NoPassage};
+use crate::confine::sandbox::{self, Sandbox, Terms};
+use crate::job::exec::Exec;
+use crate::rules::policy::Host;
+use crate::run::Context;
+
+/// Further hosts are refused all the same, but neither listed nor filed: a loop must not fill the
+/// disk.
+const MAX_DENIED_HOSTS: usize = 1000;
+
+pub fn execute(mut command: Command, job: &Exec, context: &Context) -> Result<CommandResult, Halt> {
+    let settings = &context.settings;
+    let sandbox = Sandbox::new(&Terms {
+        home: context.home.path(),
+        access: &context.access,
+        writable: settings.writable.as_deref(),
+        needs_scratch: settings.ca_file.is_some(),
+        warnings: &context.warnings,
+    })?;
+    let folder = command.get_current_dir().unwrap_or(".".as_ref());
+    sandbox.vet_working_folder(folder, &context.warnings)?;
+    if settings.ca_file.is_some()
+        && let Some(scratch) = sandbox.scratch()
+    {
+        environment::add_trust(&mut command, &settings.trust, scratch)?;
+    }
+
+    let dialer = context.dialer();
+    let on_refusal = context.discreet_on_refusal();
+    let denied = Mutex::new(Vec::new());
+    let gateway = |to: &Destination, ended: &Cancel| {
+        let dialed = egress::dial(&dialer, to, ended);
+        if matches!(dialed, Err(NoPassage::Denied)) && remember(&denied, &to.host) {
+            on_refusal(&to.host, to.port);
+        }
+        dialed
+    };
+    let watch = |tree| watch(tree, job.timeout, context, drop);
+    let watched = sandbox.run(command, &gateway, watch).map_err(not_started)?;
+    let mut result = watched?;
+    result.denied_hosts = std::mem::take(&mut lock(&denied));
+    let mask = context.secrets.mask();
+    result.denied_hosts.retain(|host| !mask.is_part_of(host));
+    Ok(result)
+}
+
+/// Says whether `host` is among the `denied` afterwards.
+fn remember(denied: &Mutex<Vec<Host>>, host: &Host) -> bool {
+    let mut denied = lock(denied);
+    if denied.len() < MAX_DENIED_HOSTS && !denied.contains(host) {
+        denied.push(host.clone());
+    }
+    denied.contains(host)
+}
+
+impl From<sandbox::Error> for Halt {
+    fn from(error: sandbox::Error) -> Halt {
+        match error {
+            sandbox::Error::Shortage(_) => Halt::Machine(io::Error::other(error)),
+            other => Halt::Failed(other.into()),
+        }
+    }
+}

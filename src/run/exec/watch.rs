@@ -1,0 +1,126 @@
+//! Watches a started command to its end, and gathers its output.
+
+use std::io;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use crate::base::MB;
+use crate::base::cancel::{Cancel, POLL, Stop};
+use crate::confine::process::{Pipe, ProgramExit, Tree};
+use crate::net::text::Text;
+use crate::rules::policy::Host;
+use crate::rules::secret::Mask;
+use crate::run::Context;
+
+const MAX_OUTPUT_CHARS: usize = MB;
+/// Between SIGTERM and SIGKILL: enough to remove a lock file, and well within the 2 s of a cancel.
+const GRACE: Duration = Duration::from_secs(1);
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CommandResult {
+    code: Option<i32>,
+    stdout: String,
+    stderr: String,
+    timed_out: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    canceled: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub denied_hosts: Vec<Host>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    truncated: bool,
+    #[serde(skip)]
+    pub stop: Option<Stop>,
+}
+
+enum WatchEnd {
+    Exited(ProgramExit),
+    TimedOut,
+    Stopped(Stop),
+}
+
+impl CommandResult {
+    pub fn stopped(stop: Stop) -> CommandResult {
+        CommandResult {
+            canceled: stop == Stop::Canceled,
+            stop: Some(stop),
+            ..CommandResult::default()
+        }
+    }
+}
+
+/// `leave` gets the tree of a shell that ended by itself. An error is this machine's.
+pub fn watch(
+    mut tree: Tree,
+    timeout: Duration,
+    context: &Context,
+    leave: fn(Tree),
+) -> io::Result<CommandResult> {
+    let mask = context.secrets.mask();
+    let stdout = gather(tree.stdout.take(), mask)?;
+    let stderr = gather(tree.stderr.take(), mask)?;
+    let ending = wait(&mut tree, Instant::now() + timeout, &context.cancel);
+    if let WatchEnd::Exited(_) = ending {
+        leave(tree);
+    } else {
+        tree.terminate(GRACE);
+        drop(tree);
+    }
+    let mut result = CommandResult::default();
+    match ending {
+        WatchEnd::Exited(exit) => result.code = exit.code,
+        WatchEnd::TimedOut => result.timed_out = true,
+        WatchEnd::Stopped(stop) => result = CommandResult::stopped(stop),
+    }
+    let was_killed = result.code.is_none();
+    let (stdout, is_stdout_cut) = finish(stdout, was_killed);
+    let (stderr, is_stderr_cut) = finish(stderr, was_killed);
+    Ok(CommandResult {
+        stdout,
+        stderr,
+        truncated: is_stdout_cut || is_stderr_cut,
+        ..result
+    })
+}
+
+fn wait(tree: &mut Tree, deadline: Instant, cancel: &Cancel) -> WatchEnd {
+    loop {
+        let left = deadline.saturating_duration_since(Instant::now());
+        let exit = tree.wait(left.min(POLL));
+        match (exit, cancel.check()) {
+            (Some(exit), _) if exit.code.is_some() => return WatchEnd::Exited(exit),
+            // A service manager signals the command along with the agent; that is a shutdown, not a
+            // result.
+            (_, Err(stop)) => return WatchEnd::Stopped(stop),
+            (Some(exit), Ok(())) => return WatchEnd::Exited(exit),
+            (None, Ok(())) if Instant::now() >= deadline => return WatchEnd::TimedOut,
+            (None, Ok(())) => {}
+        }
+    }
+}
+
+/// Reads the text up to the limit. The rest is read too, so that the command never blocks.
+fn gather(pipe: Option<Pipe>, mask: &Mask) -> io::Result<JoinHandle<Text>> {
+    let mut text = Text::utf8(MAX_OUTPUT_CHARS).masked(mask);
+    thread::Builder::new().spawn(move || {
+        if let Some(mut pipe) = pipe {
+            let _ = text.read_from(&mut pipe);
+            let mut rest = io::BufReader::with_capacity(64 * 1024, pipe);
+            let _ = io::copy(&mut rest, &mut io::sink());
+        }
+        text
+    })
+}
+
+/// The text, and whether it was cut. A command that `was_killed` may have been in the middle of a
+/// secret.
+fn finish(reader: JoinHandle<Text>, was_killed: bool) -> (String, bool) {
+    match reader.join() {
+        Ok(text) if was_killed => text.finish_unfinished(),
+        Ok(text) => text.finish(),
+        // Output that a bug has lost must not look like no output.
+        Err(_) => (String::new(), true),
+    }
+}

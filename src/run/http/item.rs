@@ -1,0 +1,166 @@
+//! From a response's bytes to the result of one request.
+
+use crate::base::Failure;
+use crate::base::words::excerpt;
+use crate::job::MAX_BODY_CHARS;
+use crate::job::http::{Batch, BodyForm, Include, Request};
+use crate::job::tally::Facts;
+use crate::net::fetch::Answer;
+use crate::net::text::Text;
+use crate::net::{self, Response, media};
+use crate::rules::secret::Mask;
+use crate::run::web::{Ending, ExactBytes, Line, relay};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// What was kept of a response, besides its body. The default is that there was none.
+#[derive(Default)]
+pub struct Received {
+    headers: Option<BTreeMap<String, String>>,
+    truncated: bool,
+    /// The length and the digest of a body in base64.
+    exact: Option<(usize, String)>,
+    failure: Option<Failure>,
+    /// The type of a body that is no text, and lost bytes by being read as such.
+    garbled_type: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Item<'a> {
+    id: &'a str,
+    status: u16,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    truncated: bool,
+    #[serde(flatten)]
+    failure: Option<&'a Failure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attempts: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    final_url: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    headers: Option<&'a BTreeMap<String, String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytes: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sha256: Option<&'a str>,
+}
+
+impl Received {
+    /// Writes the body straight into `line`, so that it is in memory only once. After an error, the
+    /// text so far stays.
+    pub fn read(
+        &mut self,
+        answer: Answer,
+        batch: &Batch,
+        request: &Request,
+        mask: &Mask,
+        line: &mut Line,
+    ) -> Result<(), net::Error> {
+        if batch.include.contains(&Include::Headers) {
+            self.headers = Some(joined_headers(&answer.response, mask));
+        }
+        match request.response {
+            BodyForm::Text => self.read_text(answer, mask, line),
+            BodyForm::Base64 => self.read_exactly(answer, line),
+        }
+    }
+
+    fn read_text(
+        &mut self,
+        answer: Answer,
+        mask: &Mask,
+        line: &mut Line,
+    ) -> Result<(), net::Error> {
+        let content_type = answer.content_type();
+        let mut text = Text::of_response(&content_type, MAX_BODY_CHARS).masked(mask);
+        let mut keep = |piece: &str| line.add_to_body(piece);
+        let read = answer
+            .bytes()
+            .and_then(|body| Ok(relay(&mut keep, |give| text.pass_on(body, give))?));
+        text.end();
+        let media_type = media::essence(&content_type);
+        if text.has_lost_bytes() && !media::is_text(&media_type) {
+            self.garbled_type = Some(mask.text(media_type));
+        }
+        let (last_piece, truncated) = if read.is_ok() {
+            text.finish()
+        } else {
+            text.finish_unfinished()
+        };
+        self.truncated = truncated;
+        keep(&last_piece);
+        read
+    }
+
+    fn read_exactly(&mut self, answer: Answer, line: &mut Line) -> Result<(), net::Error> {
+        match ExactBytes::read(answer.bytes()?, |_| {})? {
+            Ok(exact) => {
+                line.set_body_in_base64(exact.base64);
+                self.exact = Some((exact.bytes, exact.sha256));
+            }
+            Err(too_large) => self.failure = Some(too_large),
+        }
+        Ok(())
+    }
+
+    pub fn warning(&self, request: &Request) -> Option<String> {
+        let media_type = self.garbled_type.as_deref()?;
+        let media_type = if media_type.is_empty() {
+            "of no stated type"
+        } else {
+            media_type
+        };
+        Some(format!(
+            "the response to {} is {}, and lost bytes by being read as text; \
+             \"response\": \"base64\" keeps them",
+            excerpt(&request.id),
+            excerpt(media_type),
+        ))
+    }
+}
+
+fn joined_headers(response: &Response, mask: &Mask) -> BTreeMap<String, String> {
+    let joined = |name| {
+        (
+            mask.text(format!("{name}")),
+            mask.text(response.header(name).unwrap_or_default()),
+        )
+    };
+    response.headers.keys().map(joined).collect()
+}
+
+impl<'a> Item<'a> {
+    pub fn unsent(batch: &'a Batch, index: usize, failure: &'a Failure) -> Item<'a> {
+        Item {
+            id: &batch.requests[index].id,
+            failure: Some(failure),
+            attempts: (batch.manners.retries > 0).then_some(0),
+            ..Item::default()
+        }
+    }
+
+    pub fn new(
+        batch: &'a Batch,
+        index: usize,
+        ending: &'a Ending,
+        received: &'a Received,
+    ) -> Item<'a> {
+        let shows_url = ending.status != 0 && batch.include.contains(&Include::FinalUrl);
+        Item {
+            id: &batch.requests[index].id,
+            status: ending.status,
+            truncated: received.truncated,
+            failure: ending.failure.as_ref().or(received.failure.as_ref()),
+            attempts: (batch.manners.retries > 0).then_some(ending.attempts),
+            final_url: shows_url.then_some(&ending.final_url),
+            headers: received.headers.as_ref(),
+            bytes: received.exact.as_ref().map(|(bytes, _)| *bytes),
+            sha256: received.exact.as_ref().map(|(_, sha256)| sha256.as_str()),
+        }
+    }
+
+    pub fn facts(&self) -> Facts {
+        Facts::of_response(self.id, self.status, self.failure)
+    }
+}

@@ -1,0 +1,163 @@
+//! Runs one job. `run`, `once` and `start` all come through here, and differ only in where the results go.
+
+pub mod browser;
+#[cfg(feature = "crawl")]
+mod crawl;
+pub mod exec;
+mod http;
+mod output;
+mod results;
+mod web;
+
+pub use output::Output;
+pub use results::{Progress, Results, Sink};
+
+use crate::base::Failure;
+use crate::base::Halt;
+use crate::base::cancel::{Cancel, Stop};
+use crate::base::warnings::Warnings;
+use crate::home::{Home, Settings, requests};
+use crate::job::{Job, Kind};
+use crate::net::fetch::Fetcher;
+use crate::net::{Client, Dialer};
+use crate::polite::{Gate, Idleness, OnRefusal};
+use crate::rules::policy::Access;
+use crate::rules::secret::Secrets;
+use std::io;
+use std::sync::Arc;
+
+/// All that a job may use of its device.
+pub struct Context {
+    pub home: Home,
+    pub settings: Settings,
+    pub access: Access,
+    pub cancel: Cancel,
+    pub on_refusal: OnRefusal,
+    pub warnings: Warnings,
+    /// Those that the job names, and no others.
+    pub secrets: Secrets,
+    pub idleness: Idleness,
+}
+
+impl Context {
+    /// Under the device's own settings, filing refused hosts in its home in the name of `job`.
+    pub fn new(home: Home, settings: Settings, cancel: Cancel, job: Option<String>) -> Context {
+        let filing_home = home.clone();
+        let on_refusal: OnRefusal = Arc::new(move |host, port| {
+            if let Err(error) = requests::file(&filing_home, host, port, job.as_deref()) {
+                log::warn!("cannot file the network request for {host}: {error}");
+            }
+        });
+        Context {
+            access: settings.access(),
+            home,
+            settings,
+            cancel,
+            on_refusal,
+            warnings: Warnings::default(),
+            secrets: Secrets::default(),
+            idleness: Idleness::default(),
+        }
+    }
+
+    /// Files refused hosts, but none whose name holds a secret: network requests go to the hub.
+    pub fn discreet_on_refusal(&self) -> OnRefusal {
+        let on_refusal = self.on_refusal.clone();
+        let mask = self.secrets.mask().clone();
+        let warnings = self.warnings.clone();
+        Arc::new(move |host, port| {
+            if mask.is_part_of(host) {
+                warnings.add("a refused host is not listed or filed: its name holds a secret");
+            } else {
+                on_refusal(host, port);
+            }
+        })
+    }
+
+    pub fn dialer(&self) -> Dialer {
+        Dialer {
+            proxies: self.settings.proxies.clone(),
+            access: self.access.clone(),
+        }
+    }
+
+    /// The browser looks names up itself, so its gate judges names only, not the addresses behind them.
+    pub fn gate(&self, kind: Kind) -> Gate {
+        let access = if kind == Kind::Browser {
+            Access::default()
+        } else {
+            self.access.clone()
+        };
+        let client = Client::new(
+            Dialer {
+                access,
+                ..self.dialer()
+            },
+            self.settings.trust.clone(),
+            self.cancel.clone(),
+        );
+        let fetcher = Fetcher {
+            client,
+            secrets: self.secrets.clone(),
+        };
+        Gate::new(
+            fetcher,
+            self.access.clone(),
+            self.discreet_on_refusal(),
+            self.home.clone(),
+        )
+    }
+}
+
+/// What keeps this device from running a type of job now, and how to mend it.
+pub fn obstacle(kind: Kind, home: &Home, settings: &Settings, access: &Access) -> Option<String> {
+    capability_off(kind, home, settings).or_else(|| match kind {
+        Kind::Http => None,
+        #[cfg(feature = "crawl")]
+        Kind::Crawl => None,
+        #[cfg(not(feature = "crawl"))]
+        Kind::Crawl => Some(crate::job::NOT_IN_CORE_BUILD.into()),
+        Kind::Browser => browser::obstacle(settings),
+        Kind::Exec => exec::obstacle(home, settings, access),
+    })
+}
+
+/// The one obstacle that [`run`] does not find by itself.
+pub fn capability_off(kind: Kind, home: &Home, settings: &Settings) -> Option<String> {
+    let (name, path) = (kind.capability().name(), Settings::path(home));
+    let cure = || {
+        format!(
+            "the {name} capability is off; add \"{name}\" to \"capabilities\" in {}",
+            path.display()
+        )
+    };
+    (!settings.capabilities.contains(&kind.capability())).then(cure)
+}
+
+/// Does the items that `results` lacks. A canceled job has all its items when this returns `Stopped(Canceled)`.
+pub fn run(job: &Job, context: &Context, results: &Results) -> Result<(), Halt> {
+    let outcome = match job {
+        Job::Http(batch) => http::run(batch, context, results),
+        Job::Browser(batch) => browser::run(batch, context, results),
+        Job::Exec(exec) => exec::run(exec, context, results),
+        #[cfg(feature = "crawl")]
+        Job::Crawl(crawl) => crawl::run(crawl, context, results),
+    };
+    if let Err(Halt::Stopped(stop @ Stop::Canceled)) = outcome {
+        abandon(job, results, &stop.into())?;
+    }
+    outcome
+}
+
+/// Ends every unfinished item of a batch with `failure`, and makes no request.
+pub fn abandon(job: &Job, results: &Results, failure: &Failure) -> io::Result<()> {
+    results.stop_growing();
+    results
+        .pending()
+        .into_iter()
+        .try_for_each(|index| match job {
+            Job::Http(batch) => http::abandon(batch, index, failure, results),
+            Job::Browser(batch) => browser::abandon(batch, index, failure, results),
+            _ => Ok(()),
+        })
+}

@@ -1,0 +1,223 @@
+//! Where a job's items go, one at a time, from any of its threads.
+
+use crate::base::cancel::lock;
+use crate::base::warnings::Warnings;
+use crate::job::Job;
+use crate::job::tally::{Facts, Tally};
+use crate::results::journal::{self, Journal, Mark, Record};
+use serde::Serialize;
+use std::collections::BTreeSet;
+use std::io;
+use std::sync::Mutex;
+
+pub trait Sink: Send {
+    fn append(&mut self, record: Record) -> io::Result<()>;
+
+    /// Shows what earlier runs of the job appended.
+    fn replay(&self, _visit: &mut dyn FnMut(Record)) -> Result<(), journal::Error> {
+        Ok(())
+    }
+}
+
+impl Sink for Journal {
+    fn append(&mut self, record: Record) -> io::Result<()> {
+        Journal::append(self, record)
+    }
+
+    fn replay(&self, visit: &mut dyn FnMut(Record)) -> Result<(), journal::Error> {
+        Journal::replay(self, visit)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    /// The items that are known so far.
+    pub total: usize,
+    pub finished: usize,
+    pub errors: usize,
+    /// Items with a status of 400 or more.
+    pub http_errors: usize,
+    /// The size of the finished items' JSON.
+    pub bytes: u64,
+}
+
+pub struct Results<'a> {
+    state: Mutex<State<'a>>,
+    /// The items that an earlier run had begun to send, and that must not be sent twice.
+    sent_before: BTreeSet<usize>,
+    warnings: Warnings,
+    on_progress: &'a (dyn Fn(Progress) + Sync),
+}
+
+struct State<'a> {
+    sink: &'a mut dyn Sink,
+    /// The unfinished items of a job whose items are known from the start.
+    pending: BTreeSet<usize>,
+    /// For a job that learns its items as it runs, how many it knows to be still ahead.
+    ahead: Option<usize>,
+    tally: Tally,
+    bytes: u64,
+    stored_warnings: usize,
+}
+
+impl<'a> Results<'a> {
+    /// Goes on from what `sink` holds of earlier runs, their warnings included.
+    pub fn new(
+        sink: &'a mut dyn Sink,
+        job: &Job,
+        warnings: &Warnings,
+        on_progress: &'a (dyn Fn(Progress) + Sync),
+    ) -> Result<Self, journal::Error> {
+        let listed = if job.grows() { 0 } else { job.items() };
+        let mut pending: BTreeSet<_> = (0..listed).collect();
+        let mut sent_before = BTreeSet::new();
+        let mut tally = Tally::default();
+        let mut bytes = 0;
+        sink.replay(&mut |record| match record.mark {
+            Mark::Finished | Mark::Failed => {
+                pending.remove(&record.index);
+                tally.add(record.index, &Facts::of(record.json));
+                bytes += record.json.len() as u64;
+            }
+            Mark::Sending => _ = sent_before.insert(record.index),
+            Mark::Warning => {
+                warnings.restore(serde_json::from_slice(record.json).unwrap_or_default())
+            }
+            Mark::Note => {}
+        })?;
+        let state = State {
+            sink,
+            pending,
+            ahead: job.grows().then(|| job.items().saturating_sub(tally.items)),
+            tally,
+            bytes,
+            stored_warnings: warnings.kept().len(),
+        };
+        on_progress(state.progress());
+        Ok(Results {
+            state: Mutex::new(state),
+            sent_before,
+            warnings: warnings.clone(),
+            on_progress,
+        })
+    }
+
+    /// The unfinished items of a batch, in order.
+    pub fn pending(&self) -> Vec<usize> {
+        lock(&self.state).pending.iter().copied().collect()
+    }
+
+    /// Whether the job has all the items that it will ever have.
+    pub fn is_complete(&self) -> bool {
+        let state = lock(&self.state);
+        state.pending.is_empty() && state.ahead.is_none()
+    }
+
+    pub fn progress(&self) -> Progress {
+        lock(&self.state).progress()
+    }
+
+    pub fn tally(&self) -> Tally {
+        lock(&self.state).tally.clone()
+    }
+
+    pub fn was_sent_before(&self, index: usize) -> bool {
+        self.sent_before.contains(&index)
+    }
+
+    /// Must succeed before a POST leaves, so that no later run sends it again.
+    pub fn sending(&self, index: usize) -> io::Result<()> {
+        let record = Record::new(Mark::Sending, index, b"");
+        lock(&self.state).sink.append(record)
+    }
+
+    pub fn put(&self, index: usize, item: &impl Serialize) -> io::Result<()> {
+        let json = serde_json::to_vec(item)?;
+        self.put_json(index, &Facts::of(&json), &json)
+    }
+
+    /// For an item whose facts are at hand, which spares reading its JSON again.
+    pub fn put_json(&self, index: usize, facts: &Facts, json: &[u8]) -> io::Result<()> {
+        self.store(&mut lock(&self.state), index, facts, json, b"")
+    }
+
+    /// Ends a job that grows with the items that it has.
+    pub fn stop_growing(&self) {
+        let mut state = lock(&self.state);
+        state.ahead = None;
+        (self.on_progress)(state.progress());
+    }
+
+    fn store(
+        &self,
+        state: &mut State,
+        index: usize,
+        facts: &Facts,
+        json: &[u8],
+        note: &[u8],
+    ) -> io::Result<()> {
+        debug_assert!(!json.contains(&b'\n'), "an item is one line");
+        for warning in self.warnings.kept_after(state.stored_warnings) {
+            let text = serde_json::to_vec(&warning)?;
+            state.sink.append(Record::new(Mark::Warning, 0, &text))?;
+            state.stored_warnings += 1;
+        }
+        let mark = if facts.error.is_some() {
+            Mark::Failed
+        } else {
+            Mark::Finished
+        };
+        state
+            .sink
+            .append(Record::new(mark, index, json).with_note(note))?;
+        state.pending.remove(&index);
+        state.tally.add(index, facts);
+        state.bytes += json.len() as u64;
+        (self.on_progress)(state.progress());
+        Ok(())
+    }
+}
+
+/// For a job that learns its items as it runs.
+#[cfg(feature = "crawl")]
+impl Results<'_> {
+    /// Adds an item after the last, with a note for a later run. So many are known to be `ahead`.
+    pub fn push(&self, facts: &Facts, json: &[u8], note: &[u8], ahead: usize) -> io::Result<()> {
+        let mut state = lock(&self.state);
+        state.ahead = Some(ahead);
+        let index = state.tally.items;
+        self.store(&mut state, index, facts, json, note)
+    }
+
+    /// Keeps a note that belongs to no item.
+    pub fn note(&self, note: &[u8], ahead: usize) -> io::Result<()> {
+        let mut state = lock(&self.state);
+        state
+            .sink
+            .append(Record::new(Mark::Note, 0, b"").with_note(note))?;
+        state.ahead = Some(ahead);
+        (self.on_progress)(state.progress());
+        Ok(())
+    }
+
+    /// Shows the notes of earlier runs, oldest first.
+    pub fn earlier_notes(&self, mut visit: impl FnMut(&[u8])) -> Result<(), journal::Error> {
+        lock(&self.state).sink.replay(&mut |record| {
+            if !record.note.is_empty() {
+                visit(record.note);
+            }
+        })
+    }
+}
+
+impl State<'_> {
+    fn progress(&self) -> Progress {
+        Progress {
+            total: self.tally.items + self.pending.len() + self.ahead.unwrap_or(0),
+            finished: self.tally.items,
+            errors: self.tally.errors.count,
+            http_errors: self.tally.http_errors,
+            bytes: self.bytes,
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! A body byte for byte, as base64.
+
+use crate::base::token;
+use crate::base::{ErrorName, Failure, MB};
+use crate::net;
+use base64::prelude::BASE64_STANDARD;
+use base64::write::EncoderStringWriter;
+use ring::digest::{Context, SHA256};
+use std::io::{Read, Write};
+
+const MAX_BYTES: usize = 64 * MB;
+
+pub struct ExactBytes {
+    pub bytes: usize,
+    pub sha256: String,
+    pub base64: String,
+}
+
+impl ExactBytes {
+    /// Shows each piece to `observe` as well. Past the limit it gives the item's failure.
+    pub fn read(
+        mut body: impl Read,
+        mut observe: impl FnMut(&[u8]),
+    ) -> Result<Result<ExactBytes, Failure>, net::Error> {
+        let mut encoder = EncoderStringWriter::new(&BASE64_STANDARD);
+        let mut digest = Context::new(&SHA256);
+        let mut bytes = 0;
+        let mut buffer = [0; 32 * 1024];
+        while let amount @ 1.. = body.read(&mut buffer)? {
+            bytes += amount;
+            if bytes > MAX_BYTES {
+                let detail =
+                    "The body is larger than 64 MB; fetch it with a command, such as curl.";
+                return Ok(Err(Failure::new(ErrorName::TooLarge, detail)));
+            }
+            let piece = &buffer[..amount];
+            encoder.write_all(piece)?;
+            digest.update(piece);
+            observe(piece);
+        }
+        Ok(Ok(ExactBytes {
+            bytes,
+            sha256: token::hex(digest.finish().as_ref()),
+            base64: encoder.into_inner(),
+        }))
+    }
+}
