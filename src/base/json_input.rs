@@ -2,7 +2,7 @@
 //!
 //! Values stay unparsed text until they are asked for, so what is ignored costs no memory.
 
-use crate::base::words::{did_you_mean, excerpt};
+use crate::base::text::{did_you_mean, excerpt};
 use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use std::borrow::Cow;

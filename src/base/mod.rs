@@ -8,9 +8,9 @@ mod halt;
 pub mod json;
 pub mod json_input;
 pub mod panics;
-pub mod token;
+pub mod crypto;
 pub mod warnings;
-pub mod words;
+pub mod text;
 
 pub use failure::{ErrorName, Failure};
 pub use halt::Halt;

@@ -11,14 +11,14 @@ use super::devtools::events::{PauseId, Paused};
 use super::devtools::{DevTools, Session, SideTask};
 use super::load::Load;
 use crate::base::{ErrorName, Failure};
-use crate::polite::{Admission, Denial, Gate};
+use crate::polite::{Admission, GateError, Gate};
 
 /// A page that starts more navigations than this while their robots.txt are still being read loses
 /// the rest.
 const MAX_OPEN_CHECKS: usize = 32;
 
 /// Blocks until the admitted site may be visited.
-pub type Pacer = Arc<dyn Fn(&Admission) -> Result<(), Denial> + Send + Sync>;
+pub type Pacer = Arc<dyn Fn(&Admission) -> Result<(), GateError> + Send + Sync>;
 
 pub struct Checkpoint {
     gate: Arc<Gate>,
@@ -36,7 +36,7 @@ struct Check {
     /// `None` if the browser went there without asking.
     pause: Option<PauseId>,
     phase: Phase,
-    verdict: SideTask<Result<Admission, Denial>>,
+    verdict: SideTask<Result<Admission, GateError>>,
 }
 
 #[derive(PartialEq)]
@@ -110,12 +110,12 @@ impl Checkpoint {
                     due.push((check, admission))
                 }
                 Some(Ok(Ok(_))) => self.admit(devtools, load, check),
-                Some(Ok(Err(Denial::Item(failure)))) => self.refuse(devtools, load, check, failure),
-                Some(Ok(Err(Denial::Stopped(stop)))) => {
+                Some(Ok(Err(GateError::Refused(failure)))) => self.refuse(devtools, load, check, failure),
+                Some(Ok(Err(GateError::Stopped(stop)))) => {
                     self.refuse(devtools, load, check, stop.into())
                 }
                 // The navigation stays held, and is dropped with its tab.
-                Some(Ok(Err(Denial::Machine(error)))) => {
+                Some(Ok(Err(GateError::Machine(error)))) => {
                     devtools.report_shortage(error);
                     self.checks.push(check);
                 }

@@ -8,7 +8,7 @@ use super::devtools::CallError;
 use super::find::NotFound;
 use super::managed::Obstruction;
 use crate::base::cancel::Stop;
-use crate::base::words::{excerpt, printable};
+use crate::base::text::{excerpt, printable};
 
 #[derive(Debug)]
 pub enum Error {

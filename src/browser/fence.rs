@@ -19,7 +19,7 @@ use super::devtools::events::{Challenger, Event};
 use super::devtools::{Arrival, CallError, DevTools, Session};
 use super::{proxy, soon};
 use crate::base::cancel::{Cancel, lock};
-use crate::base::token;
+use crate::base::crypto;
 use crate::confine::egress::{self, Destination, FilteringProxy, Manner, NoPassage};
 use crate::net::{Dialer, Proxies, Proxy};
 use crate::polite::OnRefusal;
@@ -61,7 +61,7 @@ impl Fence {
     pub fn raise(dialer: Dialer, on_refusal: OnRefusal) -> io::Result<Fence> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         // Any user of the machine can reach the port, and must not borrow our way out.
-        let password = token::random(16)?;
+        let password = crypto::random(16)?;
         let proxy = Proxy {
             host: Host::Address(Ipv4Addr::LOCALHOST.into()),
             port: listener.local_addr()?.port(),

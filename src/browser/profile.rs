@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{env, thread};
 
 use super::Error;
-use crate::base::token;
+use crate::base::crypto;
 use crate::home::Home;
 use crate::sys;
 
@@ -46,7 +46,7 @@ impl Profile {
     }
 
     fn record(home: &Home, parent: &Path) -> io::Result<Profile> {
-        let name = format!("si-agent-{}", token::random(5)?);
+        let name = format!("si-agent-{}", crypto::random(5)?);
         let record = home.folder(RECORDS)?.join(&name);
         let lock = File::create_new(&record)?;
         lock.lock()?;

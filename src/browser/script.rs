@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::devtools::CallError;
 use super::devtools::commands::{Evaluate, Evaluated, Exception};
-use crate::base::words;
+use crate::base::text;
 
 /// The text of a `.js` file.
 #[derive(Clone, Copy)]
@@ -68,7 +68,7 @@ pub fn returned<R: DeserializeOwned>(evaluated: Evaluated) -> Result<R, CallErro
     if let Some(exception) = evaluated.exception_details {
         let text = thrown_text(exception).unwrap_or("a script failed".into());
         let first_line = text.lines().next().unwrap_or_default();
-        return Err(CallError::Thrown(words::excerpt(first_line)));
+        return Err(CallError::Thrown(text::excerpt(first_line)));
     }
     let value = evaluated.result.value;
     let json = value.as_deref().map_or("null", RawValue::get);

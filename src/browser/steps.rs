@@ -15,7 +15,7 @@ use super::load::{Leaving, LoadStage};
 use super::script::{STEPS, Script};
 use super::tab::Tab;
 use super::waits;
-use crate::base::words;
+use crate::base::text;
 use crate::job::steps::{Click, PageStep, PressedKey};
 use crate::rules::secret::Value;
 use crate::rules::secret::{Denied, Secrets};
@@ -285,7 +285,7 @@ pub fn name(index: usize, step: &PageStep) -> String {
     format!(
         "steps[{index}] ({} {})",
         step.action(),
-        words::excerpt(subject)
+        text::excerpt(subject)
     )
 }
 
@@ -318,7 +318,7 @@ impl fmt::Display for Hindrance {
             Hindrance::Hidden => "no match is visible",
             Hindrance::Disabled => "it is disabled or read-only",
             Hindrance::Covered { by } => {
-                let by = words::excerpt(by);
+                let by = text::excerpt(by);
                 return write!(f, "{by} covers it; close that with an earlier click");
             }
             Hindrance::NoInput => "it takes no text; use click for a box or a button",

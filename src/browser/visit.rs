@@ -23,7 +23,7 @@ use super::result::{PageResult, masked_message};
 use super::steps::{self, Hands, StepFault};
 use super::tab::Tab;
 use super::{PageContext, waits};
-use crate::base::words;
+use crate::base::text;
 use crate::base::{ErrorName, Failure};
 use crate::job::browser::Page;
 
@@ -120,7 +120,7 @@ impl PageVisit<'_> {
 
         if let Some(selector) = &page.wait_for_selector {
             let found = waits::for_selector(&mut self.tab, selector, WAITING_END);
-            self.in_time(found, Awaited::Selector(words::excerpt(selector)))?;
+            self.in_time(found, Awaited::Selector(text::excerpt(selector)))?;
         }
         self.take_steps()?;
         if self.mishap.is_some() {
@@ -264,7 +264,7 @@ impl PageVisit<'_> {
         }
         for warning in warnings {
             let warning = format!("page {}: {}", self.page.id, masked_message(&warning, mask));
-            self.context.warnings.add(words::printable(&warning));
+            self.context.warnings.add(text::printable(&warning));
         }
         Ok(result)
     }

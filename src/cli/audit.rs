@@ -3,7 +3,7 @@
 use super::store::{self, DATABASE};
 use super::{Args, Command, Device, Flag, Result, print};
 use crate::base::cancel::Cancel;
-use crate::base::words::printable;
+use crate::base::text::printable;
 use crate::fleet::hub::audit::Entry;
 use crate::fleet::hub::client::{Api, Enrollment};
 use std::io;

@@ -3,7 +3,7 @@
 use super::{Args, Command, Device, Exit, Flag, Interruption, Result, print};
 use crate::base::Halt;
 use crate::base::cancel::Stop;
-use crate::base::words::{did_you_mean, excerpt, printable};
+use crate::base::text::{did_you_mean, excerpt, printable};
 use crate::base::{KB, MB};
 use crate::browser::PageResult;
 use crate::home::files;

@@ -1,7 +1,7 @@
 //! Parses a command line against the table of commands, and runs the command.
 
 use super::{Args, Command, Exit, Result, help, print};
-use crate::base::words::did_you_mean;
+use crate::base::text::did_you_mean;
 use lexopt::{Arg, Parser};
 use std::ffi::OsString;
 

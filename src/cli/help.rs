@@ -2,7 +2,7 @@
 
 use super::{Args, COMMANDS, Command, Exit, Flag, Result, print};
 use crate::base::json_input::choose;
-use crate::base::words::did_you_mean;
+use crate::base::text::did_you_mean;
 
 const ENVIRONMENT: [(&str, &str); 8] = [
     (

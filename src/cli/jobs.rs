@@ -4,7 +4,7 @@ use super::backend::Backend;
 use super::presentation::{FILES, FORMAT, Presentation};
 use super::{Args, Command, Exit, Flag, Result, print};
 use crate::base::json_input::choose;
-use crate::base::words::printable;
+use crate::base::text::printable;
 use crate::fleet::queue::{Filter, State, Summary};
 use crate::job::{Kind, options};
 
@@ -160,7 +160,7 @@ fn list(args: &Args) -> Result {
 fn group(args: &Args) -> Result<Option<String>> {
     args.parsed("group", |text| {
         let id = text.trim().to_ascii_lowercase();
-        crate::base::token::is_hex(&id)
+        crate::base::crypto::is_hex(&id)
             .then_some(id)
             .ok_or("give the id that `submit` named")
     })

@@ -2,7 +2,7 @@
 
 use super::terminal::{Escaping, is_screen};
 use super::{Result, progress};
-use crate::base::words::printable;
+use crate::base::text::printable;
 use log::{Level, LevelFilter};
 use serde::Serialize;
 use std::env;
@@ -61,7 +61,7 @@ fn paint(text: &str, colour: u8, stream: &impl IsTerminal) -> String {
     }
 }
 
-/// Our own words; pass anything else through `words::printable` first.
+/// Our own words; pass anything else through `text::printable` first.
 pub fn text(text: &str) -> Result {
     let mut out = io::stdout().lock();
     Ok(out.write_all(text.as_bytes()).and_then(|()| out.flush())?)

@@ -4,7 +4,7 @@ use super::{assert_one_line_of_json, halves, text};
 use crate::base::cancel::Cancel;
 use crate::job::{Job, JobFile};
 use crate::net::server::{Body, Framing};
-use crate::net::tidy::{self, Tidier};
+use crate::net::normalize::{self, Normalizer};
 use crate::read::html::{Page, Selector, Submission};
 use crate::read::request::Purpose;
 use crate::read::sitemap;
@@ -25,7 +25,7 @@ fn url() -> Url {
 /// What comes out does not depend on how the bytes arrive, and a strict parser reads it.
 pub fn response(input: &[u8]) {
     let tidied = |piece_size| {
-        let (mut tidier, mut out) = (Tidier::default(), Vec::new());
+        let (mut tidier, mut out) = (Normalizer::default(), Vec::new());
         let is_accepted = input
             .chunks(piece_size)
             .all(|piece| tidier.feed(piece, &mut out).is_ok());
@@ -49,7 +49,7 @@ pub fn response(input: &[u8]) {
     let mut strict = httparse::Response::new(&mut headers);
     let head_length = strict.parse(&out).unwrap().unwrap();
     assert_eq!(strict.code, Some(status));
-    if framing == tidy::Framing::Chunked {
+    if framing == normalize::Framing::Chunked {
         let read = Body::new(&out[head_length..], Framing::Chunked).read_to_end(&mut Vec::new());
         assert_eq!(read.is_ok(), is_whole);
     }

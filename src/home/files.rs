@@ -64,7 +64,7 @@ pub fn create_folder(path: &Path) -> io::Result<()> {
 pub fn create_own_folder(path: &Path) -> io::Result<()> {
     if path.is_file() {
         let mut aside = path.as_os_str().to_owned();
-        aside.push(format!(".stray-{}", crate::base::token::random(4)?));
+        aside.push(format!(".stray-{}", crate::base::crypto::random(4)?));
         if_present(rename(path, aside.as_ref())).map_err(about(path))?;
         log::warn!(
             "a stray file was in the way, and is now {}",
@@ -216,7 +216,7 @@ pub struct Draft {
 impl Draft {
     pub fn new(path: &Path, mut options: OpenOptions) -> io::Result<Draft> {
         let path = std::path::absolute(path)?;
-        let temporary = path.with_file_name(format!(".{}.part", crate::base::token::random(6)?));
+        let temporary = path.with_file_name(format!(".{}.part", crate::base::crypto::random(6)?));
         let file = options
             .read(true)
             .write(true)

@@ -83,7 +83,7 @@ impl Home {
     pub fn scratch_file(&self) -> io::Result<fs::File> {
         let path = self
             .path
-            .join(format!("scratch-{}", crate::base::token::random(8)?));
+            .join(format!("scratch-{}", crate::base::crypto::random(8)?));
         let file = files::private()
             .read(true)
             .write(true)

@@ -2,7 +2,7 @@
 
 use super::files::{self, Lock};
 use super::{Home, Settings};
-use crate::base::{clock, token};
+use crate::base::{clock, crypto};
 use crate::rules::policy::{Entry, Host};
 use serde::{Deserialize, Serialize};
 use std::io;
@@ -126,7 +126,7 @@ fn find_or_new(home: &Home, host: &Host) -> io::Result<NetworkRequest> {
 
 /// Named by a digest, since a host may be too long for a file name or hold characters that one cannot.
 fn path_of(home: &Home, host: &Host) -> PathBuf {
-    let digest = token::sha256(host.to_string().as_bytes());
+    let digest = crypto::sha256(host.to_string().as_bytes());
     home.path().join(format!("requests/{digest:.32}.json"))
 }
 

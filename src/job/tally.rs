@@ -1,7 +1,7 @@
 //! Counts how a job's items ended, for its summary and for `expect`. Pure.
 
 use crate::base::Failure;
-use crate::base::words::excerpt;
+use crate::base::text::excerpt;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use std::collections::BTreeMap;

@@ -31,7 +31,7 @@ pub struct Budget {
 }
 
 /// One part of a budget, given back on drop.
-pub struct Allowance(&'static Budget);
+pub struct Permit(&'static Budget);
 
 impl Budget {
     fn new(size: usize) -> Budget {
@@ -40,15 +40,15 @@ impl Budget {
         }
     }
 
-    pub fn take(&'static self) -> Option<Allowance> {
+    pub fn take(&'static self) -> Option<Permit> {
         let taken = self
             .left
             .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1));
-        taken.ok().map(|_| Allowance(self))
+        taken.ok().map(|_| Permit(self))
     }
 }
 
-impl Drop for Allowance {
+impl Drop for Permit {
     fn drop(&mut self) {
         self.0.left.fetch_add(1, Relaxed);
     }

@@ -2,12 +2,12 @@
 
 use super::http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, LOCATION, PROXY_AUTHORIZATION};
 use super::http::{self, HeaderMap, HeaderName, HeaderValue, Method};
-use super::tidy::{Framing, Head};
+use super::normalize::{Framing, Head};
 use super::tls::Trust;
 use super::transport::{Exchange, Network, Origin};
-use super::{Defect, Dialer, Error, Limit, USER_AGENT};
+use super::{PermanentError, Dialer, Error, TimeLimit, USER_AGENT};
 use crate::base::cancel::{Cancel, lock};
-use crate::net::budget::{self, Allowance};
+use crate::net::budget::{self, Permit};
 use crate::rules::policy::Host;
 use std::collections::VecDeque;
 use std::io::{self, Read};
@@ -47,7 +47,7 @@ pub enum Payload<'a> {
 pub struct Response {
     pub status: u16,
     pub headers: HeaderMap,
-    /// As it was sent: see `coding::decoded`.
+    /// As it was sent: see `compression::decoded`.
     pub body: Body,
 }
 
@@ -66,7 +66,7 @@ pub struct Client {
 
 /// Sessions between two requests, least recently used first.
 #[derive(Default)]
-struct Idle(Mutex<VecDeque<(OriginSession, Allowance)>>);
+struct Idle(Mutex<VecDeque<(OriginSession, Permit)>>);
 
 /// An agent for each origin, because ureq's own pool takes time in the square of its idle
 /// connections.
@@ -93,8 +93,8 @@ impl Client {
         &self.network.cancel
     }
 
-    pub fn limit(&self, time: Duration) -> Limit {
-        Limit::new(time, self.cancel())
+    pub fn limit(&self, time: Duration) -> TimeLimit {
+        TimeLimit::new(time, self.cancel())
     }
 
     pub fn send(&self, request: Request) -> Result<Response, Error> {
@@ -107,7 +107,7 @@ impl Client {
         mut request: Request,
         spellings: &[String],
     ) -> Result<Response, Error> {
-        let (host, port) = Host::of(request.url).ok_or(Defect::NotHttpUrl)?;
+        let (host, port) = Host::of(request.url).ok_or(PermanentError::NotHttpUrl)?;
         let secure = request.url.scheme() == "https";
         let proxy = self.network.dialer.proxies.choose(secure, &host, port)?;
         let forwarder = proxy.filter(|_| !secure);
@@ -165,9 +165,9 @@ impl Idle {
 
     fn keep(&self, session: OriginSession) {
         let mut sessions = lock(&self.0);
-        let of_the_oldest = || sessions.pop_front().map(|(_, allowance)| allowance);
-        if let Some(allowance) = budget::IDLE_CONNECTIONS.take().or_else(of_the_oldest) {
-            sessions.push_back((session, allowance));
+        let of_the_oldest = || sessions.pop_front().map(|(_, permit)| permit);
+        if let Some(permit) = budget::IDLE_CONNECTIONS.take().or_else(of_the_oldest) {
+            sessions.push_back((session, permit));
         }
     }
 }
@@ -218,12 +218,12 @@ impl OriginSession {
         };
         let reader = response?.into_body().into_reader();
         let head = lock(&self.origin.exchange).head.take();
-        Ok((head.ok_or(Defect::NotHttp)?, reader))
+        Ok((head.ok_or(PermanentError::NotHttp)?, reader))
     }
 }
 
 impl Request<'_, '_> {
-    fn head(&self) -> Result<http::Request<()>, Defect> {
+    fn head(&self) -> Result<http::Request<()>, PermanentError> {
         let without_login = &self.url[Position::BeforeHost..Position::AfterQuery];
         let uri = format!("{}://{without_login}", self.url.scheme());
         let mut headers = self.headers.clone();
@@ -235,20 +235,20 @@ impl Request<'_, '_> {
             Payload::Stream(_, length) => _ = headers.insert(CONTENT_LENGTH, length.into()),
         }
         let mut head = http::Request::new(());
-        *head.uri_mut() = uri.try_into().map_err(|_| Defect::UnsendableUrl)?;
+        *head.uri_mut() = uri.try_into().map_err(|_| PermanentError::UnsendableUrl)?;
         *head.method_mut() = self.method.clone();
         *head.headers_mut() = headers;
         Ok(head)
     }
 
-    fn longest_line(&self) -> Result<usize, Defect> {
+    fn longest_line(&self) -> Result<usize, PermanentError> {
         let headers = self
             .headers
             .iter()
             .map(|(name, value)| name.as_str().len() + value.len());
         let longest_header = headers.max().unwrap_or(0);
         if longest_header > MAX_LINE_BYTES {
-            return Err(Defect::RequestTooLong);
+            return Err(PermanentError::RequestTooLong);
         }
         Ok(longest_header.max(self.url[..Position::AfterQuery].len()) + LINE_OVERHEAD)
     }
@@ -274,7 +274,7 @@ impl Response {
         let escaped = percent_encoding::percent_encode(location, percent_encoding::CONTROLS);
         Some(match from.join(&escaped.to_string()) {
             Ok(url) if Host::of(&url).is_some() => Ok(url),
-            _ => Err(Defect::RedirectLeavesHttp.into()),
+            _ => Err(PermanentError::RedirectLeavesHttp.into()),
         })
     }
 

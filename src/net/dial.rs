@@ -1,7 +1,7 @@
 //! Opens TCP connections: to the address that the allowlist checked, or through the company's proxy.
 
 use super::server::read_head_bytes;
-use super::{Error, Limit, Outage, Proxies, Proxy, USER_AGENT, Wire};
+use super::{Error, TimeLimit, ConnectionError, Proxies, Proxy, USER_AGENT, MaybeTlsStream};
 use crate::base::cancel::POLL;
 use crate::base::panics::Panic;
 use crate::rules::policy::{Access, Host};
@@ -25,7 +25,7 @@ pub struct Dialer {
 
 impl Dialer {
     /// A stream of bytes to the host, through the https proxy's CONNECT if there is one.
-    pub fn tunnel(&self, host: &Host, port: u16, limit: &Limit) -> Result<TcpStream, Error> {
+    pub fn tunnel(&self, host: &Host, port: u16, limit: &TimeLimit) -> Result<TcpStream, Error> {
         let Some(proxy) = self.proxies.choose(true, host, port)? else {
             return connect(host, port, &self.access, limit);
         };
@@ -37,7 +37,7 @@ impl Dialer {
         &self,
         host: &Host,
         port: u16,
-        limit: &Limit,
+        limit: &TimeLimit,
     ) -> Result<(TcpStream, Option<&Proxy>), Error> {
         match self.proxies.choose(false, host, port)? {
             Some(proxy) => Ok((proxy.connect(limit)?, Some(proxy))),
@@ -47,9 +47,9 @@ impl Dialer {
 }
 
 impl Proxy {
-    pub fn tunnel(&self, host: &Host, port: u16, limit: &Limit) -> Result<TcpStream, Error> {
+    pub fn tunnel(&self, host: &Host, port: u16, limit: &TimeLimit) -> Result<TcpStream, Error> {
         let stream = self.connect(limit)?;
-        let mut wire = Wire::new(stream.try_clone().map_err(Error::machine)?, limit.clone())?;
+        let mut wire = MaybeTlsStream::new(stream.try_clone().map_err(Error::machine)?, limit.clone())?;
         let login = self
             .authorization()
             .map(|value| format!("Proxy-Authorization: {value}\r\n"))
@@ -66,16 +66,16 @@ impl Proxy {
             Some(200..300) => {}
             Some(status) => return Err(self.refusal(status)),
             None => {
-                return Err(Outage::ProxyIsMute(self.to_string()).into());
+                return Err(ConnectionError::ProxyIsMute(self.to_string()).into());
             }
         }
         crate::sys::short_waits::end(&stream)?;
         Ok(stream)
     }
 
-    fn connect(&self, limit: &Limit) -> Result<TcpStream, Error> {
+    fn connect(&self, limit: &TimeLimit) -> Result<TcpStream, Error> {
         connect(&self.host, self.port, &Access::default(), limit).map_err(|error| match error {
-            Error::Connection(why) => Outage::OfProxy(Box::new(why)).into(),
+            Error::Connection(why) => ConnectionError::OfProxy(Box::new(why)).into(),
             other => other,
         })
     }
@@ -83,7 +83,7 @@ impl Proxy {
 
 /// Neither a look-up nor a connect can be interrupted, so they run on a thread that we can walk
 /// away from.
-fn connect(host: &Host, port: u16, access: &Access, limit: &Limit) -> Result<TcpStream, Error> {
+fn connect(host: &Host, port: u16, access: &Access, limit: &TimeLimit) -> Result<TcpStream, Error> {
     let (sender, receiver) = mpsc::channel();
     let dial = {
         let (host, access, limit) = (host.clone(), access.clone(), limit.clone());
@@ -103,7 +103,7 @@ fn connect_blocking(
     host: &Host,
     port: u16,
     access: &Access,
-    limit: &Limit,
+    limit: &TimeLimit,
 ) -> Result<TcpStream, Error> {
     let found = look_up(host, port)?;
     let allowed = found
@@ -112,7 +112,7 @@ fn connect_blocking(
     let mut allowed = allowed.peekable();
     let mut failure = match found.first() {
         Some(address) => Error::AddressDenied(address.ip()),
-        None => Outage::NameNotFound(host.clone(), Arc::new(io::ErrorKind::NotFound.into())).into(),
+        None => ConnectionError::NameNotFound(host.clone(), Arc::new(io::ErrorKind::NotFound.into())).into(),
     };
     while let Some(address) = allowed.next() {
         let mut time = limit.left()?;
@@ -122,7 +122,7 @@ fn connect_blocking(
         match TcpStream::connect_timeout(address, time) {
             Ok(stream) => return Ok(stream),
             Err(error) if is_shortage(&error) => return Err(Error::machine(error)),
-            Err(error) => failure = Outage::Unreachable(host.clone(), port, Arc::new(error)).into(),
+            Err(error) => failure = ConnectionError::Unreachable(host.clone(), port, Arc::new(error)).into(),
         }
     }
     limit.left()?;
@@ -139,7 +139,7 @@ fn look_up(host: &Host, port: u16) -> Result<Vec<SocketAddr>, Error> {
         Err(error) if is_shortage(&error) => Err(Error::machine(error)),
         Err(error) => {
             check_for_shortage()?;
-            Err(Outage::NameNotFound(host.clone(), Arc::new(error)).into())
+            Err(ConnectionError::NameNotFound(host.clone(), Arc::new(error)).into())
         }
     }
 }

@@ -16,29 +16,29 @@ pub enum Error {
     Timeout,
     Stopped(Stop),
     /// Another try may do better.
-    Connection(Outage),
+    Connection(ConnectionError),
     /// Another try would end the same way.
-    Failed(Defect),
+    Permanent(PermanentError),
     /// This machine has no descriptor or thread to spare. Nothing was sent.
     Machine(Arc<io::Error>),
 }
 
 /// No connection could be made, or it broke.
 #[derive(Clone, Debug)]
-pub enum Outage {
+pub enum ConnectionError {
     NameNotFound(Host, Arc<io::Error>),
     Unreachable(Host, u16, Arc<io::Error>),
     ClosedEarly,
     Broken(Arc<io::Error>),
     /// The outage is of the connection to the proxy.
-    OfProxy(Box<Outage>),
+    OfProxy(Box<ConnectionError>),
     /// The proxy, by its address, gave no HTTP answer.
     ProxyIsMute(String),
     ProxyCannotReach(String, u16),
 }
 
 #[derive(Clone, Debug)]
-pub enum Defect {
+pub enum PermanentError {
     NotHttpUrl,
     UnsendableUrl,
     RequestTooLong,
@@ -80,8 +80,8 @@ impl fmt::Display for Error {
             }
             Error::Timeout => f.write_str("no complete answer came in time"),
             Error::Stopped(_) => f.write_str("it was canceled"),
-            Error::Connection(outage) => outage.fmt(f),
-            Error::Failed(defect) => defect.fmt(f),
+            Error::Connection(error) => error.fmt(f),
+            Error::Permanent(error) => error.fmt(f),
             Error::Machine(cause) => write!(
                 f,
                 "this machine cannot open a connection ({cause}); raise its limits on open files \
@@ -91,87 +91,87 @@ impl fmt::Display for Error {
     }
 }
 
-impl fmt::Display for Outage {
+impl fmt::Display for ConnectionError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Outage::NameNotFound(host, cause) => {
+            ConnectionError::NameNotFound(host, cause) => {
                 write!(f, "the name {host} was not found ({cause})")
             }
-            Outage::Unreachable(host, port, cause) => {
+            ConnectionError::Unreachable(host, port, cause) => {
                 write!(f, "cannot connect to {host}:{port} ({cause})")
             }
-            Outage::ClosedEarly => f.write_str("the connection closed too early"),
-            Outage::Broken(cause) => write!(f, "the connection broke ({cause})"),
-            Outage::OfProxy(outage) => write!(f, "the proxy cannot be used: {outage}"),
-            Outage::ProxyIsMute(proxy) => write!(f, "the proxy {proxy} gave no HTTP answer"),
-            Outage::ProxyCannotReach(proxy, status) => {
+            ConnectionError::ClosedEarly => f.write_str("the connection closed too early"),
+            ConnectionError::Broken(cause) => write!(f, "the connection broke ({cause})"),
+            ConnectionError::OfProxy(error) => write!(f, "the proxy cannot be used: {error}"),
+            ConnectionError::ProxyIsMute(proxy) => write!(f, "the proxy {proxy} gave no HTTP answer"),
+            ConnectionError::ProxyCannotReach(proxy, status) => {
                 write!(f, "the proxy {proxy} could not reach the site ({status})")
             }
         }
     }
 }
 
-impl fmt::Display for Defect {
+impl fmt::Display for PermanentError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Defect::NotHttpUrl => f.write_str("only http and https URLs can be fetched"),
-            Defect::UnsendableUrl => f.write_str(
+            PermanentError::NotHttpUrl => f.write_str("only http and https URLs can be fetched"),
+            PermanentError::UnsendableUrl => f.write_str(
                 "the URL is over 64 KB, or holds a character that must be percent-encoded",
             ),
-            Defect::RequestTooLong => f.write_str("a header of the request is over 64 KB"),
-            Defect::NotHttp => f.write_str("the server's answer is not valid HTTP"),
-            Defect::HeadTooLarge => f.write_str("the response's headers are over 300 KB"),
-            Defect::AmbiguousLength => {
+            PermanentError::RequestTooLong => f.write_str("a header of the request is over 64 KB"),
+            PermanentError::NotHttp => f.write_str("the server's answer is not valid HTTP"),
+            PermanentError::HeadTooLarge => f.write_str("the response's headers are over 300 KB"),
+            PermanentError::AmbiguousLength => {
                 f.write_str("the response's Content-Length does not give one clear length")
             }
-            Defect::MalformedChunks => f.write_str("the response's chunks are malformed"),
-            Defect::Compression(coding) => {
+            PermanentError::MalformedChunks => f.write_str("the response's chunks are malformed"),
+            PermanentError::Compression(coding) => {
                 write!(
                     f,
                     "the body is labelled {coding}, but is cut off, damaged or something else"
                 )
             }
-            Defect::UnknownCompression(coding) => {
+            PermanentError::UnknownCompression(coding) => {
                 write!(
                     f,
                     "the body is compressed with {coding}; ask only for gzip, deflate, br or zstd"
                 )
             }
-            Defect::TooManyCompressions => {
+            PermanentError::TooManyCompressions => {
                 f.write_str("the body is compressed more than 3 times over")
             }
-            Defect::RedirectLeavesHttp => {
+            PermanentError::RedirectLeavesHttp => {
                 f.write_str("a redirect leads to something other than an http or https URL")
             }
-            Defect::TooManyRedirects(most) => write!(f, "it redirects more than {most} times"),
-            Defect::NotPermitted => f.write_str("the allowlist or robots.txt does not permit it"),
-            Defect::Status(status) => write!(f, "it answered {status}"),
-            Defect::Tls(error) => f.write_str(tls::explain(error)),
-            Defect::NoCertificateFor(host) => write!(f, "no certificate can be for {host}"),
-            Defect::ProxySetting(why) => why.fmt(f),
-            Defect::ProxyRefused(proxy, 407) => write!(
+            PermanentError::TooManyRedirects(most) => write!(f, "it redirects more than {most} times"),
+            PermanentError::NotPermitted => f.write_str("the allowlist or robots.txt does not permit it"),
+            PermanentError::Status(status) => write!(f, "it answered {status}"),
+            PermanentError::Tls(error) => f.write_str(tls::explain(error)),
+            PermanentError::NoCertificateFor(host) => write!(f, "no certificate can be for {host}"),
+            PermanentError::ProxySetting(why) => why.fmt(f),
+            PermanentError::ProxyRefused(proxy, 407) => write!(
                 f,
                 "the proxy {proxy} wants a login that it accepts (407); put one in its URL"
             ),
-            Defect::ProxyRefused(proxy, status) => {
+            PermanentError::ProxyRefused(proxy, status) => {
                 write!(f, "the proxy {proxy} refused the connection ({status})")
             }
-            Defect::Unreadable(cause) => cause.fmt(f),
+            PermanentError::Unreadable(cause) => cause.fmt(f),
         }
     }
 }
 
 impl std::error::Error for Error {}
 
-impl From<Outage> for Error {
-    fn from(outage: Outage) -> Error {
-        Error::Connection(outage)
+impl From<ConnectionError> for Error {
+    fn from(error: ConnectionError) -> Error {
+        Error::Connection(error)
     }
 }
 
-impl From<Defect> for Error {
-    fn from(defect: Defect) -> Error {
-        Error::Failed(defect)
+impl From<PermanentError> for Error {
+    fn from(error: PermanentError) -> Error {
+        Error::Permanent(error)
     }
 }
 
@@ -188,15 +188,15 @@ impl From<io::Error> for Error {
             Err(error) => error,
         };
         let error = match error.downcast::<rustls::Error>() {
-            Ok(inner) => return Defect::Tls(inner).into(),
+            Ok(inner) => return PermanentError::Tls(inner).into(),
             Err(error) => error,
         };
         match error.kind() {
-            ErrorKind::UnexpectedEof => Outage::ClosedEarly.into(),
+            ErrorKind::UnexpectedEof => ConnectionError::ClosedEarly.into(),
             ErrorKind::InvalidInput | ErrorKind::InvalidData => {
-                Defect::Unreadable(Arc::new(error)).into()
+                PermanentError::Unreadable(Arc::new(error)).into()
             }
-            _ => Outage::Broken(Arc::new(error)).into(),
+            _ => ConnectionError::Broken(Arc::new(error)).into(),
         }
     }
 }
@@ -206,9 +206,9 @@ impl From<ureq::Error> for Error {
         match error {
             ureq::Error::Io(error) => error.into(),
             ureq::Error::Timeout(_) => Error::Timeout,
-            ureq::Error::BodyStalled => Outage::ClosedEarly.into(),
-            ureq::Error::BadUri(_) => Defect::UnsendableUrl.into(),
-            _ => Defect::NotHttp.into(),
+            ureq::Error::BodyStalled => ConnectionError::ClosedEarly.into(),
+            ureq::Error::BadUri(_) => PermanentError::UnsendableUrl.into(),
+            _ => PermanentError::NotHttp.into(),
         }
     }
 }

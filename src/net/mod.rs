@@ -2,7 +2,7 @@
 
 pub mod budget;
 mod client;
-pub mod coding;
+pub mod compression;
 mod dial;
 mod error;
 pub mod fetch;
@@ -10,19 +10,19 @@ pub mod media;
 pub mod proxy;
 pub mod server;
 mod socket;
-mod spelling;
+mod header_case;
 pub mod text;
-pub mod tidy;
+pub mod normalize;
 pub mod tls;
 mod transport;
 
 pub use client::{Client, Payload, Request, Response};
 pub use dial::Dialer;
-pub use error::{Defect, Error, Outage};
+pub use error::{PermanentError, Error, ConnectionError};
 pub use proxy::{Proxies, Proxy};
 #[cfg(feature = "postgres")]
 pub use socket::Stream;
-pub use socket::{Limit, Wire};
+pub use socket::{TimeLimit, MaybeTlsStream};
 pub use ureq::http;
 
 pub const USER_AGENT: &str = concat!("si-agent/", env!("CARGO_PKG_VERSION"));

@@ -1,6 +1,6 @@
 //! Which company proxy, if any, a connection goes through. Variables mean what they mean to curl.
 
-use super::{Defect, Error, Outage};
+use super::{PermanentError, Error, ConnectionError};
 use crate::rules::policy::Host;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
@@ -84,8 +84,8 @@ impl Proxy {
 
     pub(super) fn refusal(&self, status: u16) -> Error {
         match status {
-            502..=504 => Outage::ProxyCannotReach(self.to_string(), status).into(),
-            _ => Defect::ProxyRefused(self.to_string(), status).into(),
+            502..=504 => ConnectionError::ProxyCannotReach(self.to_string(), status).into(),
+            _ => PermanentError::ProxyRefused(self.to_string(), status).into(),
         }
     }
 }
@@ -160,7 +160,7 @@ impl Proxies {
                 Ok(None)
             }
             Some(Ok(proxy)) => Ok(Some(proxy)),
-            Some(Err(why)) => Err(Defect::ProxySetting(why.clone()).into()),
+            Some(Err(why)) => Err(PermanentError::ProxySetting(why.clone()).into()),
         }
     }
 }

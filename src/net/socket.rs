@@ -10,14 +10,14 @@ use std::time::{Duration, Instant};
 
 /// When to give up.
 #[derive(Clone, Debug)]
-pub struct Limit {
+pub struct TimeLimit {
     pub deadline: Instant,
     pub cancel: Cancel,
 }
 
-impl Limit {
-    pub fn new(time: Duration, cancel: &Cancel) -> Limit {
-        Limit {
+impl TimeLimit {
+    pub fn new(time: Duration, cancel: &Cancel) -> TimeLimit {
+        TimeLimit {
             deadline: Instant::now() + time,
             cancel: cancel.clone(),
         }
@@ -35,7 +35,7 @@ impl Limit {
 
 pub struct Socket {
     stream: TcpStream,
-    limit: Limit,
+    limit: TimeLimit,
     outlasts_hang_up: bool,
 }
 
@@ -96,7 +96,7 @@ impl Write for Socket {
     }
 }
 
-pub enum Wire {
+pub enum MaybeTlsStream {
     Plain(Socket),
     TlsClient(Box<StreamOwned<ClientConnection, Socket>>),
     TlsServer(Box<StreamOwned<ServerConnection, Socket>>),
@@ -106,11 +106,11 @@ pub trait Stream: Read + Write {}
 
 impl<T: Read + Write> Stream for T {}
 
-impl Wire {
-    pub fn new(stream: TcpStream, limit: Limit) -> io::Result<Wire> {
+impl MaybeTlsStream {
+    pub fn new(stream: TcpStream, limit: TimeLimit) -> io::Result<MaybeTlsStream> {
         stream.set_nodelay(true)?;
         short_waits::begin(&stream, POLL)?;
-        Ok(Wire::Plain(Socket {
+        Ok(MaybeTlsStream::Plain(Socket {
             stream,
             limit,
             outlasts_hang_up: false,
@@ -118,8 +118,8 @@ impl Wire {
     }
 
     /// Puts TLS on a plain connection, and finishes the handshake.
-    pub fn secure(self, connection: impl Into<rustls::Connection>) -> io::Result<Wire> {
-        let Wire::Plain(mut socket) = self else {
+    pub fn secure(self, connection: impl Into<rustls::Connection>) -> io::Result<MaybeTlsStream> {
+        let MaybeTlsStream::Plain(mut socket) = self else {
             return Err(io::Error::other("the connection already has TLS"));
         };
         let mut connection = connection.into();
@@ -128,10 +128,10 @@ impl Wire {
         }
         Ok(match connection {
             rustls::Connection::Client(client) => {
-                Wire::TlsClient(Box::new(StreamOwned::new(client, socket)))
+                MaybeTlsStream::TlsClient(Box::new(StreamOwned::new(client, socket)))
             }
             rustls::Connection::Server(server) => {
-                Wire::TlsServer(Box::new(StreamOwned::new(server, socket)))
+                MaybeTlsStream::TlsServer(Box::new(StreamOwned::new(server, socket)))
             }
         })
     }
@@ -152,7 +152,7 @@ impl Wire {
 
     /// Tells the other end that nothing more will come.
     pub fn finish_writing(&mut self) {
-        if let Wire::TlsServer(tls) = self {
+        if let MaybeTlsStream::TlsServer(tls) = self {
             tls.conn.send_close_notify();
         }
         let _ = (
@@ -169,22 +169,22 @@ impl Wire {
 
     fn socket(&mut self) -> &mut Socket {
         match self {
-            Wire::Plain(socket) => socket,
-            Wire::TlsClient(tls) => &mut tls.sock,
-            Wire::TlsServer(tls) => &mut tls.sock,
+            MaybeTlsStream::Plain(socket) => socket,
+            MaybeTlsStream::TlsClient(tls) => &mut tls.sock,
+            MaybeTlsStream::TlsServer(tls) => &mut tls.sock,
         }
     }
 
     fn stream(&mut self) -> &mut dyn Stream {
         match self {
-            Wire::Plain(socket) => socket,
-            Wire::TlsClient(tls) => tls.as_mut(),
-            Wire::TlsServer(tls) => tls.as_mut(),
+            MaybeTlsStream::Plain(socket) => socket,
+            MaybeTlsStream::TlsClient(tls) => tls.as_mut(),
+            MaybeTlsStream::TlsServer(tls) => tls.as_mut(),
         }
     }
 }
 
-impl Read for Wire {
+impl Read for MaybeTlsStream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.stream().read(buffer) {
             // Many servers close without telling TLS; the protocol above knows whether its message is whole.
@@ -194,7 +194,7 @@ impl Read for Wire {
     }
 }
 
-impl Write for Wire {
+impl Write for MaybeTlsStream {
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
         self.stream().write(data)
     }

@@ -1,9 +1,9 @@
 //! Plugs our dialing, TLS, cancel and tidying into ureq, which keeps the HTTP/1.1 protocol.
 
-use super::spelling;
-use super::tidy::{Head, Tidier};
+use super::header_case;
+use super::normalize::{Head, Normalizer};
 use super::tls::Trust;
-use super::{Dialer, Error, Limit, Wire};
+use super::{Dialer, Error, TimeLimit, MaybeTlsStream};
 use crate::base::cancel::{Cancel, lock};
 use crate::rules::policy::Host;
 use std::fmt;
@@ -61,7 +61,7 @@ impl Connector for Origin {
         _: Option<()>,
     ) -> Result<Option<Link>, ureq::Error> {
         lock(&self.exchange).is_live = true;
-        let limit = Limit {
+        let limit = TimeLimit {
             deadline: deadline(details.timeout),
             cancel: self.network.cancel.clone(),
         };
@@ -75,7 +75,7 @@ impl Connector for Origin {
             is_forwarded,
             buffers: None,
             next_output: Output::RequestLine,
-            tidier: Tidier::default(),
+            tidier: Normalizer::default(),
             tidied: Vec::new(),
         }))
     }
@@ -83,14 +83,14 @@ impl Connector for Origin {
 
 impl Origin {
     /// The connection, and whether it leads to a proxy that forwards plain http.
-    fn open(&self, limit: Limit) -> Result<(Wire, bool), Error> {
+    fn open(&self, limit: TimeLimit) -> Result<(MaybeTlsStream, bool), Error> {
         let Network { dialer, trust, .. } = &*self.network;
         if self.secure {
-            let wire = Wire::new(dialer.tunnel(&self.host, self.port, &limit)?, limit)?;
+            let wire = MaybeTlsStream::new(dialer.tunnel(&self.host, self.port, &limit)?, limit)?;
             return Ok((trust.secure(wire, &self.host)?, false));
         }
         let (stream, proxy) = dialer.plain(&self.host, self.port, &limit)?;
-        Ok((Wire::new(stream, limit)?, proxy.is_some()))
+        Ok((MaybeTlsStream::new(stream, limit)?, proxy.is_some()))
     }
 
     fn buffers(&self) -> LazyBuffers {
@@ -127,12 +127,12 @@ impl Resolver for Origin {
 
 pub struct Link {
     origin: Origin,
-    wire: Wire,
+    wire: MaybeTlsStream,
     is_forwarded: bool,
     /// `None` while the connection is idle.
     buffers: Option<LazyBuffers>,
     next_output: Output,
-    tidier: Tidier,
+    tidier: Normalizer,
     /// What the tidier gave and ureq has not got yet.
     tidied: Vec<u8>,
 }
@@ -155,11 +155,11 @@ impl Transport for Link {
         let output = &mut buffers.output()[..amount];
         let starts_request = self.next_output == Output::RequestLine;
         if starts_request {
-            self.tidier = Tidier::default();
+            self.tidier = Normalizer::default();
         }
         if self.next_output != Output::Body {
             let spellings = &mut lock(&self.origin.exchange).spellings;
-            let head_has_ended = spelling::respell(output, spellings);
+            let head_has_ended = header_case::respell(output, spellings);
             self.next_output = if head_has_ended {
                 Output::Body
             } else {
@@ -198,7 +198,7 @@ impl Transport for Link {
     }
 
     fn is_tls(&self) -> bool {
-        !matches!(self.wire, Wire::Plain(_))
+        !matches!(self.wire, MaybeTlsStream::Plain(_))
     }
 }
 

@@ -1,16 +1,16 @@
 //! The allowlist and robots.txt, asked before any request leaves.
 
 use super::OnRefusal;
-use super::reading::{self, Unread};
+use super::robots_fetch::{self, RobotsError};
 use super::retry::{self, Retries};
-use super::rulebook::{Entry, Rulebook};
+use super::robots_store::{StoredRules, RobotsStore};
 use crate::base::cancel::{Stop, lock};
-use crate::base::words::excerpt;
+use crate::base::text::excerpt;
 use crate::base::{ErrorName, Failure};
 use crate::home::Home;
-use crate::net::fetch::{Fetcher, Headers, Hop, Trip};
+use crate::net::fetch::{Fetcher, Headers, Hop, RedirectChain};
 use crate::net::text::Text;
-use crate::net::{self, Defect};
+use crate::net::{self, PermanentError};
 use crate::rules::policy::{Access, Host};
 use crate::rules::robots::Rules;
 use std::collections::HashMap;
@@ -30,7 +30,7 @@ pub struct Gate {
     pub retries: Retries,
     access: Access,
     on_refusal: OnRefusal,
-    rulebook: Rulebook,
+    store: RobotsStore,
     /// An origin is locked while its robots.txt is read.
     origins: Mutex<HashMap<url::Origin, Arc<Mutex<Origin>>>>,
     /// Sites that asked to be left alone for longer than a job waits, and until when.
@@ -44,14 +44,14 @@ pub struct Admission {
     pub crawl_delay: Duration,
 }
 
-pub enum Verdict {
+pub enum GateDecision {
     Admitted(Admission),
     /// The site's robots.txt is to be tried again after this time.
     Later(Host, Duration),
 }
 
 #[derive(Debug)]
-pub enum Denial {
+pub enum GateError {
     Item(Failure),
     Stopped(Stop),
     Machine(io::Error),
@@ -61,7 +61,7 @@ pub enum Denial {
 #[derive(Default)]
 struct Origin {
     /// What the last reading gave, and until when that holds.
-    last: Option<(Result<Entry, Unread>, Instant)>,
+    last: Option<(Result<StoredRules, RobotsError>, Instant)>,
     /// While another try is due: the tries so far.
     failed_tries: usize,
     was_sent_credentials: bool,
@@ -74,7 +74,7 @@ impl Gate {
             retries: Retries::default(),
             access,
             on_refusal,
-            rulebook: Rulebook::new(home),
+            store: RobotsStore::new(home),
             origins: Mutex::default(),
             closed: Mutex::default(),
         }
@@ -82,12 +82,12 @@ impl Gate {
 
     /// Judges a navigation, and files a refused host. The first URL of an origin waits for its
     /// robots.txt.
-    pub fn admit(&self, url: &Url) -> Result<Admission, Denial> {
+    pub fn admit(&self, url: &Url) -> Result<Admission, GateError> {
         self.judge_patiently(url, &*self.on_refusal)
     }
 
     /// As `admit`, for a request with these headers, and without sleeping between two tries.
-    pub fn admit_request(&self, url: &Url, headers: &Headers) -> Result<Verdict, Denial> {
+    pub fn admit_request(&self, url: &Url, headers: &Headers) -> Result<GateDecision, GateError> {
         self.judge(url, headers, &*self.on_refusal)
     }
 
@@ -96,8 +96,8 @@ impl Gate {
     pub fn permits(&self, url: &Url) -> io::Result<bool> {
         match self.judge_patiently(url, &|_, _| {}) {
             Ok(_) => Ok(true),
-            Err(Denial::Machine(error)) => Err(error),
-            Err(Denial::Item(_) | Denial::Stopped(_)) => Ok(false),
+            Err(GateError::Machine(error)) => Err(error),
+            Err(GateError::Refused(_) | GateError::Stopped(_)) => Ok(false),
         }
     }
 
@@ -109,20 +109,20 @@ impl Gate {
         max_chars: usize,
         time: Duration,
     ) -> Result<(String, bool), net::Error> {
-        let mut trip = Trip::new(
+        let mut chain = RedirectChain::new(
             Hop::get(url.clone(), Headers::default()),
             time,
-            reading::MAX_REDIRECTS,
+            robots_fetch::MAX_REDIRECTS,
         );
         let answer = self
             .fetcher
-            .follow(&mut trip, |hop| match self.permits(&hop.url) {
+            .follow(&mut chain, |hop| match self.permits(&hop.url) {
                 Ok(true) => Ok(()),
-                Ok(false) => Err(net::Error::from(Defect::NotPermitted)),
+                Ok(false) => Err(net::Error::from(PermanentError::NotPermitted)),
                 Err(error) => Err(net::Error::Machine(Arc::new(error))),
             })?;
         if answer.response.status != 200 {
-            return Err(Defect::Status(answer.response.status).into());
+            return Err(PermanentError::Status(answer.response.status).into());
         }
         let mut text = Text::of_response(&answer.content_type(), max_chars);
         text.read_from(answer.bytes()?)?;
@@ -135,10 +135,10 @@ impl Gate {
     }
 
     /// What a failed exchange with an admitted URL means.
-    pub fn denial(&self, url: &Url, error: net::Error) -> Denial {
+    pub fn denial(&self, url: &Url, error: net::Error) -> GateError {
         match (&error, Host::of(url)) {
-            (net::Error::Stopped(stop), _) => Denial::Stopped(*stop),
-            (net::Error::Machine(_), _) => Denial::Machine(error.into()),
+            (net::Error::Stopped(stop), _) => GateError::Stopped(*stop),
+            (net::Error::Machine(_), _) => GateError::Machine(error.into()),
             (net::Error::AddressDenied(_), Some((host, port))) => {
                 (self.on_refusal)(&host, port);
                 address_denied(&host, &error)
@@ -156,7 +156,7 @@ impl Gate {
 
     /// Asks the robots.txt of `url`'s origin, if that has been read.
     #[cfg(feature = "crawl")]
-    pub fn consult_known<T>(
+    pub fn with_known_rules<T>(
         &self,
         url: &Url,
         ask: impl FnOnce(Rules) -> T,
@@ -164,7 +164,7 @@ impl Gate {
         let origin = lock(&self.origins).get(&origin_of(url)).cloned();
         let entry = origin.and_then(|origin| lock(&origin).entry().cloned());
         entry
-            .map(|entry| self.rulebook.consult(&entry, ask))
+            .map(|entry| self.store.consult(&entry, ask))
             .transpose()
     }
 
@@ -172,11 +172,11 @@ impl Gate {
         &self,
         url: &Url,
         on_refusal: &dyn Fn(&Host, u16),
-    ) -> Result<Admission, Denial> {
+    ) -> Result<Admission, GateError> {
         loop {
             match self.judge(url, &Headers::default(), on_refusal)? {
-                Verdict::Admitted(admission) => return Ok(admission),
-                Verdict::Later(_, time) => self.fetcher.client.cancel().sleep(time)?,
+                GateDecision::Admitted(admission) => return Ok(admission),
+                GateDecision::RetryAfter(_, time) => self.fetcher.client.cancel().sleep(time)?,
             }
         }
     }
@@ -186,7 +186,7 @@ impl Gate {
         url: &Url,
         headers: &Headers,
         on_refusal: &dyn Fn(&Host, u16),
-    ) -> Result<Verdict, Denial> {
+    ) -> Result<GateDecision, GateError> {
         let Some((site, port)) = Host::of(url) else {
             return Err(deny(
                 ErrorName::NetworkDenied,
@@ -211,7 +211,7 @@ impl Gate {
             let crawl_delay = known
                 .filter(|delay| *delay <= MAX_CRAWL_DELAY)
                 .unwrap_or_default();
-            return Ok(Verdict::Admitted(Admission { site, crawl_delay }));
+            return Ok(GateDecision::Admitted(Admission { site, crawl_delay }));
         }
         if lock(&self.closed)
             .get(&site)
@@ -224,7 +224,7 @@ impl Gate {
 
         let (read, until) = self.bring_up_to_date(&mut origin, url, &site, headers, on_refusal)?;
         if origin.failed_tries > 0 {
-            return Ok(Verdict::Later(
+            return Ok(GateDecision::RetryAfter(
                 site,
                 until.saturating_duration_since(Instant::now()),
             ));
@@ -235,7 +235,7 @@ impl Gate {
             Err(deny(name, format!("{origin}/robots.txt {why}.")))
         };
         match read {
-            Err(Unread::Exchange(error @ net::Error::AddressDenied(_))) => {
+            Err(RobotsError::Exchange(error @ net::Error::AddressDenied(_))) => {
                 on_refusal(&site, port);
                 Err(address_denied(&site, &error))
             }
@@ -254,13 +254,13 @@ impl Gate {
                     &format!("disallows {}", excerpt(&shown)),
                 )
             }
-            Ok(Entry { crawl_delay, .. }) => Ok(Verdict::Admitted(Admission { site, crawl_delay })),
+            Ok(StoredRules { crawl_delay, .. }) => Ok(GateDecision::Admitted(Admission { site, crawl_delay })),
         }
     }
 
-    fn rules_allow(&self, entry: &Entry, path: &str) -> Result<bool, Denial> {
+    fn rules_allow(&self, entry: &StoredRules, path: &str) -> Result<bool, GateError> {
         let ask = |rules: Rules| rules.allows(path, self.fetcher.client.cancel());
-        Ok(self.rulebook.consult(entry, ask)??)
+        Ok(self.store.consult(entry, ask)??)
     }
 
     /// Reads the origin's robots.txt if that is due, and once more with the request's credentials
@@ -272,20 +272,20 @@ impl Gate {
         site: &Host,
         headers: &Headers,
         on_refusal: &dyn Fn(&Host, u16),
-    ) -> Result<(Result<Entry, Unread>, Instant), Denial> {
-        let read_with = |headers| match reading::read(
+    ) -> Result<(Result<StoredRules, RobotsError>, Instant), GateError> {
+        let read_with = |headers| match robots_fetch::read(
             url,
             headers,
             &self.fetcher,
             &self.access,
-            &self.rulebook,
+            &self.store,
         )? {
-            Err(Unread::Exchange(net::Error::Stopped(stop))) => Err(Denial::Stopped(stop)),
+            Err(RobotsError::Exchange(net::Error::Stopped(stop))) => Err(GateError::Stopped(stop)),
             read => Ok(read),
         };
         let credentials = headers.credentials();
-        let can_do_better = |read: &Result<Entry, Unread>| {
-            !credentials.is_empty() && read.as_ref().is_err_and(Unread::wants_credentials)
+        let can_do_better = |read: &Result<StoredRules, RobotsError>| {
+            !credentials.is_empty() && read.as_ref().is_err_and(RobotsError::wants_credentials)
         };
         let mut read = match origin
             .last
@@ -301,29 +301,29 @@ impl Gate {
             read = read_with(credentials)?;
         }
         origin.was_sent_credentials = sends_credentials;
-        if let Err(Unread::LeadsOutside(host, port)) = &read {
+        if let Err(RobotsError::LeadsOutside(host, port)) = &read {
             on_refusal(host, *port);
         }
 
         let tries = std::mem::take(&mut origin.failed_tries) + 1;
-        let setback = read.as_ref().err().and_then(Unread::setback);
-        let lasts = match setback.and_then(|setback| self.retries.after(setback, tries)) {
-            Some(retry::Next::TryAgain(time)) => {
+        let transient = read.as_ref().err().and_then(RobotsError::transient);
+        let lasts = match transient.and_then(|transient| self.retries.after(transient, tries)) {
+            Some(retry::RetryDecision::TryAgain(time)) => {
                 origin.failed_tries = tries;
                 time
             }
-            Some(retry::Next::SkipSite(time)) => {
+            Some(retry::RetryDecision::SkipSite(time)) => {
                 self.close(site, time);
                 time
             }
-            Some(retry::Next::GiveUp(_)) | None => READ_AGAIN_AFTER,
+            Some(retry::RetryDecision::GiveUp(_)) | None => READ_AGAIN_AFTER,
         };
         Ok(origin.last.insert((read, Instant::now() + lasts)).clone())
     }
 }
 
 impl Origin {
-    fn entry(&self) -> Option<&Entry> {
+    fn entry(&self) -> Option<&StoredRules> {
         self.last.as_ref()?.0.as_ref().ok()
     }
 }
@@ -338,25 +338,25 @@ fn origin_of(url: &Url) -> url::Origin {
     }
 }
 
-fn deny(name: ErrorName, detail: impl Into<String>) -> Denial {
-    Denial::Item(Failure::new(name, detail))
+fn deny(name: ErrorName, detail: impl Into<String>) -> GateError {
+    GateError::Refused(Failure::new(name, detail))
 }
 
-fn address_denied(host: &Host, error: &net::Error) -> Denial {
+fn address_denied(host: &Host, error: &net::Error) -> GateError {
     deny(
         ErrorName::NetworkDenied,
         format!("{host} is refused: {error}."),
     )
 }
 
-impl From<Stop> for Denial {
-    fn from(stop: Stop) -> Denial {
-        Denial::Stopped(stop)
+impl From<Stop> for GateError {
+    fn from(stop: Stop) -> GateError {
+        GateError::Stopped(stop)
     }
 }
 
-impl From<io::Error> for Denial {
-    fn from(error: io::Error) -> Denial {
-        Denial::Machine(error)
+impl From<io::Error> for GateError {
+    fn from(error: io::Error) -> GateError {
+        GateError::Machine(error)
     }
 }

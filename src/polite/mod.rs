@@ -3,13 +3,13 @@
 mod gate;
 mod idleness;
 mod pace;
-mod reading;
+mod robots_fetch;
 pub mod retry;
-mod rulebook;
+mod robots_store;
 
-pub use gate::{Admission, Denial, Gate, Verdict};
+pub use gate::{Admission, GateError, Gate, GateDecision};
 pub use idleness::Idleness;
-pub use pace::{Pace, Place, Turn};
+pub use pace::{Pace, QueuePosition, Turn};
 pub use retry::Retries;
 
 use crate::rules::policy::Host;

@@ -9,7 +9,7 @@ const MAX_WAIT: Duration = Duration::from_secs(60);
 
 /// A failure that is worth another try.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Setback {
+pub struct TransientFailure {
     /// What `Retry-After` asked for.
     asked: Option<Duration>,
 }
@@ -24,17 +24,17 @@ pub struct Retries {
 
 /// What follows a setback, each with the time for which the site is left alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Next {
+pub enum RetryDecision {
     TryAgain(Duration),
     GiveUp(Duration),
     /// The site asks for longer than a job waits.
     SkipSite(Duration),
 }
 
-impl Setback {
-    pub fn of_response(response: &Response) -> Option<Setback> {
+impl TransientFailure {
+    pub fn of_response(response: &Response) -> Option<TransientFailure> {
         let header = |name| response.headers.get(name)?.to_str().ok();
-        Setback::of_status(
+        TransientFailure::of_status(
             response.status,
             header(RETRY_AFTER),
             header(DATE),
@@ -42,9 +42,9 @@ impl Setback {
         )
     }
 
-    pub fn of_error(error: &net::Error) -> Option<Setback> {
+    pub fn of_error(error: &net::Error) -> Option<TransientFailure> {
         let may_pass = matches!(error, net::Error::Timeout | net::Error::Connection(_));
-        may_pass.then_some(Setback { asked: None })
+        may_pass.then_some(TransientFailure { asked: None })
     }
 
     /// `date` is the response's own, so that a wrong clock here does not matter; `now` stands in
@@ -54,7 +54,7 @@ impl Setback {
         retry_after: Option<&str>,
         date: Option<&str>,
         now: u64,
-    ) -> Option<Setback> {
+    ) -> Option<TransientFailure> {
         let read = |text: &str| match text.trim().parse::<f64>() {
             Ok(seconds) => (seconds >= 0.0).then(|| Duration::from_secs_f64(seconds.min(1e9))),
             Err(_) => {
@@ -64,7 +64,7 @@ impl Setback {
                 ))
             }
         };
-        matches!(status, 429 | 502..=504).then(|| Setback {
+        matches!(status, 429 | 502..=504).then(|| TransientFailure {
             asked: retry_after.and_then(read),
         })
     }
@@ -72,20 +72,20 @@ impl Setback {
 
 impl Retries {
     /// `None` for a job without retries, which keeps only its own pace.
-    pub fn after(self, setback: Setback, tries: usize) -> Option<Next> {
-        Some(match setback.asked {
+    pub fn after(self, transient: TransientFailure, tries: usize) -> Option<RetryDecision> {
+        Some(match transient.asked {
             _ if self.most == 0 => return None,
-            Some(asked) if asked > MAX_WAIT => Next::SkipSite(asked),
-            asked if tries > self.most => Next::GiveUp(asked.unwrap_or_default()),
-            Some(asked) => Next::TryAgain(asked),
-            None => Next::TryAgain((self.pace * (1 << tries)).min(MAX_WAIT)),
+            Some(asked) if asked > MAX_WAIT => RetryDecision::SkipSite(asked),
+            asked if tries > self.most => RetryDecision::GiveUp(asked.unwrap_or_default()),
+            Some(asked) => RetryDecision::TryAgain(asked),
+            None => RetryDecision::TryAgain((self.pace * (1 << tries)).min(MAX_WAIT)),
         })
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Next::*;
+    use super::RetryDecision::*;
     use super::*;
 
     #[test]
@@ -120,13 +120,13 @@ mod tests {
             ),
             (500, Some("1"), 1, None),
         ] {
-            let setback = Setback::of_status(
+            let transient = TransientFailure::of_status(
                 status,
                 retry_after,
                 Some("Thu, 29 Feb 2024 23:59:00 GMT"),
                 0,
             );
-            let next = setback.and_then(|setback| retries.after(setback, tries));
+            let next = transient.and_then(|transient| retries.after(transient, tries));
             assert_eq!(next, expected, "{status} {retry_after:?}");
         }
     }

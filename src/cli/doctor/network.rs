@@ -7,7 +7,7 @@ use super::report::Finding;
 use crate::base::cancel::Cancel;
 use crate::fleet::hub::client::{Api, Enrollment};
 use crate::home::{Home, Settings};
-use crate::net::{Dialer, Limit};
+use crate::net::{Dialer, TimeLimit};
 
 const PROXY_TIME: Duration = Duration::from_secs(5);
 
@@ -36,7 +36,7 @@ fn routes(settings: &Settings) -> Finding {
                 continue;
             }
         };
-        let limit = Limit::new(PROXY_TIME, &Cancel::default());
+        let limit = TimeLimit::new(PROXY_TIME, &Cancel::default());
         if let Err(why) = Dialer::default().tunnel(&proxy.host, proxy.port, &limit) {
             return Finding::bad(format!("the proxy {proxy} cannot be used: {why}"));
         }

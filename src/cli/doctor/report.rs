@@ -5,7 +5,7 @@ use std::fmt::Display;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use crate::base::words::printable;
+use crate::base::text::printable;
 
 #[derive(Default)]
 pub struct Findings(Vec<(&'static str, Finding)>);

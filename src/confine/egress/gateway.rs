@@ -4,7 +4,7 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use crate::base::cancel::Cancel;
-use crate::net::{self, Dialer, Limit};
+use crate::net::{self, Dialer, TimeLimit};
 use crate::rules::policy::Host;
 
 const CONNECT_TIME: Duration = Duration::from_secs(30);
@@ -41,7 +41,7 @@ pub fn dial(dialer: &Dialer, to: &Destination, ended: &Cancel) -> Result<Upstrea
     if !dialer.access.allows(&to.host, to.port) {
         return Err(NoPassage::Denied);
     }
-    let limit = Limit::new(CONNECT_TIME, ended);
+    let limit = TimeLimit::new(CONNECT_TIME, ended);
     let (stream, via) = match to.purpose {
         Purpose::Tunnel => (dialer.tunnel(&to.host, to.port, &limit)?, None),
         Purpose::PlainHttp => dialer.plain(&to.host, to.port, &limit)?,

@@ -24,7 +24,7 @@ pub use source::ForeignListener;
 pub use source::hand_over;
 
 use crate::base::cancel::{Cancel, POLL, Stop, lock};
-use crate::base::{panics, token};
+use crate::base::{panics, crypto};
 use crate::net::server::read_head_bytes;
 use crate::sys;
 
@@ -71,7 +71,7 @@ pub fn authorization(password: &str) -> String {
 
 impl<'a> FilteringProxy<'a> {
     pub fn new(gateway: &'a Gateway<'a>, password: Option<&str>, manner: Manner) -> Self {
-        let login = password.map(|password| token::sha256(authorization(password).as_bytes()));
+        let login = password.map(|password| crypto::sha256(authorization(password).as_bytes()));
         Self {
             gateway,
             login,
@@ -166,7 +166,7 @@ impl<'a> FilteringProxy<'a> {
             Ok(request) => request,
             Err((status, reason)) => return self.refuse(client, status, reason),
         };
-        let login = request.login.map(|login| token::sha256(login.as_bytes()));
+        let login = request.login.map(|login| crypto::sha256(login.as_bytes()));
         if self.login.is_some() && self.login != login {
             return answer(client, 407, "use the login in the https_proxy variable");
         }

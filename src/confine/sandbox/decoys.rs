@@ -13,7 +13,7 @@ use super::Mode;
 use super::probe::{self, CLOSED, KEPT, MADE, OPEN, STEP, Targets};
 use super::scratch::PrivateFolder;
 use super::step::{StepError, require, step};
-use crate::base::token;
+use crate::base::crypto;
 use crate::sys;
 
 /// For things that are certain to happen at once, on a busy machine.
@@ -45,7 +45,7 @@ impl Decoys {
         proxy_port: u16,
         folders: Option<Folders>,
     ) -> io::Result<Self> {
-        let nonce = token::random(8)?;
+        let nonce = crypto::random(8)?;
         let mut tcp = vec![TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?];
         // This one catches a rule that goes by port alone.
         if mode == Mode::Landlock

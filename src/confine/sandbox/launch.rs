@@ -10,7 +10,7 @@ use super::step::{StepError, step};
 use super::surroundings::Surroundings;
 use super::warden::{self, Ready, WardenPlan};
 use super::{Bounds, Mode, Unavailable, self_check, writable};
-use crate::base::token;
+use crate::base::crypto;
 use crate::base::warnings::Warnings;
 use crate::confine::egress::{self, Connections, FilteringProxy, Gateway, Manner};
 use crate::confine::process::{Piped, Tree, link};
@@ -172,7 +172,7 @@ impl Sandbox {
         // On macOS any local user can reach the port, and nothing else tells their connections from
         // the command's.
         let password = match self.mode {
-            Mode::Seatbelt => Some(token::random(16)?),
+            Mode::Seatbelt => Some(crypto::random(16)?),
             Mode::Namespaces | Mode::Landlock => None,
         };
         let login = match &password {

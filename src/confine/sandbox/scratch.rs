@@ -5,13 +5,13 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
-use crate::base::token;
+use crate::base::crypto;
 
 pub struct PrivateFolder(PathBuf);
 
 impl PrivateFolder {
     pub fn create() -> io::Result<PrivateFolder> {
-        let name = format!("si-exec-{}", token::random(6)?);
+        let name = format!("si-exec-{}", crypto::random(6)?);
         let folder = env::temp_dir().canonicalize()?.join(name);
         DirBuilder::new().mode(0o700).create(&folder)?;
         Ok(PrivateFolder(folder))

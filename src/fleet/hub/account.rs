@@ -1,6 +1,6 @@
 //! Users, devices and invites, and the tokens that stand for them.
 
-use crate::base::{clock, token};
+use crate::base::{clock, crypto};
 use crate::fleet::queue::DeviceRef;
 use crate::job::options::Labels;
 use crate::rules::policy::{Allowlist, Capability, Entry};
@@ -112,7 +112,7 @@ pub struct BadName;
 impl Holder {
     /// Where an account is stored. Its token starts with this, so that one read finds it by either.
     pub fn key(self, name: &str) -> String {
-        token::sha256(format!("{}:{name}", self.noun()).as_bytes())[..KEY_CHARS].to_owned()
+        crypto::sha256(format!("{}:{name}", self.noun()).as_bytes())[..KEY_CHARS].to_owned()
     }
 
     /// Also the command that manages such accounts, and the start of their actions in the audit log.
@@ -129,14 +129,14 @@ impl Account {
     pub fn new(name: &str, role: Role, now: u64) -> io::Result<(Account, String)> {
         let mut account = Account {
             name: name.into(),
-            serial: token::random(8)?,
+            serial: crypto::random(8)?,
             role,
             created_at: clock::iso(now),
             token_hash: String::new(),
             retiring: Vec::new(),
         };
         let secret = new_secret(ACCOUNT_PREFIX, &account.key())?;
-        account.token_hash = token::sha256(secret.as_bytes());
+        account.token_hash = crypto::sha256(secret.as_bytes());
         Ok((account, secret))
     }
 
@@ -144,7 +144,7 @@ impl Account {
     pub fn rotate(&mut self, overlap: Duration, now: u64) -> io::Result<String> {
         let secret = new_secret(ACCOUNT_PREFIX, &self.key())?;
         let until = now + overlap.as_millis() as u64;
-        let hash = std::mem::replace(&mut self.token_hash, token::sha256(secret.as_bytes()));
+        let hash = std::mem::replace(&mut self.token_hash, crypto::sha256(secret.as_bytes()));
         self.retiring.push(Retiring { hash, until });
         for earlier in &mut self.retiring {
             earlier.until = earlier.until.min(until);
@@ -160,7 +160,7 @@ impl Account {
 
     /// Hashes are compared, so the time that takes tells nothing about a token.
     pub fn accepts(&self, secret: &str, now: u64) -> bool {
-        let hash = token::sha256(secret.as_bytes());
+        let hash = crypto::sha256(secret.as_bytes());
         let is_retiring = |earlier: &Retiring| earlier.hash == hash && now < earlier.until;
         hash == self.token_hash || self.retiring.iter().any(is_retiring)
     }
@@ -208,21 +208,21 @@ impl Account {
     /// another's key is of no use.
     pub fn stored_claim(&self, claim: &str) -> String {
         let text = format!("{}{} {claim}", self.key(), self.serial);
-        token::sha256(text.as_bytes())[..32].to_owned()
+        crypto::sha256(text.as_bytes())[..32].to_owned()
     }
 }
 
 impl Invite {
     /// Also gives its join token.
     pub fn new(grant: Grant, uses: u32, expires_at: u64) -> io::Result<(Invite, String)> {
-        let id = token::random(KEY_CHARS / 2)?;
+        let id = crypto::random(KEY_CHARS / 2)?;
         let secret = new_secret(INVITE_PREFIX, &id)?;
         let invite = Invite {
             id,
             grant,
             uses_left: uses,
             expires_at,
-            token_hash: token::sha256(secret.as_bytes()),
+            token_hash: crypto::sha256(secret.as_bytes()),
         };
         Ok((invite, secret))
     }
@@ -233,7 +233,7 @@ impl Invite {
     }
 
     pub fn accepts(&self, secret: &str, now: u64) -> bool {
-        self.is_usable(now) && self.token_hash == token::sha256(secret.as_bytes())
+        self.is_usable(now) && self.token_hash == crypto::sha256(secret.as_bytes())
     }
 
     pub fn is_usable(&self, now: u64) -> bool {
@@ -242,12 +242,12 @@ impl Invite {
 }
 
 fn new_secret(prefix: &str, key: &str) -> io::Result<String> {
-    Ok(format!("{prefix}{key}{}", token::random(24)?))
+    Ok(format!("{prefix}{key}{}", crypto::random(24)?))
 }
 
 fn key_after<'a>(prefix: &str, secret: &'a str) -> Option<&'a str> {
     let key = secret.strip_prefix(prefix)?.get(..KEY_CHARS)?;
-    token::is_hex(key).then_some(key)
+    crypto::is_hex(key).then_some(key)
 }
 
 /// The name of a user or a device, without the spaces around it.

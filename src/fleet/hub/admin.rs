@@ -118,7 +118,7 @@ pub fn revoke_device(registry: &dyn Registry, actor: &Actor, name: &str) -> Resu
 
 fn find_invite(registry: &dyn Registry, id: &str) -> Result<Option<Found<Invite>>> {
     let id = id.to_ascii_lowercase();
-    if !crate::base::token::is_hex(&id) {
+    if !crate::base::crypto::is_hex(&id) {
         return Ok(None);
     }
     let found = registry.get::<Invite>(Table::Invites, &id)?;

@@ -5,7 +5,7 @@
 
 use super::audit::{self, Actor};
 use super::store::{Archive, Error, Registry, Result, Table};
-use crate::base::{clock, token};
+use crate::base::{clock, crypto};
 use crate::fleet::queue::folder::is_id;
 use crate::fleet::queue::{Event, Record};
 use flate2::Compression;
@@ -175,7 +175,7 @@ impl<R: Read> Reader<'_, R> {
         loop {
             match (self.line()?, last_job.take()) {
                 // Keys and ids become paths.
-                (ExportLine::Document { table, key, text }, _) if token::is_hex(&key) => {
+                (ExportLine::Document { table, key, text }, _) if crypto::is_hex(&key) => {
                     self.contents.accounts += usize::from(table == Table::Accounts);
                     archive.document(table, &key, &text)?;
                 }

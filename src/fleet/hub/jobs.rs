@@ -6,7 +6,7 @@ use super::audit::Actor;
 use super::error::{Error, Result, until_settled};
 use super::protocol::Queued;
 use super::store::{Blob, Change, Count, JobWrite, Query, Registry, Store, Table};
-use crate::base::token;
+use crate::base::crypto;
 use crate::fleet::queue::folder::ID_BYTES;
 use crate::fleet::queue::retry::{self, Plan};
 use crate::fleet::queue::{DeviceRef, Event, Filter, JobError, Record};
@@ -36,7 +36,7 @@ pub struct Submission<'a> {
 
 /// The key names the job, so a repeat meets the first one in the store, on whichever hub it arrives.
 pub fn id_for_key(user: &Account, key: &str) -> String {
-    token::sha256(format!("{} {key}", user.key()).as_bytes())[..ID_BYTES * 2].to_owned()
+    crypto::sha256(format!("{} {key}", user.key()).as_bytes())[..ID_BYTES * 2].to_owned()
 }
 
 pub fn submit(store: &dyn Store, actor: &Actor, submission: &Submission) -> Result<Queued> {
@@ -93,14 +93,14 @@ fn new_records(
     submission: &Submission,
 ) -> Result<Vec<Record>> {
     let group = match submission.audience {
-        Audience::EveryDevice => Some(token::random(ID_BYTES)?),
+        Audience::EveryDevice => Some(crypto::random(ID_BYTES)?),
         _ => None,
     };
     let mut records = Vec::new();
     for target in targets(registry, submission)? {
         let id = match &submission.id {
             Some(id) if records.is_empty() => id.clone(),
-            _ => token::random(ID_BYTES)?,
+            _ => crypto::random(ID_BYTES)?,
         };
         let mut record = Record::new(id, submission.file, target, actor.now);
         record.group = group.clone();

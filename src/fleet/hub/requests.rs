@@ -5,7 +5,7 @@ use super::audit::Actor;
 use super::error::{Error, Result, until_settled};
 use super::protocol::{ListedRequest, RefusedHost};
 use super::store::{Change, Registry, Table};
-use crate::base::{clock, token};
+use crate::base::{clock, crypto};
 use crate::fleet::queue::Record;
 use crate::home::requests::{Decision, NetworkRequest};
 use crate::rules::policy::{Allowlist, Entry, Host};
@@ -50,7 +50,7 @@ pub fn file(
     job: &Record,
     hosts: &[RefusedHost],
 ) -> Result<()> {
-    let id_of = |host: &Host| token::sha256(format!("{host} {device}").as_bytes())[..16].to_owned();
+    let id_of = |host: &Host| crypto::sha256(format!("{host} {device}").as_bytes())[..16].to_owned();
     let by_id: BTreeMap<_, _> = hosts.iter().map(|it| (id_of(&it.host), it)).collect();
     until_settled(|| {
         let mut change = Change::default();

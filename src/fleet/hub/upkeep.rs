@@ -5,7 +5,7 @@ use super::audit::Actor;
 use super::error::{Error, Result};
 use super::store::{self, Change, JobWrite, Query, Registry, Store, Table};
 use super::{claims, jobs};
-use crate::base::token;
+use crate::base::crypto;
 use crate::fleet::queue::{DeviceRef, Event, Filter, State};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -36,7 +36,7 @@ pub fn note_revocation(
         at: actor.now,
     };
     change.put(
-        &registry.get(Table::Revocations, &token::random(8)?)?,
+        &registry.get(Table::Revocations, &crypto::random(8)?)?,
         &revocation,
     );
     Ok(())

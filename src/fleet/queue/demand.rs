@@ -1,7 +1,7 @@
 //! What a job asks of the device that would run it. Jobs that ask the same stand in one line, so
 //! that a claim looks only at the head of each line, however many jobs wait.
 
-use crate::base::token;
+use crate::base::crypto;
 use crate::job::options::Labels;
 use crate::job::{JobFile, Kind, Needs};
 use serde::{Deserialize, Serialize};
@@ -60,7 +60,7 @@ impl Demand {
         // Large files stand apart by size, so that one which fits on no disk holds up no small ones.
         let size_class = self.bytes.max(SMALL_FILE_BYTES).next_power_of_two();
         let rest = serde_json::json!([self.labels, self.needs, size_class]);
-        let digest = token::sha256(rest.to_string().as_bytes());
+        let digest = crypto::sha256(rest.to_string().as_bytes());
         format!("{} {digest:.16}", self.kind.name())
     }
 

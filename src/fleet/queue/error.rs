@@ -2,7 +2,7 @@
 
 use super::outcome::State;
 use crate::base::json_input::Invalid;
-use crate::base::words::excerpt;
+use crate::base::text::excerpt;
 use crate::home::files;
 use crate::results::journal;
 use std::{fmt, io};

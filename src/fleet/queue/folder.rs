@@ -8,7 +8,7 @@ use super::error::{Error, JobError};
 use super::record::Record;
 use crate::base::cancel::lock;
 use crate::base::clock::DAY_MS;
-use crate::base::token;
+use crate::base::crypto;
 use crate::home::files::{self, Lock};
 use crate::job::{Kind, Needs};
 use std::fs::{self, File};
@@ -292,7 +292,7 @@ impl Folder {
         };
         // An idempotency key gives the same id again and again.
         if place.symlink_metadata().is_ok() {
-            place.set_extension(token::random(4)?);
+            place.set_extension(crypto::random(4)?);
         }
         let moved = files::if_present(files::rename(&self.job(id), &place));
         Ok(moved.map_err(files::about(&place))?.map(|()| place))
@@ -353,7 +353,7 @@ impl Marker {
 
 /// Only such a name is ever joined to a path.
 pub fn is_id(text: &str) -> bool {
-    text.len() == ID_BYTES * 2 && token::is_hex(text)
+    text.len() == ID_BYTES * 2 && crypto::is_hex(text)
 }
 
 fn last_sequence(counter: &File) -> io::Result<u64> {

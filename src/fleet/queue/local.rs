@@ -8,7 +8,7 @@ use super::record::{Event, Record};
 use super::retry::{self, Plan};
 use super::summary::Summary;
 use super::waiting::{self, Waiting};
-use crate::base::{clock, token};
+use crate::base::{clock, crypto};
 use crate::home::requests::{self, Decision};
 use crate::home::{Home, Settings, files};
 use crate::job::JobFile;
@@ -37,7 +37,7 @@ impl Local {
 
     /// Queues a job, durably, and gives its id.
     pub fn submit(&self, file: &JobFile) -> Result<String, Error> {
-        let mut record = Record::new(token::random(ID_BYTES)?, file, None, clock::now());
+        let mut record = Record::new(crypto::random(ID_BYTES)?, file, None, clock::now());
         self.folder.create(&mut record, &mut file.text.as_bytes())?;
         Ok(record.id)
     }

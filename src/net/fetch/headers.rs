@@ -1,8 +1,8 @@
 //! The headers of a request, as the job spells them, and which of them a redirect leaves behind.
 //! Pure.
 
-use super::Unsendable;
-use crate::base::words::excerpt;
+use super::InvalidRequest;
+use crate::base::text::excerpt;
 use crate::net::http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use crate::rules::secret::Secrets;
 use crate::rules::secret::Value;
@@ -39,7 +39,7 @@ impl Headers {
         written: &[(String, Value)],
         secrets: &Secrets,
         url: &Url,
-    ) -> Result<Headers, Unsendable> {
+    ) -> Result<Headers, InvalidRequest> {
         let mut headers = Vec::new();
         for (spelling, written_value) in written {
             let spelling = spelling.trim();
@@ -60,7 +60,7 @@ impl Headers {
 
     /// Finds what is wrong with them wherever they go.
     #[cfg(feature = "crawl")]
-    pub fn check(written: &[(String, Value)]) -> Result<(), Unsendable> {
+    pub fn check(written: &[(String, Value)]) -> Result<(), InvalidRequest> {
         for (spelling, value) in written {
             let (Value::Text(text) | Value::Secret { prefix: text, .. }) = value;
             parse(spelling.trim(), text)?;
@@ -136,10 +136,10 @@ impl Headers {
     }
 }
 
-fn parse(spelling: &str, text: &str) -> Result<(HeaderName, HeaderValue), Unsendable> {
+fn parse(spelling: &str, text: &str) -> Result<(HeaderName, HeaderValue), InvalidRequest> {
     let name =
-        HeaderName::try_from(spelling).map_err(|_| Unsendable::HeaderName(excerpt(spelling)))?;
-    let value = latin_1(text).ok_or_else(|| Unsendable::HeaderValue(excerpt(spelling)))?;
+        HeaderName::try_from(spelling).map_err(|_| InvalidRequest::HeaderName(excerpt(spelling)))?;
+    let value = latin_1(text).ok_or_else(|| InvalidRequest::HeaderValue(excerpt(spelling)))?;
     Ok((name, value))
 }
 

@@ -4,7 +4,7 @@
 use super::Headers;
 use crate::base::{ErrorName, Failure};
 use crate::job::http::{Method, Request};
-use crate::net::Defect;
+use crate::net::PermanentError;
 use crate::net::http::header::{self, HeaderName};
 use crate::rules::policy::Host;
 use crate::rules::secret::{Denied, Hidden, Secrets};
@@ -43,7 +43,7 @@ pub struct Hop {
 
 /// What is wrong with a request as the job wrote it.
 #[derive(Debug)]
-pub enum Unsendable {
+pub enum InvalidRequest {
     Url(url::ParseError),
     NotHttp,
     GetWithBody,
@@ -67,14 +67,14 @@ impl Hop {
         hop
     }
 
-    pub fn of(request: &Request, secrets: &Secrets) -> Result<Hop, Unsendable> {
-        let url = Url::parse(&request.url).map_err(Unsendable::Url)?;
+    pub fn of(request: &Request, secrets: &Secrets) -> Result<Hop, InvalidRequest> {
+        let url = Url::parse(&request.url).map_err(InvalidRequest::Url)?;
         if Host::of(&url).is_none() {
-            return Err(Unsendable::NotHttp);
+            return Err(InvalidRequest::NotHttp);
         }
         let body = request.body.clone().unwrap_or_default();
         if request.method == Method::Get && !body.is_empty() {
-            return Err(Unsendable::GetWithBody);
+            return Err(InvalidRequest::GetWithBody);
         }
         let mut headers = Headers::for_url(&request.headers, secrets, &url)?;
         if request.method == Method::Post && request.body.is_some() {
@@ -128,33 +128,33 @@ pub fn basic_login(url: &Url) -> Option<String> {
     Some(format!("Basic {}", BASE64_STANDARD.encode(login)))
 }
 
-impl fmt::Display for Unsendable {
+impl fmt::Display for InvalidRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Unsendable::Url(why) => write!(f, "the URL is not valid ({why})"),
-            Unsendable::NotHttp => Defect::NotHttpUrl.fmt(f),
-            Unsendable::GetWithBody => f.write_str("a GET cannot have a body; set method to POST"),
-            Unsendable::HeaderName(name) => {
+            InvalidRequest::Url(why) => write!(f, "the URL is not valid ({why})"),
+            InvalidRequest::NotHttp => PermanentError::NotHttpUrl.fmt(f),
+            InvalidRequest::GetWithBody => f.write_str("a GET cannot have a body; set method to POST"),
+            InvalidRequest::HeaderName(name) => {
                 write!(f, "the name of the header {name:?} is not valid")
             }
-            Unsendable::HeaderValue(name) => {
+            InvalidRequest::HeaderValue(name) => {
                 write!(f, "the value of the header {name:?} is not valid")
             }
-            Unsendable::Secret(denied) => denied.fmt(f),
+            InvalidRequest::Secret(denied) => denied.fmt(f),
         }
     }
 }
 
-impl From<Denied> for Unsendable {
-    fn from(denied: Denied) -> Unsendable {
-        Unsendable::Secret(denied)
+impl From<Denied> for InvalidRequest {
+    fn from(denied: Denied) -> InvalidRequest {
+        InvalidRequest::Secret(denied)
     }
 }
 
-impl From<Unsendable> for Failure {
-    fn from(why: Unsendable) -> Failure {
+impl From<InvalidRequest> for Failure {
+    fn from(why: InvalidRequest) -> Failure {
         match why {
-            Unsendable::Secret(denied) => denied.into(),
+            InvalidRequest::Secret(denied) => denied.into(),
             why => Failure::new(
                 ErrorName::RequestFailed,
                 format!("The request failed: {why}."),
@@ -174,7 +174,7 @@ mod tests {
     }
 
     /// A value of `SECRET` stands for the secret.
-    fn post(url: &str, headers: &[(&str, &str)]) -> Result<Hop, Unsendable> {
+    fn post(url: &str, headers: &[(&str, &str)]) -> Result<Hop, InvalidRequest> {
         let value = |text: &str| match text {
             "SECRET" => Value::Secret {
                 name: "key".into(),
@@ -234,7 +234,7 @@ mod tests {
         let away = after(&first, 302, "https://b.example/");
         assert!(!has_it(&away) && !has_it(&after(&away, 302, "https://a.example/")));
         let elsewhere = post("https://b.example/", &[("X-Key", "SECRET")]);
-        assert!(matches!(elsewhere, Err(Unsendable::Secret(_))));
+        assert!(matches!(elsewhere, Err(InvalidRequest::Secret(_))));
     }
 
     #[test]

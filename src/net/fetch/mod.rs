@@ -8,11 +8,11 @@ mod hop;
 pub use headers::Headers;
 #[cfg(feature = "crawl")]
 pub use hop::basic_login;
-pub use hop::{Hop, Unsendable};
+pub use hop::{Hop, InvalidRequest};
 
 use crate::job::http::Method;
 use crate::net::http::{self, header};
-use crate::net::{self, Client, Defect, Limit, Payload, Request, Response, coding};
+use crate::net::{self, Client, PermanentError, TimeLimit, Payload, Request, Response, compression};
 use crate::rules::secret::Secrets;
 use std::io::Read;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ pub struct Fetcher {
 }
 
 /// A request on its way through redirects.
-pub struct Trip {
+pub struct RedirectChain {
     /// The request that goes out next, or that went out last.
     pub hop: Hop,
     pub cookies: Option<Arc<dyn Cookies>>,
@@ -43,16 +43,16 @@ pub trait Cookies: Send + Sync {
 }
 
 /// The response that a trip ended with. Its body is still on the wire.
-pub struct Answer {
+pub struct FinalResponse {
     #[cfg_attr(not(feature = "crawl"), expect(dead_code))]
     pub url: Url,
     pub response: Response,
-    pub limit: Limit,
+    pub limit: TimeLimit,
 }
 
-impl Trip {
-    pub fn new(hop: Hop, time: Duration, max_redirects: usize) -> Trip {
-        Trip {
+impl RedirectChain {
+    pub fn new(hop: Hop, time: Duration, max_redirects: usize) -> RedirectChain {
+        RedirectChain {
             hop,
             cookies: None,
             time_left: time,
@@ -66,16 +66,16 @@ impl Fetcher {
     /// taken up again.
     pub fn follow<E: From<net::Error>>(
         &self,
-        trip: &mut Trip,
+        chain: &mut RedirectChain,
         mut before: impl FnMut(&mut Hop) -> Result<(), E>,
-    ) -> Result<Answer, E> {
+    ) -> Result<FinalResponse, E> {
         loop {
-            before(&mut trip.hop)?;
-            let limit = self.client.limit(trip.time_left);
-            let response = self.send(trip, &limit)?;
-            let Some(location) = response.redirect(&trip.hop.url) else {
-                let url = trip.hop.url.clone();
-                return Ok(Answer {
+            before(&mut chain.hop)?;
+            let limit = self.client.limit(chain.time_left);
+            let response = self.send(chain, &limit)?;
+            let Some(location) = response.redirect(&chain.hop.url) else {
+                let url = chain.hop.url.clone();
+                return Ok(FinalResponse {
                     url,
                     response,
                     limit,
@@ -83,17 +83,17 @@ impl Fetcher {
             };
             let status = response.status;
             response.discard();
-            if trip.hop.redirects == trip.max_redirects {
-                return Err(net::Error::from(Defect::TooManyRedirects(trip.max_redirects)).into());
+            if chain.hop.redirects == chain.max_redirects {
+                return Err(net::Error::from(PermanentError::TooManyRedirects(chain.max_redirects)).into());
             }
-            trip.hop.redirect(status, location?, &self.secrets);
-            trip.time_left = limit.deadline.saturating_duration_since(Instant::now());
+            chain.hop.redirect(status, location?, &self.secrets);
+            chain.time_left = limit.deadline.saturating_duration_since(Instant::now());
         }
     }
 
-    fn send(&self, trip: &Trip, limit: &Limit) -> Result<Response, net::Error> {
-        let hop = &trip.hop;
-        let cookies = trip.cookies.as_ref().map(|jar| jar.for_url(&hop.url));
+    fn send(&self, chain: &RedirectChain, limit: &TimeLimit) -> Result<Response, net::Error> {
+        let hop = &chain.hop;
+        let cookies = chain.cookies.as_ref().map(|jar| jar.for_url(&hop.url));
         let (method, payload) = match hop.method {
             Method::Get => (http::Method::GET, Payload::None),
             Method::Post => (
@@ -112,14 +112,14 @@ impl Fetcher {
         let response = self
             .client
             .send_spelled(request, &hop.headers.spellings())?;
-        if let Some(jar) = &trip.cookies {
+        if let Some(jar) = &chain.cookies {
             jar.keep(&hop.url, &response);
         }
         Ok(response)
     }
 }
 
-impl Answer {
+impl FinalResponse {
     /// Empty if there is none.
     pub fn content_type(&self) -> String {
         self.response
@@ -129,6 +129,6 @@ impl Answer {
 
     /// With `Content-Encoding` undone.
     pub fn bytes(self) -> Result<Box<dyn Read>, net::Error> {
-        coding::decoded(self.response, &self.limit)
+        compression::decoded(self.response, &self.limit)
     }
 }

@@ -6,7 +6,7 @@ mod roots;
 pub(super) use explain::explain;
 pub use roots::Roots;
 
-use super::{Defect, Error, Wire, dial};
+use super::{PermanentError, Error, MaybeTlsStream, dial};
 use crate::rules::policy::Host;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
@@ -48,7 +48,7 @@ impl Trust {
     }
 
     /// Starts TLS on `wire`, and checks that the other end is `host`.
-    pub fn secure(&self, wire: Wire, host: &Host) -> Result<Wire, Error> {
+    pub fn secure(&self, wire: MaybeTlsStream, host: &Host) -> Result<MaybeTlsStream, Error> {
         connect(wire, self.config()?, host)
     }
 
@@ -65,7 +65,7 @@ impl Trust {
         let builder = ClientConfig::builder_with_provider(provider());
         let builder = builder
             .with_safe_default_protocol_versions()
-            .map_err(Defect::Tls)?;
+            .map_err(PermanentError::Tls)?;
         let builder = builder
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(roots));
@@ -73,13 +73,13 @@ impl Trust {
     }
 }
 
-pub fn connect(wire: Wire, config: Arc<ClientConfig>, host: &Host) -> Result<Wire, Error> {
+pub fn connect(wire: MaybeTlsStream, config: Arc<ClientConfig>, host: &Host) -> Result<MaybeTlsStream, Error> {
     let name = match host {
         Host::Address(address) => ServerName::from(*address),
         Host::Name(name) => ServerName::try_from(name.clone())
-            .map_err(|_| Defect::NoCertificateFor(host.clone()))?,
+            .map_err(|_| PermanentError::NoCertificateFor(host.clone()))?,
     };
-    let connection = ClientConnection::new(config, name).map_err(Defect::Tls)?;
+    let connection = ClientConnection::new(config, name).map_err(PermanentError::Tls)?;
     Ok(wire.secure(connection)?)
 }
 

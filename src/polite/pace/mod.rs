@@ -7,7 +7,7 @@
 mod record;
 
 use crate::base::cancel::{Cancel, lock};
-use crate::base::token;
+use crate::base::crypto;
 use crate::home::Home;
 use crate::home::files::{self, Lock};
 use crate::job::Kind;
@@ -34,7 +34,7 @@ pub struct Pace {
 
 /// What a request remembers between two asks for the same site.
 #[derive(Default)]
-pub struct Place {
+pub struct QueuePosition {
     /// Drawn at the first refusal, so that only a job that is passed over stands in line.
     ticket: Option<u64>,
     /// Since when the site has been taken, with its file last changed at the same time.
@@ -66,9 +66,9 @@ impl Pace {
 
     /// Waits for the site's turn; `None` if the job is stopped first.
     pub fn wait(&self, site: &Host, delay: Duration, cancel: &Cancel) -> io::Result<Option<Turn>> {
-        let mut place = Place::default();
+        let mut position = QueuePosition::default();
         loop {
-            match self.ask(site, delay, &mut place)? {
+            match self.ask(site, delay, &mut position)? {
                 Ok(turn) => return Ok(Some(turn)),
                 Err(wait) if cancel.sleep(wait).is_err() => return Ok(None),
                 Err(_) => {}
@@ -81,20 +81,20 @@ impl Pace {
         &self,
         site: &Host,
         delay: Duration,
-        place: &mut Place,
+        position: &mut QueuePosition,
     ) -> io::Result<Result<Turn, Duration>> {
         let path = self
             .folder
-            .join(&token::sha256(site.to_string().as_bytes())[..32]);
-        let ticket = place.ticket;
-        place
+            .join(&crypto::sha256(site.to_string().as_bytes())[..32]);
+        let ticket = position.ticket;
+        position
             .ticket
             .get_or_insert_with(|| RandomState::new().hash_one(std::process::id()));
         let Some(file) = self.lock_site(&path)? else {
-            self.watch_visitor(site, &path, place)?;
+            self.watch_visitor(site, &path, position)?;
             return Ok(Err(BUSY_POLL));
         };
-        place.taken = None;
+        position.taken = None;
 
         let stored = read(&file)?;
         let mut record = stored.clone();
@@ -106,7 +106,7 @@ impl Pace {
             write(&file, &record).map_err(files::about(&path))?;
         }
         Ok(answer.map(|()| {
-            *place = Place::default();
+            *position = QueuePosition::default();
             Turn {
                 lock: file,
                 record,
@@ -139,11 +139,11 @@ impl Pace {
 
     /// A stopped process keeps its lock, so its file is replaced. By then its request has run out
     /// of time.
-    fn watch_visitor(&self, site: &Host, path: &Path, place: &mut Place) -> io::Result<()> {
+    fn watch_visitor(&self, site: &Host, path: &Path, position: &mut QueuePosition) -> io::Result<()> {
         let changed_at = || path.metadata().and_then(|file| file.modified()).ok();
         let changed = changed_at();
-        let Some((since, _)) = place.taken.filter(|(_, seen)| *seen == changed) else {
-            place.taken = Some((Instant::now(), changed));
+        let Some((since, _)) = position.taken.filter(|(_, seen)| *seen == changed) else {
+            position.taken = Some((Instant::now(), changed));
             return Ok(());
         };
         if since.elapsed() > self.longest_visit
@@ -228,8 +228,8 @@ mod tests {
 
     const MINUTE: Duration = Duration::from_secs(60);
 
-    fn ask(pace: &Pace, delay: Duration, place: &mut Place) -> Result<Turn, Duration> {
-        pace.ask(&Host::parse("a.example").unwrap(), delay, place)
+    fn ask(pace: &Pace, delay: Duration, position: &mut QueuePosition) -> Result<Turn, Duration> {
+        pace.ask(&Host::parse("a.example").unwrap(), delay, position)
             .unwrap()
     }
 
@@ -241,20 +241,20 @@ mod tests {
     fn a_site_has_one_visitor_and_a_patient_one_keeps_its_place() {
         let folder = tempfile::tempdir().unwrap();
         let pace = pace_in(&folder, Kind::Http);
-        let hasty = || ask(&pace, Duration::ZERO, &mut Place::default());
+        let hasty = || ask(&pace, Duration::ZERO, &mut QueuePosition::default());
         let turn = hasty().ok().unwrap();
         assert_eq!(hasty().err(), Some(BUSY_POLL));
         assert!(
             ask(
                 &pace_in(&folder, Kind::Browser),
                 MINUTE,
-                &mut Place::default()
+                &mut QueuePosition::default()
             )
             .is_ok()
         );
         drop(turn);
 
-        let mut patient = Place::default();
+        let mut patient = QueuePosition::default();
         assert!(ask(&pace, MINUTE, &mut patient).err().unwrap() > MINUTE / 2);
         assert!(hasty().is_ok());
         assert!(ask(&pace, MINUTE, &mut patient).is_err());
@@ -269,13 +269,13 @@ mod tests {
             longest_visit: Duration::ZERO,
             ..pace_in(&folder, Kind::Http)
         };
-        let _stopped = ask(&pace, MINUTE, &mut Place::default()).ok().unwrap();
-        let mut place = Place::default();
+        let _stopped = ask(&pace, MINUTE, &mut QueuePosition::default()).ok().unwrap();
+        let mut position = QueuePosition::default();
         for _ in 0..2 {
-            assert_eq!(ask(&pace, MINUTE, &mut place).err(), Some(BUSY_POLL));
+            assert_eq!(ask(&pace, MINUTE, &mut position).err(), Some(BUSY_POLL));
         }
-        assert!(ask(&pace, MINUTE, &mut Place::default()).err().unwrap() > MINUTE / 2);
-        assert!(ask(&pace, Duration::ZERO, &mut place).is_ok());
+        assert!(ask(&pace, MINUTE, &mut QueuePosition::default()).err().unwrap() > MINUTE / 2);
+        assert!(ask(&pace, Duration::ZERO, &mut position).is_ok());
     }
 
     #[test]
@@ -284,7 +284,7 @@ mod tests {
         let pace = pace_in(&folder, Kind::Http);
         std::fs::remove_dir_all(&pace.folder).unwrap();
         std::fs::write(&pace.folder, "stray").unwrap();
-        assert!(ask(&pace, MINUTE, &mut Place::default()).err().unwrap() > MINUTE / 2);
+        assert!(ask(&pace, MINUTE, &mut QueuePosition::default()).err().unwrap() > MINUTE / 2);
     }
 
     #[test]

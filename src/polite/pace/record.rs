@@ -106,10 +106,10 @@ impl Record {
             Some("swept") => Some(LastVisit::Swept),
             _ => None,
         };
-        let place = || Some((number()?, Duration::from_micros(number()?)));
+        let position = || Some((number()?, Duration::from_micros(number()?)));
         Record {
             last,
-            line: std::iter::from_fn(place).collect(),
+            line: std::iter::from_fn(position).collect(),
         }
     }
 }

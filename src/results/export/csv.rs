@@ -1,7 +1,7 @@
 //! Results as a table that a spreadsheet opens safely.
 
 use super::item::Object;
-use crate::base::words::printable;
+use crate::base::text::printable;
 use crate::job::{Job, Kind};
 use csv_core::{Terminator, WriteResult, WriterBuilder};
 use serde::{Deserialize, Serialize};

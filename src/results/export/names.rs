@@ -2,7 +2,7 @@
 //! stays inside its folder, and differs from the others even where letter case and Unicode form
 //! count for nothing. Pure.
 
-use crate::base::token;
+use crate::base::crypto;
 use icu_normalizer::ComposingNormalizerBorrowed;
 use percent_encoding::percent_decode_str;
 use std::collections::HashMap;
@@ -131,7 +131,7 @@ impl Names {
                 0 => format!("{stem}{ending}"),
                 _ => format!(
                     "{stem}~{:.8}{ending}",
-                    token::sha256(format!("{attempt} {source}").as_bytes())
+                    crypto::sha256(format!("{attempt} {source}").as_bytes())
                 ),
             };
             attempt += 1;

@@ -9,7 +9,7 @@ use crate::browser::{self, Browser, Fence, Pacer, PageContext, PageResult, Polic
 use crate::home::BrowserNetwork;
 use crate::job::Kind;
 use crate::job::browser::{Css, Page};
-use crate::polite::{Admission, Denial};
+use crate::polite::{Admission, GateError};
 use crate::rules::policy::Host;
 use crate::run::Context;
 
@@ -59,9 +59,9 @@ impl<'a> Loader<'a> {
         self.context.cancel.check()?;
         match self.for_pages.gate.admit(&page.url) {
             Ok(admission) => Ok(Ok(admission)),
-            Err(Denial::Item(failure)) => Ok(Err(failure)),
-            Err(Denial::Stopped(stop)) => Err(stop.into()),
-            Err(Denial::Machine(error)) => Err(error.into()),
+            Err(GateError::Refused(failure)) => Ok(Err(failure)),
+            Err(GateError::Stopped(stop)) => Err(stop.into()),
+            Err(GateError::Machine(error)) => Err(error.into()),
         }
     }
 

@@ -15,7 +15,7 @@ use crate::browser::{self, PageResult};
 use crate::home::Settings;
 use crate::job::Kind;
 use crate::job::browser::{Batch, Css, Page};
-use crate::polite::{Pace, Place};
+use crate::polite::{Pace, QueuePosition};
 use crate::rules::policy::Host;
 use loader::Loader;
 use visiting::Visiting;
@@ -79,7 +79,7 @@ pub fn run(batch: &Batch, context: &Context, results: &Results) -> Result<(), Ha
         results.put(index, &result)?;
         // A page that ended on another site was a visit to that site too.
         if let Some(last) = site_reached(&result).filter(|last| *last != admission.site) {
-            drop(pace.ask(&last, Duration::ZERO, &mut Place::default())?);
+            drop(pace.ask(&last, Duration::ZERO, &mut QueuePosition::default())?);
         }
     }
     Ok(())

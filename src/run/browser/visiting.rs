@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::base::cancel::{Cancel, Stop, lock};
 use crate::browser::Pacer;
-use crate::polite::{Admission, Denial, Pace, Turn};
+use crate::polite::{Admission, GateError, Pace, Turn};
 
 /// Dropping it ends the turn, and any wait for another.
 pub struct Visiting(Arc<Shared>);
@@ -42,12 +42,12 @@ impl Drop for Visiting {
 
 impl Shared {
     /// Waits as between two pages of the job.
-    fn move_on(&self, next: &Admission) -> Result<(), Denial> {
+    fn move_on(&self, next: &Admission) -> Result<(), GateError> {
         *lock(&self.turn) = None;
         let delay = self.delay.max(next.crawl_delay);
-        self.cancel.sleep(delay).map_err(Denial::Stopped)?;
+        self.cancel.sleep(delay).map_err(GateError::Stopped)?;
         let turn = self.pace.wait(&next.site, delay, &self.cancel);
-        *lock(&self.turn) = turn.map_err(Denial::Machine)?;
-        self.cancel.check().map_err(Denial::Stopped)
+        *lock(&self.turn) = turn.map_err(GateError::Machine)?;
+        self.cancel.check().map_err(GateError::Stopped)
     }
 }

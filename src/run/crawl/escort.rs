@@ -2,7 +2,7 @@
 
 use super::{Crawler, Route};
 use crate::base::cancel::lock;
-use crate::base::words::excerpt;
+use crate::base::text::excerpt;
 use crate::net::fetch::{Headers, Hop};
 use crate::net::http::header::AUTHORIZATION;
 use crate::read::request::Purpose;

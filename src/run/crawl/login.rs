@@ -3,8 +3,8 @@
 use super::Crawler;
 use super::escort::OffRoute;
 use crate::base::Halt;
-use crate::base::token;
-use crate::base::words::excerpt;
+use crate::base::crypto;
+use crate::base::text::excerpt;
 use crate::job::MAX_BODY_CHARS;
 use crate::job::crawl::Login;
 use crate::job::http::Method;
@@ -61,7 +61,7 @@ impl Crawler<'_, '_> {
             .ok_or(Error::NoAction)?;
         self.fill(&mut form, login, &action)?;
 
-        let (hop, content_type) = match form.submission(&action, &token::random(16)?) {
+        let (hop, content_type) = match form.submission(&action, &crypto::random(16)?) {
             Submission::Get(url) => (Hop::get(url, Headers::default()), None),
             Submission::Post { content_type, body } => {
                 let get = Hop::get(action, Headers::default());

@@ -19,7 +19,7 @@ use super::web::{Lanes, RequestWork, Scratch, Step, Visit, Web};
 use super::{Context, Halt, Results};
 use crate::base::cancel::lock;
 use crate::base::panics::Panic;
-use crate::base::words::excerpt;
+use crate::base::text::excerpt;
 use crate::job::crawl::{Crawl, Sitemaps};
 use crate::net::fetch::{Headers, Hop};
 use crate::read::request::Purpose;
@@ -229,7 +229,7 @@ impl<'a, 'r> Crawler<'a, 'r> {
             };
             let path = &url[Position::BeforePath..Position::AfterQuery];
             let ask = |rules: Rules| rules.allows(path, &self.web.context.cancel);
-            if self.web.gate.consult_known(&url, ask)?.transpose()? != Some(false) {
+            if self.web.gate.with_known_rules(&url, ask)?.transpose()? != Some(false) {
                 return Ok(true);
             }
         }

@@ -7,7 +7,7 @@ use crate::base::Halt;
 use crate::base::cancel::{Cancel, lock};
 use crate::base::clock;
 use crate::base::panics::Panic;
-use crate::base::words::excerpt;
+use crate::base::text::excerpt;
 use crate::base::{ErrorName, Failure};
 use crate::job::crawl::Extract;
 use crate::job::rows::Dataset;

@@ -4,7 +4,7 @@ use crate::base::Failure;
 use crate::job::MAX_BODY_CHARS;
 use crate::job::crawl::{Crawl, Extract};
 use crate::job::rows::Dataset;
-use crate::net::fetch::Answer;
+use crate::net::fetch::FinalResponse;
 use crate::net::http::header::LINK;
 use crate::net::text::Text;
 use crate::net::{self, media};
@@ -44,7 +44,7 @@ impl Received {
     /// After an error, the text so far stays. `memory` is that of an earlier text.
     pub fn read(
         &mut self,
-        answer: Answer,
+        answer: FinalResponse,
         crawl: &Crawl,
         asked: &Url,
         mask: &Mask,
@@ -95,7 +95,7 @@ impl Received {
         Ok(())
     }
 
-    fn read_head(&mut self, answer: &Answer, essence: &str, mask: &Mask) {
+    fn read_head(&mut self, answer: &FinalResponse, essence: &str, mask: &Mask) {
         self.content_type = (!essence.is_empty()).then(|| mask.text(essence.to_owned()));
         self.syntax = match essence {
             _ if media::is_html(essence) => Syntax::Html,

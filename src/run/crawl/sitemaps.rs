@@ -5,11 +5,11 @@ use super::{Crawler, Route, Task};
 use crate::base::Halt;
 use crate::base::MB;
 use crate::base::cancel::lock;
-use crate::base::words::excerpt;
-use crate::net::fetch::{Answer, Headers, Hop};
+use crate::base::text::excerpt;
+use crate::net::fetch::{FinalResponse, Headers, Hop};
 use crate::net::text::Text;
-use crate::net::{self, coding};
-use crate::polite::{Denial, Verdict};
+use crate::net::{self, compression};
+use crate::polite::{GateError, GateDecision};
 use crate::read::request::Purpose;
 use crate::read::sitemap;
 use crate::rules::robots::Rules;
@@ -34,15 +34,15 @@ impl Crawler<'_, '_> {
         // Only for a robots.txt that wants them. If they cannot be had, the pages say so.
         let _ = self.set_headers(&mut hop);
         match self.web.gate.admit_request(site, &hop.headers) {
-            Ok(Verdict::Later(host, time)) => return Ok(Step::Wait(Wait::Pace(host, time))),
-            Ok(Verdict::Admitted(_)) | Err(Denial::Item(_)) => {}
-            Err(Denial::Stopped(stop)) => return Err(stop.into()),
-            Err(Denial::Machine(error)) => return Err(error.into()),
+            Ok(GateDecision::RetryAfter(host, time)) => return Ok(Step::Wait(Wait::Pace(host, time))),
+            Ok(GateDecision::Admitted(_)) | Err(GateError::Refused(_)) => {}
+            Err(GateError::Stopped(stop)) => return Err(stop.into()),
+            Err(GateError::Machine(error)) => return Err(error.into()),
         }
         let mut named = self
             .web
             .gate
-            .consult_known(site, |rules: Rules| rules.sitemaps())?
+            .with_known_rules(site, |rules: Rules| rules.sitemaps())?
             .unwrap_or_default();
         if named.is_empty() {
             named.push("/sitemap.xml".to_owned());
@@ -143,7 +143,7 @@ impl Crawler<'_, '_> {
 }
 
 /// Leaves `text` empty if the sitemap is too large.
-fn read_text(answer: Answer, text: &mut Option<String>) -> Result<(), net::Error> {
+fn read_text(answer: FinalResponse, text: &mut Option<String>) -> Result<(), net::Error> {
     if !(200..300).contains(&answer.response.status) {
         answer.response.discard();
         return Ok(());
@@ -154,7 +154,7 @@ fn read_text(answer: Answer, text: &mut Option<String>) -> Result<(), net::Error
     let mut decoded =
         Text::of_response(if declares_charset { &content_type } else { "" }, MAX_BYTES);
     let limit = answer.limit.clone();
-    let mut body = coding::unzipped(answer.bytes()?, &limit)?.take(MAX_BYTES as u64 + 1);
+    let mut body = compression::unzipped(answer.bytes()?, &limit)?.take(MAX_BYTES as u64 + 1);
     decoded.read_from(&mut body)?;
     *text = (body.limit() > 0).then(|| decoded.finish().0);
     Ok(())

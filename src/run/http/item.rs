@@ -1,11 +1,11 @@
 //! From a response's bytes to the result of one request.
 
 use crate::base::Failure;
-use crate::base::words::excerpt;
+use crate::base::text::excerpt;
 use crate::job::MAX_BODY_CHARS;
 use crate::job::http::{Batch, BodyForm, Include, Request};
 use crate::job::tally::Facts;
-use crate::net::fetch::Answer;
+use crate::net::fetch::FinalResponse;
 use crate::net::text::Text;
 use crate::net::{self, Response, media};
 use crate::rules::secret::Mask;
@@ -51,7 +51,7 @@ impl Received {
     /// text so far stays.
     pub fn read(
         &mut self,
-        answer: Answer,
+        answer: FinalResponse,
         batch: &Batch,
         request: &Request,
         mask: &Mask,
@@ -68,7 +68,7 @@ impl Received {
 
     fn read_text(
         &mut self,
-        answer: Answer,
+        answer: FinalResponse,
         mask: &Mask,
         line: &mut Line,
     ) -> Result<(), net::Error> {
@@ -93,7 +93,7 @@ impl Received {
         read
     }
 
-    fn read_exactly(&mut self, answer: Answer, line: &mut Line) -> Result<(), net::Error> {
+    fn read_exactly(&mut self, answer: FinalResponse, line: &mut Line) -> Result<(), net::Error> {
         match ExactBytes::read(answer.bytes()?, |_| {})? {
             Ok(exact) => {
                 line.set_body_in_base64(exact.base64);

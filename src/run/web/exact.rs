@@ -1,6 +1,6 @@
 //! A body byte for byte, as base64.
 
-use crate::base::token;
+use crate::base::crypto;
 use crate::base::{ErrorName, Failure, MB};
 use crate::net;
 use base64::prelude::BASE64_STANDARD;
@@ -40,7 +40,7 @@ impl ExactBytes {
         }
         Ok(Ok(ExactBytes {
             bytes,
-            sha256: token::hex(digest.finish().as_ref()),
+            sha256: crypto::hex(digest.finish().as_ref()),
             base64: encoder.into_inner(),
         }))
     }

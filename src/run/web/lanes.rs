@@ -7,7 +7,7 @@ use super::visit::Wait;
 use crate::base::Halt;
 use crate::base::cancel::{POLL, lock};
 use crate::base::panics::{self, Panic};
-use crate::net::budget::{self, Allowance};
+use crate::net::budget::{self, Permit};
 use crate::rules::policy::Host;
 use crate::run::Context;
 use std::collections::HashMap;
@@ -95,12 +95,12 @@ impl<'a, T: Send> Lanes<'a, T> {
         lock(&self.state).halt.take().map_or(Ok(()), Err)
     }
 
-    /// The job's own thread has no `allowance`, and stays to the end.
+    /// The job's own thread has no `permit`, and stays to the end.
     fn take_turns<'s>(
         &'s self,
         work: &'s impl RequestWork<Task = T>,
         scope: &'s Scope<'s, '_>,
-        allowance: Option<Allowance>,
+        permit: Option<Permit>,
     ) {
         let mut scratch = Scratch::default();
         let mut state = lock(&self.state);
@@ -113,7 +113,7 @@ impl<'a, T: Send> Lanes<'a, T> {
                 Next::Take { lane, number } => (lane, number),
                 // More threads than lanes are of no use here, and other jobs may want them.
                 Next::Wait(_)
-                    if allowance.is_some() && state.threads > state.schedule.lanes_in_use() =>
+                    if permit.is_some() && state.threads > state.schedule.lanes_in_use() =>
                 {
                     break;
                 }
@@ -126,8 +126,8 @@ impl<'a, T: Send> Lanes<'a, T> {
             state.busy += 1;
             let helper = self.find_help(&mut state);
             drop(state);
-            if let Some(allowance) = helper {
-                self.add_thread(work, scope, allowance);
+            if let Some(permit) = helper {
+                self.add_thread(work, scope, permit);
             }
 
             let step = panics::catch(|| work.advance(number, &mut task, &mut scratch));
@@ -148,7 +148,7 @@ impl<'a, T: Send> Lanes<'a, T> {
                 }
                 Err(halt) => _ = state.halt.get_or_insert(halt),
             }
-            if is_short && allowance.is_some() {
+            if is_short && permit.is_some() {
                 break;
             }
         }
@@ -172,7 +172,7 @@ impl<'a, T: Send> Lanes<'a, T> {
 
     /// This thread is about to be busy, so another must see to the other lanes. Gives leave to
     /// start one if none is idle.
-    fn find_help(&self, state: &mut State<T>) -> Option<Allowance> {
+    fn find_help(&self, state: &mut State<T>) -> Option<Permit> {
         if state.threads > state.busy {
             self.changed.notify_one();
             return None;
@@ -181,18 +181,18 @@ impl<'a, T: Send> Lanes<'a, T> {
         if !is_wanted || self.began.elapsed() < state.may_grow_at {
             return None;
         }
-        let allowance = budget::WORKERS.take()?;
+        let permit = budget::WORKERS.take()?;
         state.threads += 1;
-        Some(allowance)
+        Some(permit)
     }
 
     fn add_thread<'s>(
         &'s self,
         work: &'s impl RequestWork<Task = T>,
         scope: &'s Scope<'s, '_>,
-        allowance: Allowance,
+        permit: Permit,
     ) {
-        let take_turns = move || self.take_turns(work, scope, Some(allowance));
+        let take_turns = move || self.take_turns(work, scope, Some(permit));
         if thread::Builder::new()
             .spawn_scoped(scope, take_turns)
             .is_err()

@@ -47,7 +47,7 @@ impl Helper {
         scope: &'s Scope<'s, '_>,
         take: &'s Mutex<impl FnMut(&str) + Send>,
     ) -> Option<Helper> {
-        let allowance = budget::SECOND_THREADS.take()?;
+        let permit = budget::SECOND_THREADS.take()?;
         let (pieces, received) = sync_channel::<String>(1);
         let (give_back, used_pieces) = channel();
         let take_all = move || {
@@ -55,7 +55,7 @@ impl Helper {
                 lock(take)(&piece);
                 let _ = give_back.send(piece);
             }
-            drop(allowance);
+            drop(permit);
         };
         thread::Builder::new().spawn_scoped(scope, take_all).ok()?;
         Some(Helper {

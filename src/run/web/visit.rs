@@ -6,9 +6,9 @@ use crate::base::Failure;
 use crate::base::Halt;
 use crate::job::http::Method;
 use crate::net;
-use crate::net::fetch::{Answer, Cookies, Hop, Trip};
-use crate::polite::retry::{Next, Setback};
-use crate::polite::{Admission, Denial, Place, Retries, Turn, Verdict};
+use crate::net::fetch::{FinalResponse, Cookies, Hop, RedirectChain};
+use crate::polite::retry::{RetryDecision, TransientFailure};
+use crate::polite::{Admission, GateError, QueuePosition, Retries, Turn, GateDecision};
 use crate::rules::policy::Host;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
@@ -21,13 +21,13 @@ const MAX_SHORTAGE: Duration = Duration::from_secs(45);
 
 pub struct Visit {
     first: Hop,
-    trip: Trip,
+    chain: RedirectChain,
     /// The attempts that have sent a request.
     attempts: usize,
     is_counted: bool,
     /// The gate's leave for the hop that waits, so that robots.txt is matched once.
     admission: Option<Admission>,
-    place: Place,
+    place: QueuePosition,
     short_since: Option<Instant>,
 }
 
@@ -90,7 +90,7 @@ pub struct Ending {
 enum NoAnswer {
     Wait(Wait),
     Turnback(Turnback),
-    Denial(Denial),
+    GateError(GateError),
     Exchange(net::Error),
     Halt(Halt),
 }
@@ -104,15 +104,15 @@ struct HeldTurn {
 
 impl Visit {
     pub fn new(first: Hop, cookies: Option<Arc<dyn Cookies>>) -> Visit {
-        let mut trip = Trip::new(first.clone(), TIME_LIMIT, MAX_REDIRECTS);
-        trip.cookies = cookies;
+        let mut chain = RedirectChain::new(first.clone(), TIME_LIMIT, MAX_REDIRECTS);
+        chain.cookies = cookies;
         Visit {
             first,
-            trip,
+            chain,
             attempts: 0,
             is_counted: false,
             admission: None,
-            place: Place::default(),
+            place: QueuePosition::default(),
             short_since: None,
         }
     }
@@ -123,14 +123,14 @@ impl Visit {
         &mut self,
         web: &Web,
         escort: &mut impl Escort,
-        read: impl FnOnce(Answer) -> Result<(), net::Error>,
+        read: impl FnOnce(FinalResponse) -> Result<(), net::Error>,
     ) -> Result<Advance, Halt> {
         let mut held = None;
         let mut status = 0;
-        let mut setback = None;
+        let mut transient = None;
         let ended = self.travel(web, escort, &mut held).and_then(|answer| {
             status = answer.response.status;
-            setback = Setback::of_response(&answer.response);
+            transient = TransientFailure::of_response(&answer.response);
             read(answer).map_err(NoAnswer::Exchange)
         });
         let denial = match ended {
@@ -138,35 +138,35 @@ impl Visit {
             Err(NoAnswer::Wait(wait)) => return Ok(Advance::Wait(wait)),
             Err(NoAnswer::Halt(halt)) => return Err(halt),
             Err(NoAnswer::Turnback(Turnback::NotWanted)) => {
-                status = self.trip.hop.redirect_status;
+                status = self.chain.hop.redirect_status;
                 None
             }
-            Err(NoAnswer::Turnback(Turnback::Failed(failure))) => Some(Denial::Item(failure)),
-            Err(NoAnswer::Denial(denial)) => Some(denial),
+            Err(NoAnswer::Turnback(Turnback::Failed(failure))) => Some(GateError::Refused(failure)),
+            Err(NoAnswer::GateError(denial)) => Some(denial),
             Err(NoAnswer::Exchange(error)) => {
-                setback = setback.or(Setback::of_error(&error));
-                Some(web.gate.denial(&self.trip.hop.url, error))
+                transient = transient.or(TransientFailure::of_error(&error));
+                Some(web.gate.classify_error(&self.chain.hop.url, error))
             }
         };
         let mask = web.context.secrets.mask();
         let failure = match denial {
             None => None,
-            Some(Denial::Item(Failure { name, detail })) => {
+            Some(GateError::Refused(Failure { name, detail })) => {
                 Some(Failure::new(name, mask.text(detail)))
             }
-            Some(Denial::Stopped(stop)) => return Err(stop.into()),
-            Some(Denial::Machine(error)) => return self.wait_out(error),
+            Some(GateError::Stopped(stop)) => return Err(stop.into()),
+            Some(GateError::Machine(error)) => return self.wait_out(error),
         };
-        if let (Some(setback), Some(mut held)) = (setback, held)
-            && self.tries_again(web, setback, &mut held)
+        if let (Some(transient), Some(mut held)) = (transient, held)
+            && self.tries_again(web, transient, &mut held)
         {
             *self = Visit {
                 attempts: self.attempts,
-                ..Visit::new(self.first.clone(), self.trip.cookies.take())
+                ..Visit::new(self.first.clone(), self.chain.cookies.take())
             };
             return Ok(Advance::Wait(Wait::Pace(held.site, Duration::ZERO)));
         }
-        let final_url = mask.text(self.trip.hop.url.to_string());
+        let final_url = mask.text(self.chain.hop.url.to_string());
         Ok(Advance::Ended(Ending {
             final_url,
             status,
@@ -180,8 +180,8 @@ impl Visit {
         web: &Web,
         escort: &mut impl Escort,
         held: &mut Option<HeldTurn>,
-    ) -> Result<Answer, NoAnswer> {
-        web.gate.fetcher.follow(&mut self.trip, |hop| {
+    ) -> Result<FinalResponse, NoAnswer> {
+        web.gate.fetcher.follow(&mut self.chain, |hop| {
             let site = Host::of(&hop.url).map(|(site, _)| site);
             held.take_if(|held| site.as_ref() != Some(&held.site));
             renew(held)?;
@@ -196,7 +196,7 @@ impl Visit {
                 *held = Some(take_turn(web, admission, &mut self.place)?);
                 self.admission = None;
             }
-            web.context.cancel.check().map_err(Denial::Stopped)?;
+            web.context.cancel.check().map_err(GateError::Stopped)?;
             escort
                 .sending(hop)
                 .map_err(|error| NoAnswer::Halt(error.into()))?;
@@ -208,7 +208,7 @@ impl Visit {
     }
 
     /// Also makes the whole site wait as it asked.
-    fn tries_again(&self, web: &Web, setback: Setback, held: &mut HeldTurn) -> bool {
+    fn tries_again(&self, web: &Web, transient: TransientFailure, held: &mut HeldTurn) -> bool {
         let retries = Retries {
             most: web.manners.retries,
             pace: held.pace,
@@ -219,13 +219,13 @@ impl Visit {
         } else {
             retries.most + 1
         };
-        let next = retries.after(setback, tries);
+        let next = retries.after(transient, tries);
         match next {
-            Some(Next::TryAgain(time) | Next::GiveUp(time)) => held.turn.hold(time),
-            Some(Next::SkipSite(time)) => web.gate.close(&held.site, time),
+            Some(RetryDecision::TryAgain(time) | RetryDecision::GiveUp(time)) => held.turn.hold(time),
+            Some(RetryDecision::SkipSite(time)) => web.gate.skip_site(&held.site, time),
             None => {}
         }
-        matches!(next, Some(Next::TryAgain(_)))
+        matches!(next, Some(RetryDecision::TryAgain(_)))
     }
 
     /// This machine's trouble is never an item's error: the job slows down, or else stops.
@@ -249,23 +249,23 @@ impl Visit {
 fn admit(web: &Web, escort: &mut impl Escort, hop: &mut Hop) -> Result<Admission, NoAnswer> {
     escort.prepare(hop).map_err(NoAnswer::Turnback)?;
     let admission = match web.gate.admit_request(&hop.url, &hop.headers)? {
-        Verdict::Admitted(admission) => admission,
-        Verdict::Later(site, time) => return Err(NoAnswer::Wait(Wait::Pace(site, time))),
+        GateDecision::Admitted(admission) => admission,
+        GateDecision::RetryAfter(site, time) => return Err(NoAnswer::Wait(Wait::Pace(site, time))),
     };
     escort.claim(hop).map_err(NoAnswer::Turnback)?;
     Ok(admission)
 }
 
-fn take_turn(web: &Web, admission: Admission, place: &mut Place) -> Result<HeldTurn, NoAnswer> {
+fn take_turn(web: &Web, admission: Admission, place: &mut QueuePosition) -> Result<HeldTurn, NoAnswer> {
     let Admission { site, crawl_delay } = admission;
     let pace = web.manners.delay.max(crawl_delay);
-    match web.pace.ask(&site, pace, place).map_err(Denial::Machine)? {
+    match web.pace.ask(&site, pace, place).map_err(GateError::Machine)? {
         Ok(turn) => Ok(HeldTurn { site, pace, turn }),
         Err(time) => Err(NoAnswer::Wait(Wait::Pace(site, time))),
     }
 }
 
-fn renew(held: &mut Option<HeldTurn>) -> Result<(), Denial> {
+fn renew(held: &mut Option<HeldTurn>) -> Result<(), GateError> {
     Ok(held.as_mut().map_or(Ok(()), |held| held.turn.renew())?)
 }
 
@@ -275,8 +275,8 @@ impl From<net::Error> for NoAnswer {
     }
 }
 
-impl From<Denial> for NoAnswer {
-    fn from(denial: Denial) -> NoAnswer {
-        NoAnswer::Denial(denial)
+impl From<GateError> for NoAnswer {
+    fn from(denial: GateError) -> NoAnswer {
+        NoAnswer::GateError(denial)
     }
 }

@@ -3,7 +3,7 @@
 use super::{Advance, Ending, Escort, Visit, Wait, Web};
 use crate::base::Failure;
 use crate::base::Halt;
-use crate::net::fetch::Answer;
+use crate::net::fetch::FinalResponse;
 use crate::net::text::Text;
 use encoding_rs::Encoding;
 use std::fmt;
@@ -32,7 +32,7 @@ impl Web<'_> {
     ) -> Result<Result<Fetched, Unfetched>, Halt> {
         loop {
             let mut received = None;
-            let read = |answer: Answer| {
+            let read = |answer: FinalResponse| {
                 let text = Text::of_response(&answer.content_type(), max_chars);
                 let text = text.masked(self.context.secrets.mask());
                 let (_, text) = received.insert((answer.url.clone(), text));

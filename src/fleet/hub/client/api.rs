@@ -3,7 +3,7 @@
 use super::enrollment::Enrollment;
 use super::error::{Error, Result};
 use crate::base::cancel::Cancel;
-use crate::base::token;
+use crate::base::crypto;
 use crate::fleet::hub::protocol::{Identity, Joined, Joining};
 use crate::home::Settings;
 use crate::net::http::{HeaderMap, HeaderName, HeaderValue, Method, header};
@@ -158,7 +158,7 @@ impl Api {
             (header::ACCEPT_ENCODING, "identity".into()),
             (
                 HeaderName::from_static("idempotency-key"),
-                token::random(16)?,
+                crypto::random(16)?,
             ),
         ] {
             headers.insert(

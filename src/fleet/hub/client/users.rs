@@ -24,7 +24,7 @@ pub struct ListedDevice {
 /// What was typed becomes part of a URL only if it could be an id.
 fn job_path(id: &str, rest: &str) -> Result<String> {
     let id = id.trim().to_ascii_lowercase();
-    if !crate::base::token::is_hex(&id) {
+    if !crate::base::crypto::is_hex(&id) {
         return Err(Error::Job(JobError::unknown(&id)));
     }
     Ok(format!("jobs/{id}{rest}"))

@@ -7,7 +7,7 @@ use super::state::Hub;
 use crate::base::cancel::{Cancel, POLL, lock};
 use crate::base::panics;
 use crate::net::server::{self, Head};
-use crate::net::{self, Limit, Wire};
+use crate::net::{self, TimeLimit, MaybeTlsStream};
 use std::io::{self, BufRead, BufReader};
 use std::net::{IpAddr, TcpStream};
 use std::time::Duration;
@@ -78,8 +78,8 @@ impl Connection<'_> {
 
     /// Like [`close`], it is not inlined, so that its large frame is not under every poll that waits.
     #[inline(never)]
-    fn open(&self, stream: TcpStream) -> io::Result<Wire> {
-        let wire = Wire::new(stream, Limit::new(HEAD_TIME, &self.cancel))?;
+    fn open(&self, stream: TcpStream) -> io::Result<MaybeTlsStream> {
+        let wire = MaybeTlsStream::new(stream, TimeLimit::new(HEAD_TIME, &self.cancel))?;
         let Some(certificate) = &self.hub.certificate else {
             return Ok(wire);
         };

@@ -1,7 +1,7 @@
 //! A request as it arrives, on a connection that a slow client cannot drag out.
 
 use crate::net::server::{Body, Framing, Head};
-use crate::net::{self, Wire};
+use crate::net::{self, MaybeTlsStream};
 use std::io::{self, BufReader, Read, Write};
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
@@ -101,14 +101,14 @@ impl Read for Incoming<'_> {
 
 /// A wire on which moving a body's bytes earns more time.
 pub struct Paced {
-    pub wire: Wire,
+    pub wire: MaybeTlsStream,
     earns_time: bool,
     deadline: Instant,
     last_moved: Instant,
 }
 
 impl Paced {
-    pub fn new(wire: Wire) -> Paced {
+    pub fn new(wire: MaybeTlsStream) -> Paced {
         Paced {
             wire,
             earns_time: false,

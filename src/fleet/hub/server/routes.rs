@@ -6,7 +6,7 @@ use super::handlers::{claims, devices, jobs, requests, watch};
 use super::incoming::Incoming;
 use super::reply::{Answer, Rejection, Reply};
 use super::state::Hub;
-use crate::base::{clock, token};
+use crate::base::{clock, crypto};
 use crate::fleet::hub::account::Scope::{self, ReadJobs, WriteAgents, WriteJobs};
 use crate::fleet::hub::store::Change;
 use Handler::{ForAnyToken, ForDevice, ForReader, ForUser, Open};
@@ -136,7 +136,7 @@ fn handle(hub: &Hub, request: &mut Incoming, handler: Handler, subject: Subject)
         _ => {}
     }
     let subject = match subject {
-        Subject::Id(id) if !token::is_hex(&id) => {
+        Subject::Id(id) if !crypto::is_hex(&id) => {
             return Err(Rejection::new(404, "nothing has this id"));
         }
         Subject::Id(text) | Subject::Name(text) => text,

@@ -17,7 +17,7 @@ use super::api::Api;
 use super::enrollment::Enrollment;
 use super::error::{Error, Result};
 use crate::base::cancel::{Cancel, Stop, lock};
-use crate::base::{clock, token};
+use crate::base::{clock, crypto};
 use crate::fleet::hub::protocol::{
     Heartbeat, HeartbeatAnswer, Lease, MAX_WAIT_MS, Poll, PollAnswer, Standing,
 };
@@ -76,7 +76,7 @@ impl HubQueue {
         Ok(HubQueue {
             link: Uplink::new(home, enrollment, Arc::new(settings), shutdown),
             stash: Stash::open(home)?,
-            run: token::random(8)?,
+            run: crypto::random(8)?,
             jobs: Mutex::default(),
         })
     }
@@ -223,7 +223,7 @@ impl HubQueue {
 
     /// `None` if the claim is lost, or the job has to be put off.
     fn take_over(&self, api: &Api, mut stored: StoredLease) -> Result<Option<Claim>> {
-        let new_key = token::random(16)?;
+        let new_key = crypto::random(16)?;
         stored.new_keys.push(new_key.clone());
         self.stash.put_lease(&stored)?;
         self.stash.retire_poll_key(&stored.lease.claim)?;
@@ -353,7 +353,7 @@ fn memo_of(api: &Api, lease: &Lease) -> Result<Option<String>> {
             Err(_) => return Ok(None),
         },
     };
-    let digest = token::sha256(submitted.as_bytes());
+    let digest = crypto::sha256(submitted.as_bytes());
     Ok(Some(format!("{}{digest:.16}", lease.id)))
 }
 

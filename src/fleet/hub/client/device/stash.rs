@@ -1,7 +1,7 @@
 //! What a device keeps of its claims. Each has a folder in `claims/` until the hub has its results.
 
 use crate::base::clock::DAY_MS;
-use crate::base::token;
+use crate::base::crypto;
 use crate::fleet::hub::protocol::{Lease, RefusedHost};
 use crate::fleet::queue::Outcome;
 use crate::fleet::queue::folder::is_id;
@@ -71,10 +71,10 @@ impl Stash {
     pub fn poll_key(&self) -> io::Result<String> {
         let path = self.folder.join("next");
         let stored = files::read(&path)?.and_then(|key| String::from_utf8(key).ok());
-        if let Some(key) = stored.filter(|key| token::is_hex(key)) {
+        if let Some(key) = stored.filter(|key| crypto::is_hex(key)) {
             return Ok(key);
         }
-        let key = token::random(16)?;
+        let key = crypto::random(16)?;
         files::create_durable_folder(&self.folder)?;
         files::write(&path, key.as_bytes())?;
         Ok(key)

@@ -1,7 +1,7 @@
 //! The routes with which people and their programs work the queue.
 
 use crate::base::json_input::choose;
-use crate::base::{clock, token};
+use crate::base::{clock, crypto};
 use crate::fleet::hub::account::{self, Scope};
 use crate::fleet::hub::error::{Error, until_settled};
 use crate::fleet::hub::jobs::{self, Audience, Submission};
@@ -115,7 +115,7 @@ pub fn list(call: &mut Call) -> Answer {
 fn filter(call: &Call) -> Answer<Filter> {
     let group = |text: &str| {
         let id = text.trim().to_ascii_lowercase();
-        token::is_hex(&id)
+        crypto::is_hex(&id)
             .then_some(id)
             .ok_or("not the id of a group")
     };

@@ -15,7 +15,7 @@ use super::{
 };
 use super::{Store, Table, Upload};
 use crate::base::cancel::lock;
-use crate::base::token;
+use crate::base::crypto;
 use crate::fleet::queue::folder::Folder;
 use crate::fleet::queue::{Record, Snapshot, State};
 use crate::home::Home;
@@ -141,7 +141,7 @@ impl FolderStore {
     fn note_unfinished_group(&self, jobs: &[(&Record, &[u8])]) -> Result<PathBuf> {
         let folder = self.registry.path(UNFINISHED_GROUPS);
         files::create_durable_folder(&folder)?;
-        let note = folder.join(token::random(8)?);
+        let note = folder.join(crypto::random(8)?);
         let ids: Vec<_> = jobs.iter().map(|(record, _)| &record.id).collect();
         files::write_json(&note, &ids)?;
         Ok(note)
@@ -214,7 +214,7 @@ impl Store for FolderStore {
     }
 
     fn upload(&self, id: &str, results: &mut dyn Read) -> Result<Box<dyn Upload>> {
-        let name = format!(".{}.part", token::random(6)?);
+        let name = format!(".{}.part", crypto::random(6)?);
         let path = self.folder.file(id, &name);
         let upload = UploadedFile { name, path };
         files::write_in_place(&upload.path, results)?;

@@ -2,7 +2,7 @@
 
 use super::audit_log::AuditLog;
 use crate::base::cancel::lock;
-use crate::base::token;
+use crate::base::crypto;
 use crate::fleet::hub::audit;
 use crate::fleet::hub::store::{Archive, Change, Error, Registry, Result, Table};
 use crate::fleet::queue::folder::{Folder, is_id};
@@ -62,7 +62,7 @@ impl FolderRegistry {
         let names = files::names(&self.path(table.name()))?;
         let keys = names.iter().filter_map(|name| name.strip_suffix(".json"));
         Ok(keys
-            .filter(|key| token::is_hex(key))
+            .filter(|key| crypto::is_hex(key))
             .map(str::to_owned)
             .collect())
     }

@@ -5,7 +5,7 @@ use super::sign_in::{Privacy, SignIn};
 use super::statement::{Row, Statement};
 use super::target::{Server, SslMode, Target};
 use crate::base::cancel::Cancel;
-use crate::net::{self, Dialer, Limit, Wire};
+use crate::net::{self, Dialer, TimeLimit, MaybeTlsStream};
 use bytes::BytesMut;
 use fallible_iterator::FallibleIterator;
 use postgres_protocol::IsNull;
@@ -47,7 +47,7 @@ pub struct Connection {
 }
 
 enum DatabaseSocket {
-    Tcp(Wire),
+    Tcp(MaybeTlsStream),
     #[cfg(unix)]
     Unix(std::os::unix::net::UnixStream),
 }
@@ -220,8 +220,8 @@ impl DatabaseSocket {
                 return Err(io::Error::other("this system has no Unix sockets"));
             }
         };
-        let limit = Limit::new(target.connect_time, &Cancel::default());
-        let mut wire = Wire::new(Dialer::default().tunnel(host, target.port, &limit)?, limit)?;
+        let limit = TimeLimit::new(target.connect_time, &Cancel::default());
+        let mut wire = MaybeTlsStream::new(Dialer::default().tunnel(host, target.port, &limit)?, limit)?;
         if target.ssl_mode == SslMode::Disable {
             return Ok(DatabaseSocket::Tcp(wire));
         }
@@ -246,7 +246,7 @@ impl DatabaseSocket {
 
     fn privacy(&self, target: &Target) -> Privacy {
         match (self, &target.server) {
-            (DatabaseSocket::Tcp(Wire::TlsClient(tls)), _) => {
+            (DatabaseSocket::Tcp(MaybeTlsStream::TlsClient(tls)), _) => {
                 let certificate = tls.conn.peer_certificates().and_then(<[_]>::first);
                 let certificate = certificate.and_then(|der| Certificate::parse(der).ok());
                 Privacy::Tls(certificate.and_then(|it| it.end_point_hash()))

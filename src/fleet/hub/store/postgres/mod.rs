@@ -20,7 +20,7 @@ use super::{
     Archive, Blob, Change, Count, Endings, Error, JobWrite, OnNotice, Query, Registry, Result,
 };
 use super::{Store, Table, Upload};
-use crate::base::token;
+use crate::base::crypto;
 use crate::fleet::hub::audit;
 use crate::fleet::queue::{Record, Snapshot};
 use crate::net::tls::Trust;
@@ -154,7 +154,7 @@ impl Store for Postgres {
     }
 
     fn upload(&self, id: &str, results: &mut dyn Read) -> Result<Box<dyn Upload>> {
-        let upload = parts::Uploaded::new(&self.pool, id, token::random(8)?);
+        let upload = parts::Uploaded::new(&self.pool, id, crypto::random(8)?);
         parts::write(id, upload.name(), results, |part| {
             self.pool.run(part).map(drop)
         })?;

@@ -1,7 +1,7 @@
 //! Undoes `Content-Encoding`, forgiving the endings that browsers forgive.
 
 use super::http::header::CONTENT_ENCODING;
-use super::{Defect, Error, Limit, Outage, Response};
+use super::{PermanentError, Error, TimeLimit, ConnectionError, Response};
 use flate2::bufread::{DeflateDecoder, GzDecoder};
 use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 use std::cell::RefCell;
@@ -25,7 +25,7 @@ const BROTLI_END: &[u8] = &[3];
 const FLUSH_MARK: [u8; 4] = [0, 0, 0xff, 0xff];
 
 /// A response's body as it was before compression.
-pub fn decoded(response: Response, limit: &Limit) -> Result<Box<dyn Read>, Error> {
+pub fn decoded(response: Response, limit: &TimeLimit) -> Result<Box<dyn Read>, Error> {
     let label = response.header(&CONTENT_ENCODING).unwrap_or_default();
     let has_marked_end = response.body.has_marked_end();
     unwrap_layers(Box::new(response.body), &label, has_marked_end, limit)
@@ -33,7 +33,7 @@ pub fn decoded(response: Response, limit: &Limit) -> Result<Box<dyn Read>, Error
 
 /// For a file that is itself compressed, as a sitemap may be.
 #[cfg(feature = "crawl")]
-pub fn unzipped(file: Box<dyn Read>, limit: &Limit) -> Result<Box<dyn Read>, Error> {
+pub fn unzipped(file: Box<dyn Read>, limit: &TimeLimit) -> Result<Box<dyn Read>, Error> {
     let mut file = BufReader::new(file);
     let is_zipped = file.fill_buf()?.first() == Some(&GZIP_FIRST_BYTE);
     unwrap_layers(
@@ -48,7 +48,7 @@ fn unwrap_layers(
     mut body: Box<dyn Read>,
     label: &str,
     has_marked_end: bool,
-    limit: &Limit,
+    limit: &TimeLimit,
 ) -> Result<Box<dyn Read>, Error> {
     let known = |word: &str| {
         CODINGS
@@ -67,13 +67,13 @@ fn unwrap_layers(
             return Ok(Box::new(io::empty()));
         };
         if depth == MAX_LAYERS {
-            return Err(Defect::TooManyCompressions.into());
+            return Err(PermanentError::TooManyCompressions.into());
         }
         if coding == "br" && has_marked_end {
             source.get_mut().supplement = BROTLI_END;
         }
         if coding == "compress" {
-            return Err(Defect::UnknownCompression(coding).into());
+            return Err(PermanentError::UnknownCompression(coding).into());
         }
         let mut layer = Layer {
             decoder: None,
@@ -228,7 +228,7 @@ struct Layer {
     seen: Rc<RefCell<Seen>>,
     has_marked_end: bool,
     /// A few bytes from the socket can unpack for a long time.
-    limit: Limit,
+    limit: TimeLimit,
 }
 
 impl Read for Layer {
@@ -262,8 +262,8 @@ impl Layer {
         let seen = self.seen.borrow();
         match &seen.error {
             Some(error) => error.clone(),
-            None if seen.has_ended && !self.has_marked_end => Outage::ClosedEarly.into(),
-            None => Defect::Compression(self.coding).into(),
+            None if seen.has_ended && !self.has_marked_end => ConnectionError::ClosedEarly.into(),
+            None => PermanentError::Compression(self.coding).into(),
         }
     }
 }
@@ -302,7 +302,7 @@ mod tests {
     }
 
     fn decode(label: &str, data: &[u8], has_marked_end: bool) -> Result<Vec<u8>, Error> {
-        let limit = Limit::new(std::time::Duration::from_secs(60), &Default::default());
+        let limit = TimeLimit::new(std::time::Duration::from_secs(60), &Default::default());
         let body = Box::new(io::Cursor::new(data.to_vec()));
         Ok(all(unwrap_layers(body, label, has_marked_end, &limit)?)?)
     }

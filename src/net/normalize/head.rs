@@ -1,6 +1,6 @@
 //! A response's head, read as browsers read it. Only a length that is in doubt is refused.
 
-use crate::net::Defect;
+use crate::net::PermanentError;
 use crate::net::http::header::{CONNECTION, CONTENT_LENGTH, LOCATION, TRANSFER_ENCODING};
 use crate::net::http::{HeaderMap, HeaderName, HeaderValue};
 use std::io::Write;
@@ -23,10 +23,10 @@ pub enum Framing {
 }
 
 impl Head {
-    pub(super) fn parse(bytes: &[u8]) -> Result<Head, Defect> {
+    pub(super) fn parse(bytes: &[u8]) -> Result<Head, PermanentError> {
         let mut lines = bytes.split(|&byte| byte == b'\n');
         let (is_http_1_0, status) =
-            status_line(lines.next().unwrap_or_default()).ok_or(Defect::NotHttp)?;
+            status_line(lines.next().unwrap_or_default()).ok_or(PermanentError::NotHttp)?;
         let (headers, are_clean) = headers(lines);
 
         let length = length(&headers)?;
@@ -128,7 +128,7 @@ fn header_value(mut value: Vec<u8>) -> Option<HeaderValue> {
 
 /// `None` if there is no length, or only one that browsers disregard, such as `12;` or one of
 /// twenty digits.
-fn length(headers: &HeaderMap) -> Result<Option<u64>, Defect> {
+fn length(headers: &HeaderMap) -> Result<Option<u64>, PermanentError> {
     let mut lengths = words(headers, &CONTENT_LENGTH).map(|word| {
         let is_number = word.iter().all(u8::is_ascii_digit);
         leading_number(word).filter(|_| is_number).ok_or(word)
@@ -137,10 +137,10 @@ fn length(headers: &HeaderMap) -> Result<Option<u64>, Defect> {
         return Ok(None);
     };
     match first {
-        _ if lengths.any(|other| other != first) => Err(Defect::AmbiguousLength),
+        _ if lengths.any(|other| other != first) => Err(PermanentError::AmbiguousLength),
         Ok(length) => Ok(Some(length)),
         Err([b'0'..=b'9' | b'+', ..]) => Ok(None),
-        Err(_) => Err(Defect::AmbiguousLength),
+        Err(_) => Err(PermanentError::AmbiguousLength),
     }
 }
 
@@ -169,7 +169,7 @@ fn words<'a>(
 mod tests {
     use super::*;
 
-    fn head(lines: &str) -> Result<Head, Defect> {
+    fn head(lines: &str) -> Result<Head, PermanentError> {
         Head::parse(format!("HTTP/1.1 200 OK\r\n{lines}\r\n\r\n").as_bytes())
     }
 

@@ -12,7 +12,7 @@ mod head;
 
 pub use head::{Framing, Head};
 
-use super::Defect;
+use super::PermanentError;
 use std::io::Write;
 
 /// curl's limit, which is above Chromium's.
@@ -21,7 +21,7 @@ const MAX_CHUNK_LINE_BYTES: usize = 100 * 1024;
 
 /// For one response.
 #[derive(Default)]
-pub struct Tidier {
+pub struct Normalizer {
     stage: Stage,
     /// The head so far, or the line so far.
     held: Vec<u8>,
@@ -42,9 +42,9 @@ enum Stage {
     Ended,
 }
 
-impl Tidier {
+impl Normalizer {
     /// Appends to `out` what ureq should read of `input`.
-    pub fn feed(&mut self, mut input: &[u8], out: &mut Vec<u8>) -> Result<(), Defect> {
+    pub fn feed(&mut self, mut input: &[u8], out: &mut Vec<u8>) -> Result<(), PermanentError> {
         while !input.is_empty() {
             let used = match self.stage {
                 Stage::Plain | Stage::Ended => {
@@ -90,13 +90,13 @@ impl Tidier {
         used as usize
     }
 
-    fn gather_line(&mut self, input: &[u8], out: &mut Vec<u8>) -> Result<usize, Defect> {
+    fn gather_line(&mut self, input: &[u8], out: &mut Vec<u8>) -> Result<usize, PermanentError> {
         let used = memchr::memchr(b'\n', input).map_or(input.len(), |at| at + 1);
         self.held.extend_from_slice(&input[..used]);
         if self.stage == Stage::Head {
             self.look_at_head(out)?;
         } else if self.held.len() > MAX_CHUNK_LINE_BYTES {
-            return Err(Defect::MalformedChunks);
+            return Err(PermanentError::MalformedChunks);
         } else if self.held.ends_with(b"\n") {
             self.end_chunk_line(out)?;
             self.held.clear();
@@ -104,7 +104,7 @@ impl Tidier {
         Ok(used)
     }
 
-    fn look_at_head(&mut self, out: &mut Vec<u8>) -> Result<(), Defect> {
+    fn look_at_head(&mut self, out: &mut Vec<u8>) -> Result<(), PermanentError> {
         // Such as a line end too many after the last response.
         if self.held.first().is_some_and(u8::is_ascii_whitespace) {
             self.held = self.held.trim_ascii_start().to_vec();
@@ -114,10 +114,10 @@ impl Tidier {
             .get(..5)
             .is_some_and(|start| !start.eq_ignore_ascii_case(b"HTTP/"))
         {
-            return Err(Defect::NotHttp);
+            return Err(PermanentError::NotHttp);
         }
         if self.held.len() > MAX_HEAD_BYTES {
-            return Err(Defect::HeadTooLarge);
+            return Err(PermanentError::HeadTooLarge);
         }
         if self.held.ends_with(b"\n\n") || self.held.ends_with(b"\n\r\n") {
             let head = Head::parse(&std::mem::take(&mut self.held))?;
@@ -137,11 +137,11 @@ impl Tidier {
         self.head = Some(head);
     }
 
-    fn end_chunk_line(&mut self, out: &mut Vec<u8>) -> Result<(), Defect> {
+    fn end_chunk_line(&mut self, out: &mut Vec<u8>) -> Result<(), PermanentError> {
         let is_blank = matches!(&self.held[..], b"\n" | b"\r\n");
         self.stage = match self.stage {
             Stage::Size => {
-                let size = chunk_size(&self.held).ok_or(Defect::MalformedChunks)?;
+                let size = chunk_size(&self.held).ok_or(PermanentError::MalformedChunks)?;
                 let _ = write!(out, "{size:x}\r\n");
                 if size == 0 {
                     Stage::Trailers
@@ -158,7 +158,7 @@ impl Tidier {
                 Stage::Ended
             }
             Stage::Trailers => Stage::Trailers,
-            _ => return Err(Defect::MalformedChunks),
+            _ => return Err(PermanentError::MalformedChunks),
         };
         Ok(())
     }
@@ -179,7 +179,7 @@ mod tests {
     /// The same whole and a byte at a time.
     fn tidied(response: &str) -> Result<String, String> {
         let in_pieces = |size| {
-            let (mut tidier, mut out) = (Tidier::default(), Vec::new());
+            let (mut tidier, mut out) = (Normalizer::default(), Vec::new());
             for piece in response.as_bytes().chunks(size) {
                 tidier
                     .feed(piece, &mut out)

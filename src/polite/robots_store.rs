@@ -15,20 +15,20 @@ const MEMORY_BYTES: usize = 8 << 20;
 /// Hundreds of files may arrive at once, so a larger one waits on disk until it is parsed.
 const PIECE_BYTES: u64 = 16 * 1024;
 
-pub struct Rulebook {
+pub struct RobotsStore {
     home: Home,
     storage: Mutex<Storage>,
 }
 
 /// One origin's rules.
 #[derive(Clone)]
-pub struct Entry {
+pub struct StoredRules {
     pub crawl_delay: Duration,
-    place: RulesPlace,
+    location: Location,
 }
 
 #[derive(Clone)]
-enum RulesPlace {
+enum Location {
     Memory(Arc<[u8]>),
     Disk { start: u64, length: usize },
 }
@@ -47,35 +47,35 @@ pub enum Error {
     Machine(io::Error),
 }
 
-impl Entry {
-    pub fn allowing_everything() -> Entry {
-        Entry {
+impl StoredRules {
+    pub fn allowing_everything() -> StoredRules {
+        StoredRules {
             crawl_delay: Duration::ZERO,
-            place: RulesPlace::Memory(Arc::default()),
+            location: Location::Memory(Arc::default()),
         }
     }
 }
 
-impl Rulebook {
-    pub fn new(home: Home) -> Rulebook {
-        Rulebook::with_memory(home, MEMORY_BYTES)
+impl RobotsStore {
+    pub fn new(home: Home) -> RobotsStore {
+        RobotsStore::with_memory(home, MEMORY_BYTES)
     }
 
-    fn with_memory(home: Home, memory_left: usize) -> Rulebook {
+    fn with_memory(home: Home, memory_left: usize) -> RobotsStore {
         let storage = Storage {
             memory_left,
             file: None,
             file_length: 0,
             free_inboxes: Vec::new(),
         };
-        Rulebook {
+        RobotsStore {
             home,
             storage: Mutex::new(storage),
         }
     }
 
     /// Reads a robots.txt as far as it counts.
-    pub fn add(&self, body: impl Read) -> Result<Entry, Error> {
+    pub fn add(&self, body: impl Read) -> Result<StoredRules, Error> {
         let mut body = body.take(robots::MAX_BYTES as u64);
         let first_piece = next_piece(&mut body)?;
         if (first_piece.len() as u64) < PIECE_BYTES {
@@ -87,10 +87,10 @@ impl Rulebook {
         entry
     }
 
-    pub fn consult<T>(&self, entry: &Entry, ask: impl FnOnce(Rules) -> T) -> io::Result<T> {
-        match entry.place {
-            RulesPlace::Memory(ref rules) => Ok(ask(Rules(rules))),
-            RulesPlace::Disk { start, length } => {
+    pub fn consult<T>(&self, entry: &StoredRules, ask: impl FnOnce(Rules) -> T) -> io::Result<T> {
+        match entry.location {
+            Location::Memory(ref rules) => Ok(ask(Rules(rules))),
+            Location::Disk { start, length } => {
                 // Held while asking, so that only one origin's rules are loaded at a time.
                 let mut storage = lock(&self.storage);
                 Ok(ask(Rules(&storage.read(&self.home, start, length)?)))
@@ -103,7 +103,7 @@ impl Rulebook {
         inbox: u64,
         mut piece: Vec<u8>,
         mut body: impl Read,
-    ) -> Result<Entry, Error> {
+    ) -> Result<StoredRules, Error> {
         let mut length = 0;
         while !piece.is_empty() {
             lock(&self.storage).write(&self.home, inbox + length as u64, &piece)?;
@@ -115,19 +115,19 @@ impl Rulebook {
         Ok(self.keep(&mut storage, robots)?)
     }
 
-    fn keep(&self, storage: &mut Storage, robots: Robots) -> io::Result<Entry> {
+    fn keep(&self, storage: &mut Storage, robots: Robots) -> io::Result<StoredRules> {
         let length = robots.rules.len();
-        let place = if length <= storage.memory_left {
+        let location = if length <= storage.memory_left {
             storage.memory_left -= length;
-            RulesPlace::Memory(robots.rules.into())
+            Location::Memory(robots.rules.into())
         } else {
             let start = storage.reserve(length);
             storage.write(&self.home, start, &robots.rules)?;
-            RulesPlace::Disk { start, length }
+            Location::Disk { start, length }
         };
-        Ok(Entry {
+        Ok(StoredRules {
             crawl_delay: robots.crawl_delay,
-            place,
+            location,
         })
     }
 }
@@ -187,7 +187,7 @@ mod tests {
     #[test]
     fn rules_on_disk_give_the_verdicts_of_rules_in_memory() {
         let folder = tempfile::tempdir().unwrap();
-        let book = Rulebook::with_memory(Home::open(folder.path().into()).unwrap(), 20);
+        let book = RobotsStore::with_memory(Home::open(folder.path().into()).unwrap(), 20);
         let file = |n: usize| {
             format!(
                 "User-agent: *\n{}Disallow: /{n}/",
@@ -197,8 +197,8 @@ mod tests {
         let entries: Vec<_> = (0..9)
             .map(|n| book.add(file(n).as_bytes()).unwrap())
             .collect();
-        assert!(matches!(entries[0].place, RulesPlace::Memory(_)));
-        assert!(matches!(entries[8].place, RulesPlace::Disk { .. }));
+        assert!(matches!(entries[0].location, Location::Memory(_)));
+        assert!(matches!(entries[8].location, Location::Disk { .. }));
         for (n, entry) in entries.iter().enumerate() {
             for asked in 0..9 {
                 let ask = |rules: Rules| rules.allows(&format!("/{asked}/a"), &Cancel::default());

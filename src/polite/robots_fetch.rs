@@ -1,0 +1,105 @@
+//! Fetches one origin's robots.txt.
+
+use super::retry::TransientFailure;
+use super::robots_store::{self, StoredRules, RobotsStore};
+use crate::net;
+use crate::net::fetch::{Fetcher, Headers, Hop, RedirectChain};
+use crate::rules::policy::{Access, Host};
+use std::time::Duration;
+use std::{fmt, io};
+use url::Url;
+
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+pub(super) const MAX_REDIRECTS: usize = 5;
+
+/// Why a site's robots.txt gave no rules.
+#[derive(Clone, Debug)]
+pub enum RobotsError {
+    Status(u16, Option<TransientFailure>),
+    Exchange(net::Error),
+    /// It redirects to a host that the allowlist does not permit.
+    LeadsOutside(Host, u16),
+}
+
+/// The outer error is this machine's.
+pub fn read(
+    page: &Url,
+    headers: Headers,
+    fetcher: &Fetcher,
+    access: &Access,
+    store: &RobotsStore,
+) -> io::Result<Result<StoredRules, RobotsError>> {
+    let mut url = page.clone();
+    url.set_path("/robots.txt");
+    url.set_query(None);
+    let _ = url.set_username("");
+    let _ = url.set_password(None);
+    let mut chain = RedirectChain::new(Hop::get(url, headers), TIME_LIMIT, MAX_REDIRECTS);
+    let answer = fetcher.follow(&mut chain, |hop| match Host::of(&hop.url) {
+        Some((host, port)) if !access.allows(&host, port) => Err(RobotsError::LeadsOutside(host, port)),
+        _ => Ok(()),
+    });
+    let redirected_to = Host::of(&chain.hop.url).filter(|_| !chain.hop.is_first());
+    let answer = match (answer, redirected_to) {
+        (Ok(answer), _) => answer,
+        (Err(RobotsError::Exchange(error @ net::Error::Machine(_))), _) => return Err(error.into()),
+        (Err(RobotsError::Exchange(net::Error::AddressDenied(_))), Some((host, port))) => {
+            return Ok(Err(RobotsError::LeadsOutside(host, port)));
+        }
+        (Err(error), _) => return Ok(Err(error)),
+    };
+    match answer.response.status {
+        200 => match answer
+            .bytes()
+            .map_err(robots_store::Error::Site)
+            .and_then(|body| store.add(body))
+        {
+            Ok(entry) => Ok(Ok(entry)),
+            Err(robots_store::Error::Site(error)) => Ok(Err(error.into())),
+            Err(robots_store::Error::Machine(error)) => Err(error),
+        },
+        404 | 410 => {
+            answer.response.discard();
+            Ok(Ok(StoredRules::allowing_everything()))
+        }
+        status => Ok(Err(RobotsError::Status(
+            status,
+            TransientFailure::of_response(&answer.response),
+        ))),
+    }
+}
+
+impl RobotsError {
+    pub fn transient(&self) -> Option<TransientFailure> {
+        match self {
+            RobotsError::Status(_, transient) => *transient,
+            RobotsError::Exchange(error) => TransientFailure::of_error(error),
+            RobotsError::LeadsOutside(..) => None,
+        }
+    }
+
+    pub fn wants_credentials(&self) -> bool {
+        matches!(self, RobotsError::Status(401 | 403, _))
+    }
+}
+
+impl From<net::Error> for RobotsError {
+    fn from(error: net::Error) -> RobotsError {
+        RobotsError::Exchange(error)
+    }
+}
+
+impl fmt::Display for RobotsError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            RobotsError::Status(status, _) => write!(f, "it answered {status}"),
+            RobotsError::Exchange(error) => error.fmt(f),
+            RobotsError::LeadsOutside(host, _) => {
+                write!(
+                    f,
+                    "it redirects to {host}, which the allowlist does not permit"
+                )
+            }
+        }
+    }
+}
