@@ -3,14 +3,14 @@
 
 pub mod cancel;
 pub mod clock;
+pub mod crypto;
 mod failure;
 mod halt;
 pub mod json;
 pub mod json_input;
 pub mod panics;
-pub mod crypto;
-pub mod warnings;
 pub mod text;
+pub mod warnings;
 
 pub use failure::{ErrorName, Failure};
 pub use halt::Halt;

@@ -1,6 +1,7 @@
 //! Holds each navigation of a tab's main frame until the gate has judged it, and one that a
 //! step caused until it is the site's turn too.
 
+use crate::base::Halt;
 use std::sync::Arc;
 
 use url::Url;
@@ -11,7 +12,7 @@ use super::devtools::events::{PauseId, Paused};
 use super::devtools::{DevTools, Session, SideTask};
 use super::load::Load;
 use crate::base::{ErrorName, Failure};
-use crate::polite::{Admission, GateError, Gate};
+use crate::polite::{Admission, Gate, GateError};
 
 /// A page that starts more navigations than this while their robots.txt are still being read loses
 /// the rest.
@@ -110,13 +111,15 @@ impl Checkpoint {
                     due.push((check, admission))
                 }
                 Some(Ok(Ok(_))) => self.admit(devtools, load, check),
-                Some(Ok(Err(GateError::Refused(failure)))) => self.refuse(devtools, load, check, failure),
-                Some(Ok(Err(GateError::Stopped(stop)))) => {
+                Some(Ok(Err(GateError::Refused(failure)))) => {
+                    self.refuse(devtools, load, check, failure)
+                }
+                Some(Ok(Err(GateError::Halt(Halt::Stopped(stop))))) => {
                     self.refuse(devtools, load, check, stop.into())
                 }
                 // The navigation stays held, and is dropped with its tab.
-                Some(Ok(Err(GateError::Machine(error)))) => {
-                    devtools.report_shortage(error);
+                Some(Ok(Err(GateError::Halt(halt)))) => {
+                    devtools.report_halt(halt);
                     self.checks.push(check);
                 }
                 Some(Err(panic)) => self.refuse(devtools, load, check, panic.into()),

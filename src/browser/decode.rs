@@ -1,5 +1,6 @@
 //! Turns a page's [`Harvest`] into its extracts. Pure: the tab is closed by now.
 
+use crate::base::Halt;
 use std::collections::HashMap;
 
 use serde_json::json;
@@ -54,7 +55,9 @@ impl PageDecoder<'_> {
     ) -> Result<Option<T>, CallError> {
         match decoded {
             Ok(decoded) => Ok(decoded),
-            Err(Loss::Data(data::Error::NoThread(why))) => Err(CallError::Machine(why.into())),
+            Err(Loss::Data(data::Error::NoThread(why))) => {
+                Err(CallError::Halt(Halt::Machine(why.into())))
+            }
             Err(loss) => {
                 self.warnings.push(format!("{name} is left empty: {loss}"));
                 Ok(None)

@@ -7,14 +7,13 @@ use std::{fmt, io};
 use super::devtools::CallError;
 use super::find::NotFound;
 use super::managed::Obstruction;
-use crate::base::cancel::Stop;
+use crate::base::Halt;
 use crate::base::text::{excerpt, printable};
 
 #[derive(Debug)]
 pub enum Error {
-    Stopped(Stop),
-    /// This machine is short of descriptors, threads or space, or its home cannot be written.
-    Machine(io::Error),
+    /// The job was stopped, or this machine is short of descriptors, threads or space.
+    Halt(Halt),
     NotFound(NotFound),
     /// The temporary folder cannot be used.
     NoProfile {
@@ -59,8 +58,10 @@ pub enum Cause {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Error::Stopped(_) => f.write_str("the job was stopped"),
-            Error::Machine(error) => write!(f, "this machine cannot run a browser now: {error}"),
+            Error::Halt(Halt::Machine(error)) => {
+                write!(f, "this machine cannot run a browser now: {error}")
+            }
+            Error::Halt(halt) => halt.fmt(f),
             Error::NotFound(missing) => missing.fmt(f),
             Error::NoProfile { folder, error } => write!(
                 f,
@@ -94,6 +95,12 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+impl From<Halt> for Error {
+    fn from(halt: Halt) -> Error {
+        Error::Halt(halt)
+    }
+}
 
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -2,8 +2,8 @@
 //! once the tab is closed.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
-use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -159,11 +159,7 @@ fn fetch_file(
     match tab.join(&task, end).map_err(Loss::Browser)? {
         Ok(Ok((text, false))) => Ok(text),
         Ok(Ok((_, true))) => Err(data::Error::TooLarge.into()),
-        Ok(Err(net::Error::Stopped(stop))) => Err(Loss::Browser(CallError::Stopped(stop))),
-        Ok(Err(net::Error::Machine(error))) => {
-            let error = io::Error::new(error.kind(), error);
-            Err(Loss::Browser(CallError::Machine(error)))
-        }
+        Ok(Err(net::Error::Halt(halt))) => Err(Loss::Browser(halt.into())),
         Ok(Err(error)) => Err(Loss::Fetch(error)),
         Err(panic) => Err(Loss::Panic(panic)),
     }

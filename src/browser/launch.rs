@@ -1,5 +1,6 @@
 //! Starts the browser's process, and reaches its DevTools or learns why it did not start.
 
+use crate::base::Halt;
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -101,7 +102,7 @@ impl Process {
         };
         let (mut tree, pipe) = spawned.map_err(|error| not_run(executable, error))?;
         let stderr = tree.stderr.take().ok_or(io::ErrorKind::BrokenPipe.into());
-        let stderr = stderr.and_then(Stderr::follow).map_err(Error::Machine)?;
+        let stderr = stderr.and_then(Stderr::follow).map_err(Halt::Machine)?;
         Ok(Process {
             tree,
             profile,
@@ -142,15 +143,13 @@ impl Process {
 
     /// What it means that the browser failed so before it was ready for a page.
     pub fn failure(&mut self, error: CallError) -> Error {
-        let error = match error {
-            CallError::Stopped(stop) => return Error::Stopped(stop),
-            CallError::Machine(error) => return Error::Machine(error),
-            other => other,
-        };
+        if let CallError::Halt(halt) = error {
+            return halt.into();
+        }
         self.stderr.catch_up(POLL);
         match self.stderr.known_cause() {
             Some(cause @ Cause::Shortage(_)) => {
-                return Error::Machine(io::Error::other(cause.to_string()));
+                return Error::Halt(Halt::Machine(io::Error::other(cause.to_string())));
             }
             Some(cause) => return self.not_started(cause),
             None => {}
@@ -175,13 +174,13 @@ impl Process {
 
     fn transport(&mut self, deadline: Instant, cancel: &Cancel) -> Result<Transport, CallError> {
         if let Some(Duplex { reader, writer }) = self.pipe.take() {
-            return Transport::pipe(reader, writer).map_err(CallError::Machine);
+            return Ok(Transport::pipe(reader, writer).map_err(Halt::Machine)?);
         }
         let Endpoint { port, path } = self.await_endpoint(deadline, cancel)?;
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
         Transport::websocket(address, &path).map_err(|error| {
             if sys::is_shortage(&error) {
-                CallError::Machine(error)
+                CallError::Halt(Halt::Machine(error))
             } else {
                 CallError::Gone
             }
@@ -194,7 +193,7 @@ impl Process {
         cancel: &Cancel,
     ) -> Result<Endpoint, CallError> {
         loop {
-            cancel.check().map_err(CallError::Stopped)?;
+            cancel.check().map_err(Halt::Stopped)?;
             let line = self.stderr.next(POLL);
             let announced = line.as_deref().and_then(Endpoint::announced);
             // The file serves where standard error does not reach us, as behind some launchers.
@@ -256,7 +255,7 @@ fn command(executable: &Path, profile: &Profile) -> Command {
 
 fn not_run(executable: &Path, error: io::Error) -> Error {
     if sys::is_shortage(&error) {
-        return Error::Machine(error);
+        return Error::Halt(Halt::Machine(error));
     }
     Error::NotStarted {
         executable: executable.to_owned(),

@@ -210,8 +210,7 @@ impl Browser {
         let tab = Tab::open(self, page, context);
         let mut result = match tab.and_then(|tab| visit::run(tab, page, context)) {
             Ok(result) => result,
-            Err(CallError::Stopped(stop)) => return Err(Error::Stopped(stop)),
-            Err(CallError::Machine(error)) => return Err(Error::Machine(error)),
+            Err(CallError::Halt(halt)) => return Err(halt.into()),
             Err(why) => {
                 let detail = format!("The browser could not open a tab: {why}.");
                 PageResult::failed(page, Failure::new(ErrorName::Crashed, detail))

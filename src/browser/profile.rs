@@ -2,6 +2,7 @@
 //! lives, so that what a killed agent left can be found without searching the shared temporary
 //! folder.
 
+use crate::base::Halt;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -34,10 +35,10 @@ pub struct Profile {
 impl Profile {
     pub fn create(home: &Home, executable: &Path) -> Result<Profile, Error> {
         let parent = parent_folder(executable);
-        let profile = Profile::record(home, &parent).map_err(Error::Machine)?;
+        let profile = Profile::record(home, &parent).map_err(Halt::Machine)?;
         match profile.fill(&parent) {
             Ok(()) => Ok(profile),
-            Err(error) if sys::is_shortage(&error) => Err(Error::Machine(error)),
+            Err(error) if sys::is_shortage(&error) => Err(Error::Halt(Halt::Machine(error))),
             Err(error) => Err(Error::NoProfile {
                 folder: parent,
                 error,

@@ -1,6 +1,7 @@
 //! A page's `rows`, `markdown` and `links`: the rendered document, read by the code that reads a
 //! crawl's pages.
 
+use crate::base::Halt;
 use serde_json::json;
 use url::Url;
 
@@ -30,7 +31,7 @@ impl PageDecoder<'_> {
         let mut read = match self.read_document(&url, source) {
             Ok(read) => read,
             Err(limit) => {
-                let failure = limit.into_failure().map_err(CallError::Stopped)?;
+                let failure = limit.into_failure().map_err(Halt::Stopped)?;
                 result.failure.get_or_insert(failure);
                 return Ok(());
             }

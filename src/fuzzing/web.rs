@@ -3,8 +3,8 @@
 use super::{assert_one_line_of_json, halves, text};
 use crate::base::cancel::Cancel;
 use crate::job::{Job, JobFile};
-use crate::net::server::{Body, Framing};
 use crate::net::normalize::{self, Normalizer};
+use crate::net::server::{Body, Framing};
 use crate::read::html::{Page, Selector, Submission};
 use crate::read::request::Purpose;
 use crate::read::sitemap;

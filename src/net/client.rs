@@ -5,7 +5,8 @@ use super::http::{self, HeaderMap, HeaderName, HeaderValue, Method};
 use super::normalize::{Framing, Head};
 use super::tls::Trust;
 use super::transport::{Exchange, Network, Origin};
-use super::{PermanentError, Dialer, Error, TimeLimit, USER_AGENT};
+use super::{Dialer, Error, PermanentError, TimeLimit, USER_AGENT};
+use crate::base::Halt;
 use crate::base::cancel::{Cancel, lock};
 use crate::net::budget::{self, Permit};
 use crate::rules::policy::Host;
@@ -131,7 +132,7 @@ impl Client {
             Err(Error::Connection(_)) if request.repeatable && was_stale => {
                 answer = session.exchange(&mut request, spellings);
             }
-            Err(Error::Machine(_)) => lock(&self.idle.0).clear(),
+            Err(Error::Halt(Halt::Machine(_))) => lock(&self.idle.0).clear(),
             _ => {}
         }
         let (head, reader) = answer?;

@@ -1,7 +1,7 @@
 //! Undoes `Content-Encoding`, forgiving the endings that browsers forgive.
 
 use super::http::header::CONTENT_ENCODING;
-use super::{PermanentError, Error, TimeLimit, ConnectionError, Response};
+use super::{ConnectionError, Error, PermanentError, Response, TimeLimit};
 use flate2::bufread::{DeflateDecoder, GzDecoder};
 use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 use std::cell::RefCell;
@@ -63,7 +63,14 @@ fn unwrap_layers(
             seen: seen.clone(),
         };
         let mut source = BufReader::with_capacity(BUFFER_BYTES, watched);
-        let Some(&first) = source.fill_buf()?.first() else {
+        let mut layer = Layer {
+            decoder: None,
+            coding,
+            seen,
+            has_marked_end,
+            limit: limit.clone(),
+        };
+        let Some(&first) = source.fill_buf().map_err(|_| layer.failure())?.first() else {
             return Ok(Box::new(io::empty()));
         };
         if depth == MAX_LAYERS {
@@ -75,13 +82,6 @@ fn unwrap_layers(
         if coding == "compress" {
             return Err(PermanentError::UnknownCompression(coding).into());
         }
-        let mut layer = Layer {
-            decoder: None,
-            coding,
-            seen,
-            has_marked_end,
-            limit: limit.clone(),
-        };
         layer.decoder = Some(Decoder::new(coding, first, source).map_err(|_| layer.failure())?);
         body = Box::new(layer);
     }
@@ -107,9 +107,16 @@ struct Seen {
 
 impl Read for Watched {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.source.read(buffer).map_err(Error::from);
+        let read = self.source.read(buffer);
         let mut seen = self.seen.borrow_mut();
-        let amount = read.inspect_err(|error| seen.error = Some(error.clone()))?;
+        let amount = match read {
+            Ok(amount) => amount,
+            Err(error) => {
+                // A decoder may drop or reword an error, so the real one is kept aside for `Layer`.
+                seen.error = Some(error.into());
+                return Err(ErrorKind::Other.into());
+            }
+        };
         seen.has_ended = amount == 0;
         if seen.has_ended {
             return self.supplement.read(buffer);
@@ -259,9 +266,9 @@ impl Layer {
     }
 
     fn failure(&self) -> Error {
-        let seen = self.seen.borrow();
-        match &seen.error {
-            Some(error) => error.clone(),
+        let mut seen = self.seen.borrow_mut();
+        match seen.error.take() {
+            Some(error) => error,
             None if seen.has_ended && !self.has_marked_end => ConnectionError::ClosedEarly.into(),
             None => PermanentError::Compression(self.coding).into(),
         }

@@ -1,14 +1,14 @@
 //! Opens TCP connections: to the address that the allowlist checked, or through the company's proxy.
 
 use super::server::read_head_bytes;
-use super::{Error, TimeLimit, ConnectionError, Proxies, Proxy, USER_AGENT, MaybeTlsStream};
+use super::{ConnectionError, Error, MaybeTlsStream, Proxies, Proxy, TimeLimit, USER_AGENT};
 use crate::base::cancel::POLL;
 use crate::base::panics::Panic;
 use crate::rules::policy::{Access, Host};
 use crate::sys::is_shortage;
 use std::io::{self, BufReader, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream, ToSocketAddrs, UdpSocket};
-use std::sync::Arc;
+
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
@@ -49,7 +49,8 @@ impl Dialer {
 impl Proxy {
     pub fn tunnel(&self, host: &Host, port: u16, limit: &TimeLimit) -> Result<TcpStream, Error> {
         let stream = self.connect(limit)?;
-        let mut wire = MaybeTlsStream::new(stream.try_clone().map_err(Error::machine)?, limit.clone())?;
+        let mut wire =
+            MaybeTlsStream::new(stream.try_clone().map_err(Error::shortage)?, limit.clone())?;
         let login = self
             .authorization()
             .map(|value| format!("Proxy-Authorization: {value}\r\n"))
@@ -89,7 +90,9 @@ fn connect(host: &Host, port: u16, access: &Access, limit: &TimeLimit) -> Result
         let (host, access, limit) = (host.clone(), access.clone(), limit.clone());
         move || sender.send(connect_blocking(&host, port, &access, &limit))
     };
-    thread::Builder::new().spawn(dial).map_err(Error::machine)?;
+    thread::Builder::new()
+        .spawn(dial)
+        .map_err(Error::shortage)?;
     loop {
         match receiver.recv_timeout(limit.left()?.min(POLL)) {
             Ok(connected) => return connected,
@@ -112,7 +115,7 @@ fn connect_blocking(
     let mut allowed = allowed.peekable();
     let mut failure = match found.first() {
         Some(address) => Error::AddressDenied(address.ip()),
-        None => ConnectionError::NameNotFound(host.clone(), Arc::new(io::ErrorKind::NotFound.into())).into(),
+        None => ConnectionError::NameNotFound(host.clone(), io::ErrorKind::NotFound.into()).into(),
     };
     while let Some(address) = allowed.next() {
         let mut time = limit.left()?;
@@ -121,8 +124,8 @@ fn connect_blocking(
         }
         match TcpStream::connect_timeout(address, time) {
             Ok(stream) => return Ok(stream),
-            Err(error) if is_shortage(&error) => return Err(Error::machine(error)),
-            Err(error) => failure = ConnectionError::Unreachable(host.clone(), port, Arc::new(error)).into(),
+            Err(error) if is_shortage(&error) => return Err(Error::shortage(error)),
+            Err(error) => failure = ConnectionError::Unreachable(host.clone(), port, error).into(),
         }
     }
     limit.left()?;
@@ -136,10 +139,10 @@ fn look_up(host: &Host, port: u16) -> Result<Vec<SocketAddr>, Error> {
     };
     match (name, port).to_socket_addrs() {
         Ok(addresses) => Ok(addresses.collect()),
-        Err(error) if is_shortage(&error) => Err(Error::machine(error)),
+        Err(error) if is_shortage(&error) => Err(Error::shortage(error)),
         Err(error) => {
             check_for_shortage()?;
-            Err(ConnectionError::NameNotFound(host.clone(), Arc::new(error)).into())
+            Err(ConnectionError::NameNotFound(host.clone(), error).into())
         }
     }
 }
@@ -147,7 +150,7 @@ fn look_up(host: &Host, port: u16) -> Result<Vec<SocketAddr>, Error> {
 /// For libraries that do not say why they failed. The socket sends nothing.
 pub(super) fn check_for_shortage() -> Result<(), Error> {
     match UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)) {
-        Err(error) if is_shortage(&error) => Err(Error::machine(error)),
+        Err(error) if is_shortage(&error) => Err(Error::shortage(error)),
         _ => Ok(()),
     }
 }

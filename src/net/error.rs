@@ -2,34 +2,33 @@
 
 use super::proxy::Unusable;
 use super::tls;
-use crate::base::cancel::Stop;
+use crate::base::Halt;
 use crate::rules::policy::Host;
 use std::io::ErrorKind;
 use std::net::IpAddr;
-use std::sync::Arc;
 use std::{fmt, io};
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub enum Error {
     /// The name is allowed, but it resolves to an inward address that is not.
     AddressDenied(IpAddr),
     Timeout,
-    Stopped(Stop),
+
     /// Another try may do better.
     Connection(ConnectionError),
     /// Another try would end the same way.
     Permanent(PermanentError),
-    /// This machine has no descriptor or thread to spare. Nothing was sent.
-    Machine(Arc<io::Error>),
+    /// The job was stopped, or this machine has no descriptor or thread to spare.
+    Halt(Halt),
 }
 
 /// No connection could be made, or it broke.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub enum ConnectionError {
-    NameNotFound(Host, Arc<io::Error>),
-    Unreachable(Host, u16, Arc<io::Error>),
+    NameNotFound(Host, io::Error),
+    Unreachable(Host, u16, io::Error),
     ClosedEarly,
-    Broken(Arc<io::Error>),
+    Broken(io::Error),
     /// The outage is of the connection to the proxy.
     OfProxy(Box<ConnectionError>),
     /// The proxy, by its address, gave no HTTP answer.
@@ -37,7 +36,7 @@ pub enum ConnectionError {
     ProxyCannotReach(String, u16),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub enum PermanentError {
     NotHttpUrl,
     UnsendableUrl,
@@ -60,12 +59,16 @@ pub enum PermanentError {
     ProxySetting(Unusable),
     /// The proxy, by its address, answered with this status.
     ProxyRefused(String, u16),
-    Unreadable(Arc<io::Error>),
+    Unreadable(io::Error),
 }
 
 impl Error {
-    pub(super) fn machine(error: io::Error) -> Error {
-        Error::Machine(Arc::new(error))
+    /// For a failure to get a descriptor or a thread. Nothing was sent.
+    pub(super) fn shortage(cause: io::Error) -> Error {
+        Error::Halt(Halt::Machine(io::Error::other(format!(
+            "this machine cannot open a connection ({cause}); raise its limits on open files and \
+             threads"
+        ))))
     }
 }
 
@@ -79,14 +82,9 @@ impl fmt::Display for Error {
                 )
             }
             Error::Timeout => f.write_str("no complete answer came in time"),
-            Error::Stopped(_) => f.write_str("it was canceled"),
+            Error::Halt(halt) => halt.fmt(f),
             Error::Connection(error) => error.fmt(f),
             Error::Permanent(error) => error.fmt(f),
-            Error::Machine(cause) => write!(
-                f,
-                "this machine cannot open a connection ({cause}); raise its limits on open files \
-                 and threads"
-            ),
         }
     }
 }
@@ -103,7 +101,9 @@ impl fmt::Display for ConnectionError {
             ConnectionError::ClosedEarly => f.write_str("the connection closed too early"),
             ConnectionError::Broken(cause) => write!(f, "the connection broke ({cause})"),
             ConnectionError::OfProxy(error) => write!(f, "the proxy cannot be used: {error}"),
-            ConnectionError::ProxyIsMute(proxy) => write!(f, "the proxy {proxy} gave no HTTP answer"),
+            ConnectionError::ProxyIsMute(proxy) => {
+                write!(f, "the proxy {proxy} gave no HTTP answer")
+            }
             ConnectionError::ProxyCannotReach(proxy, status) => {
                 write!(f, "the proxy {proxy} could not reach the site ({status})")
             }
@@ -143,8 +143,12 @@ impl fmt::Display for PermanentError {
             PermanentError::RedirectLeavesHttp => {
                 f.write_str("a redirect leads to something other than an http or https URL")
             }
-            PermanentError::TooManyRedirects(most) => write!(f, "it redirects more than {most} times"),
-            PermanentError::NotPermitted => f.write_str("the allowlist or robots.txt does not permit it"),
+            PermanentError::TooManyRedirects(most) => {
+                write!(f, "it redirects more than {most} times")
+            }
+            PermanentError::NotPermitted => {
+                f.write_str("the allowlist or robots.txt does not permit it")
+            }
             PermanentError::Status(status) => write!(f, "it answered {status}"),
             PermanentError::Tls(error) => f.write_str(tls::explain(error)),
             PermanentError::NoCertificateFor(host) => write!(f, "no certificate can be for {host}"),
@@ -162,6 +166,12 @@ impl fmt::Display for PermanentError {
 }
 
 impl std::error::Error for Error {}
+
+impl From<Halt> for Error {
+    fn from(halt: Halt) -> Error {
+        Error::Halt(halt)
+    }
+}
 
 impl From<ConnectionError> for Error {
     fn from(error: ConnectionError) -> Error {
@@ -194,9 +204,9 @@ impl From<io::Error> for Error {
         match error.kind() {
             ErrorKind::UnexpectedEof => ConnectionError::ClosedEarly.into(),
             ErrorKind::InvalidInput | ErrorKind::InvalidData => {
-                PermanentError::Unreadable(Arc::new(error)).into()
+                PermanentError::Unreadable(error).into()
             }
-            _ => ConnectionError::Broken(Arc::new(error)).into(),
+            _ => ConnectionError::Broken(error).into(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Which company proxy, if any, a connection goes through. Variables mean what they mean to curl.
 
-use super::{PermanentError, Error, ConnectionError};
+use super::{ConnectionError, Error, PermanentError};
 use crate::rules::policy::Host;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;

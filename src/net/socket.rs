@@ -1,6 +1,7 @@
 //! A connection, plain or TLS, on which every read and write ends at a deadline or a cancel.
 
 use super::Error;
+use crate::base::Halt;
 use crate::base::cancel::{Cancel, POLL};
 use crate::sys::short_waits::{self, Direction};
 use rustls::{ClientConnection, ServerConnection, StreamOwned};
@@ -25,7 +26,7 @@ impl TimeLimit {
 
     /// The time left, or why there is none.
     pub fn left(&self) -> Result<Duration, Error> {
-        self.cancel.check().map_err(Error::Stopped)?;
+        self.cancel.check().map_err(Halt::Stopped)?;
         self.deadline
             .checked_duration_since(Instant::now())
             .filter(|left| !left.is_zero())

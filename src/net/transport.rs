@@ -3,7 +3,7 @@
 use super::header_case;
 use super::normalize::{Head, Normalizer};
 use super::tls::Trust;
-use super::{Dialer, Error, TimeLimit, MaybeTlsStream};
+use super::{Dialer, Error, MaybeTlsStream, TimeLimit};
 use crate::base::cancel::{Cancel, lock};
 use crate::rules::policy::Host;
 use std::fmt;

@@ -1,12 +1,12 @@
 //! The allowlist and robots.txt, asked before any request leaves.
 
 use super::OnRefusal;
-use super::robots_fetch::{self, RobotsError};
 use super::retry::{self, Retries};
-use super::robots_store::{StoredRules, RobotsStore};
+use super::robots_fetch::{self, RobotsError};
+use super::robots_store::{RobotsStore, StoredRules};
 use crate::base::cancel::{Stop, lock};
 use crate::base::text::excerpt;
-use crate::base::{ErrorName, Failure};
+use crate::base::{ErrorName, Failure, Halt};
 use crate::home::Home;
 use crate::net::fetch::{Fetcher, Headers, Hop, RedirectChain};
 use crate::net::text::Text;
@@ -47,21 +47,24 @@ pub struct Admission {
 pub enum GateDecision {
     Admitted(Admission),
     /// The site's robots.txt is to be tried again after this time.
-    Later(Host, Duration),
+    RetryAfter(Host, Duration),
 }
 
 #[derive(Debug)]
 pub enum GateError {
-    Item(Failure),
-    Stopped(Stop),
-    Machine(io::Error),
+    /// This URL may not be requested, or its request failed. The job goes on.
+    Refused(Failure),
+    Halt(Halt),
 }
+
+/// The outcome of fetching a robots.txt, which every request to its origin shares.
+type RobotsOutcome = Result<StoredRules, Arc<RobotsError>>;
 
 /// What is known of an origin's robots.txt.
 #[derive(Default)]
 struct Origin {
     /// What the last reading gave, and until when that holds.
-    last: Option<(Result<StoredRules, RobotsError>, Instant)>,
+    last: Option<(RobotsOutcome, Instant)>,
     /// While another try is due: the tries so far.
     failed_tries: usize,
     was_sent_credentials: bool,
@@ -91,13 +94,12 @@ impl Gate {
         self.judge(url, headers, &*self.on_refusal)
     }
 
-    /// Judges what a page fetches by itself, for which no network request is filed. An error is
-    /// this machine's trouble.
-    pub fn permits(&self, url: &Url) -> io::Result<bool> {
+    /// Judges what a page fetches by itself, for which no network request is filed.
+    pub fn permits(&self, url: &Url) -> Result<bool, Halt> {
         match self.judge_patiently(url, &|_, _| {}) {
             Ok(_) => Ok(true),
-            Err(GateError::Machine(error)) => Err(error),
-            Err(GateError::Refused(_) | GateError::Stopped(_)) => Ok(false),
+            Err(GateError::Refused(_) | GateError::Halt(Halt::Stopped(_))) => Ok(false),
+            Err(GateError::Halt(halt)) => Err(halt),
         }
     }
 
@@ -119,7 +121,7 @@ impl Gate {
             .follow(&mut chain, |hop| match self.permits(&hop.url) {
                 Ok(true) => Ok(()),
                 Ok(false) => Err(net::Error::from(PermanentError::NotPermitted)),
-                Err(error) => Err(net::Error::Machine(Arc::new(error))),
+                Err(halt) => Err(halt.into()),
             })?;
         if answer.response.status != 200 {
             return Err(PermanentError::Status(answer.response.status).into());
@@ -130,16 +132,15 @@ impl Gate {
     }
 
     /// Skips the job's further requests to a site for so long.
-    pub fn close(&self, site: &Host, time: Duration) {
+    pub fn skip_site(&self, site: &Host, time: Duration) {
         lock(&self.closed).insert(site.clone(), Instant::now() + time);
     }
 
     /// What a failed exchange with an admitted URL means.
-    pub fn denial(&self, url: &Url, error: net::Error) -> GateError {
-        match (&error, Host::of(url)) {
-            (net::Error::Stopped(stop), _) => GateError::Stopped(*stop),
-            (net::Error::Machine(_), _) => GateError::Machine(error.into()),
-            (net::Error::AddressDenied(_), Some((host, port))) => {
+    pub fn classify_error(&self, url: &Url, error: net::Error) -> GateError {
+        match (error, Host::of(url)) {
+            (net::Error::Halt(halt), _) => GateError::Halt(halt),
+            (error @ net::Error::AddressDenied(_), Some((host, port))) => {
                 (self.on_refusal)(&host, port);
                 address_denied(&host, &error)
             }
@@ -147,7 +148,7 @@ impl Gate {
                 ErrorName::RequestTimeout,
                 "The request took more than 30 seconds.",
             ),
-            _ => deny(
+            (error, _) => deny(
                 ErrorName::RequestFailed,
                 format!("The request failed: {error}."),
             ),
@@ -235,14 +236,16 @@ impl Gate {
             Err(deny(name, format!("{origin}/robots.txt {why}.")))
         };
         match read {
-            Err(RobotsError::Exchange(error @ net::Error::AddressDenied(_))) => {
-                on_refusal(&site, port);
-                Err(address_denied(&site, &error))
-            }
-            Err(why) => refuse(
-                ErrorName::RobotsUnavailable,
-                &format!("could not be read, so the site is skipped: {why}"),
-            ),
+            Err(why) => match &*why {
+                RobotsError::Exchange(error @ net::Error::AddressDenied(_)) => {
+                    on_refusal(&site, port);
+                    Err(address_denied(&site, error))
+                }
+                _ => refuse(
+                    ErrorName::RobotsUnavailable,
+                    &format!("could not be read, so the site is skipped: {why}"),
+                ),
+            },
             Ok(entry) if entry.crawl_delay > MAX_CRAWL_DELAY => refuse(
                 ErrorName::CrawlDelayTooLong,
                 "asks for more than 60 seconds between requests",
@@ -254,7 +257,9 @@ impl Gate {
                     &format!("disallows {}", excerpt(&shown)),
                 )
             }
-            Ok(StoredRules { crawl_delay, .. }) => Ok(GateDecision::Admitted(Admission { site, crawl_delay })),
+            Ok(StoredRules { crawl_delay, .. }) => {
+                Ok(GateDecision::Admitted(Admission { site, crawl_delay }))
+            }
         }
     }
 
@@ -272,20 +277,10 @@ impl Gate {
         site: &Host,
         headers: &Headers,
         on_refusal: &dyn Fn(&Host, u16),
-    ) -> Result<(Result<StoredRules, RobotsError>, Instant), GateError> {
-        let read_with = |headers| match robots_fetch::read(
-            url,
-            headers,
-            &self.fetcher,
-            &self.access,
-            &self.store,
-        )? {
-            Err(RobotsError::Exchange(net::Error::Stopped(stop))) => Err(GateError::Stopped(stop)),
-            read => Ok(read),
-        };
+    ) -> Result<(RobotsOutcome, Instant), GateError> {
         let credentials = headers.credentials();
-        let can_do_better = |read: &Result<StoredRules, RobotsError>| {
-            !credentials.is_empty() && read.as_ref().is_err_and(RobotsError::wants_credentials)
+        let can_do_better = |read: &RobotsOutcome| {
+            !credentials.is_empty() && read.as_ref().is_err_and(|error| error.wants_credentials())
         };
         let mut read = match origin
             .last
@@ -294,31 +289,40 @@ impl Gate {
         {
             Some((read, _)) if can_do_better(&read) && !origin.was_sent_credentials => read,
             Some(known) => return Ok(known),
-            None => read_with(Headers::default())?,
+            None => self.fetch_robots(url, Headers::default())?,
         };
         let sends_credentials = can_do_better(&read);
         if sends_credentials {
-            read = read_with(credentials)?;
+            read = self.fetch_robots(url, credentials)?;
         }
         origin.was_sent_credentials = sends_credentials;
-        if let Err(RobotsError::LeadsOutside(host, port)) = &read {
+        if let Err(error) = &read
+            && let RobotsError::LeadsOutside(host, port) = &**error
+        {
             on_refusal(host, *port);
         }
 
         let tries = std::mem::take(&mut origin.failed_tries) + 1;
-        let transient = read.as_ref().err().and_then(RobotsError::transient);
+        let transient = read.as_ref().err().and_then(|error| error.transient());
         let lasts = match transient.and_then(|transient| self.retries.after(transient, tries)) {
             Some(retry::RetryDecision::TryAgain(time)) => {
                 origin.failed_tries = tries;
                 time
             }
             Some(retry::RetryDecision::SkipSite(time)) => {
-                self.close(site, time);
+                self.skip_site(site, time);
                 time
             }
             Some(retry::RetryDecision::GiveUp(_)) | None => READ_AGAIN_AFTER,
         };
         Ok(origin.last.insert((read, Instant::now() + lasts)).clone())
+    }
+
+    fn fetch_robots(&self, url: &Url, headers: Headers) -> Result<RobotsOutcome, GateError> {
+        match robots_fetch::fetch(url, headers, &self.fetcher, &self.access, &self.store) {
+            Err(RobotsError::Exchange(net::Error::Halt(halt))) => Err(GateError::Halt(halt)),
+            outcome => Ok(outcome.map_err(Arc::new)),
+        }
     }
 }
 
@@ -351,12 +355,12 @@ fn address_denied(host: &Host, error: &net::Error) -> GateError {
 
 impl From<Stop> for GateError {
     fn from(stop: Stop) -> GateError {
-        GateError::Stopped(stop)
+        GateError::Halt(stop.into())
     }
 }
 
 impl From<io::Error> for GateError {
     fn from(error: io::Error) -> GateError {
-        GateError::Machine(error)
+        GateError::Halt(error.into())
     }
 }

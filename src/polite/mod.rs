@@ -3,13 +3,13 @@
 mod gate;
 mod idleness;
 mod pace;
-mod robots_fetch;
 pub mod retry;
+mod robots_fetch;
 mod robots_store;
 
-pub use gate::{Admission, GateError, Gate, GateDecision};
+pub use gate::{Admission, Gate, GateDecision, GateError};
 pub use idleness::Idleness;
-pub use pace::{Pace, QueuePosition, Turn};
+pub use pace::{Pace, QueuePosition, Turn, TurnAttempt};
 pub use retry::Retries;
 
 use crate::rules::policy::Host;

@@ -1,19 +1,19 @@
 //! Fetches one origin's robots.txt.
 
 use super::retry::TransientFailure;
-use super::robots_store::{self, StoredRules, RobotsStore};
+use super::robots_store::{RobotsStore, StoredRules};
 use crate::net;
 use crate::net::fetch::{Fetcher, Headers, Hop, RedirectChain};
 use crate::rules::policy::{Access, Host};
+use std::fmt;
 use std::time::Duration;
-use std::{fmt, io};
 use url::Url;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 pub(super) const MAX_REDIRECTS: usize = 5;
 
 /// Why a site's robots.txt gave no rules.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub enum RobotsError {
     Status(u16, Option<TransientFailure>),
     Exchange(net::Error),
@@ -21,14 +21,14 @@ pub enum RobotsError {
     LeadsOutside(Host, u16),
 }
 
-/// The outer error is this machine's.
-pub fn read(
+/// Fetches the robots.txt of `page`'s origin, and puts its rules in `store`.
+pub fn fetch(
     page: &Url,
     headers: Headers,
     fetcher: &Fetcher,
     access: &Access,
     store: &RobotsStore,
-) -> io::Result<Result<StoredRules, RobotsError>> {
+) -> Result<StoredRules, RobotsError> {
     let mut url = page.clone();
     url.set_path("/robots.txt");
     url.set_query(None);
@@ -36,36 +36,28 @@ pub fn read(
     let _ = url.set_password(None);
     let mut chain = RedirectChain::new(Hop::get(url, headers), TIME_LIMIT, MAX_REDIRECTS);
     let answer = fetcher.follow(&mut chain, |hop| match Host::of(&hop.url) {
-        Some((host, port)) if !access.allows(&host, port) => Err(RobotsError::LeadsOutside(host, port)),
+        Some((host, port)) if !access.allows(&host, port) => {
+            Err(RobotsError::LeadsOutside(host, port))
+        }
         _ => Ok(()),
     });
     let redirected_to = Host::of(&chain.hop.url).filter(|_| !chain.hop.is_first());
     let answer = match (answer, redirected_to) {
-        (Ok(answer), _) => answer,
-        (Err(RobotsError::Exchange(error @ net::Error::Machine(_))), _) => return Err(error.into()),
         (Err(RobotsError::Exchange(net::Error::AddressDenied(_))), Some((host, port))) => {
-            return Ok(Err(RobotsError::LeadsOutside(host, port)));
+            return Err(RobotsError::LeadsOutside(host, port));
         }
-        (Err(error), _) => return Ok(Err(error)),
+        (answer, _) => answer?,
     };
     match answer.response.status {
-        200 => match answer
-            .bytes()
-            .map_err(robots_store::Error::Site)
-            .and_then(|body| store.add(body))
-        {
-            Ok(entry) => Ok(Ok(entry)),
-            Err(robots_store::Error::Site(error)) => Ok(Err(error.into())),
-            Err(robots_store::Error::Machine(error)) => Err(error),
-        },
+        200 => Ok(store.add(answer.bytes()?)?),
         404 | 410 => {
             answer.response.discard();
-            Ok(Ok(StoredRules::allowing_everything()))
+            Ok(StoredRules::allowing_everything())
         }
-        status => Ok(Err(RobotsError::Status(
+        status => Err(RobotsError::Status(
             status,
             TransientFailure::of_response(&answer.response),
-        ))),
+        )),
     }
 }
 

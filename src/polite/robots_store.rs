@@ -2,6 +2,7 @@
 //! few megabytes stay in memory. The rest wait in a scratch file, and are read back for each
 //! verdict, which costs less than the verdict does.
 
+use crate::base::Halt;
 use crate::base::cancel::lock;
 use crate::home::Home;
 use crate::net;
@@ -41,12 +42,6 @@ struct Storage {
     free_inboxes: Vec<u64>,
 }
 
-#[derive(Debug)]
-pub enum Error {
-    Site(net::Error),
-    Machine(io::Error),
-}
-
 impl StoredRules {
     pub fn allowing_everything() -> StoredRules {
         StoredRules {
@@ -74,12 +69,14 @@ impl RobotsStore {
         }
     }
 
-    /// Reads a robots.txt as far as it counts.
-    pub fn add(&self, body: impl Read) -> Result<StoredRules, Error> {
+    /// Reads and parses a robots.txt, up to `robots::MAX_BYTES`. A failure of the scratch file is a
+    /// `Halt`.
+    pub fn add(&self, body: impl Read) -> Result<StoredRules, net::Error> {
         let mut body = body.take(robots::MAX_BYTES as u64);
         let first_piece = next_piece(&mut body)?;
         if (first_piece.len() as u64) < PIECE_BYTES {
-            return Ok(self.keep(&mut lock(&self.storage), Robots::parse(&first_piece))?);
+            let stored = self.keep(&mut lock(&self.storage), Robots::parse(&first_piece));
+            return Ok(stored.map_err(Halt::Machine)?);
         }
         let inbox = lock(&self.storage).take_inbox();
         let entry = self.add_through(inbox, first_piece, body);
@@ -103,16 +100,21 @@ impl RobotsStore {
         inbox: u64,
         mut piece: Vec<u8>,
         mut body: impl Read,
-    ) -> Result<StoredRules, Error> {
+    ) -> Result<StoredRules, net::Error> {
         let mut length = 0;
         while !piece.is_empty() {
-            lock(&self.storage).write(&self.home, inbox + length as u64, &piece)?;
+            lock(&self.storage)
+                .write(&self.home, inbox + length as u64, &piece)
+                .map_err(Halt::Machine)?;
             length += piece.len();
             piece = next_piece(&mut body)?;
         }
         let mut storage = lock(&self.storage);
-        let robots = Robots::parse(&storage.read(&self.home, inbox, length)?);
-        Ok(self.keep(&mut storage, robots)?)
+        let bytes = storage
+            .read(&self.home, inbox, length)
+            .map_err(Halt::Machine)?;
+        let stored = self.keep(&mut storage, Robots::parse(&bytes));
+        Ok(stored.map_err(Halt::Machine)?)
     }
 
     fn keep(&self, storage: &mut Storage, robots: Robots) -> io::Result<StoredRules> {
@@ -165,18 +167,10 @@ impl Storage {
     }
 }
 
-fn next_piece(body: &mut impl Read) -> Result<Vec<u8>, Error> {
+fn next_piece(body: &mut impl Read) -> Result<Vec<u8>, net::Error> {
     let mut piece = Vec::new();
-    match body.take(PIECE_BYTES).read_to_end(&mut piece) {
-        Ok(_) => Ok(piece),
-        Err(error) => Err(Error::Site(error.into())),
-    }
-}
-
-impl From<io::Error> for Error {
-    fn from(error: io::Error) -> Error {
-        Error::Machine(error)
-    }
+    body.take(PIECE_BYTES).read_to_end(&mut piece)?;
+    Ok(piece)
 }
 
 #[cfg(test)]

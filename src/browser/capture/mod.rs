@@ -6,8 +6,8 @@
 
 mod body;
 
+use crate::base::Halt;
 use std::collections::{HashMap, VecDeque};
-use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -56,7 +56,7 @@ pub struct Recorder<'a> {
     slow_matches: usize,
     has_overflowed: bool,
     /// Why this machine could not judge a response.
-    shortage: Option<io::Error>,
+    halt: Option<Halt>,
     panic: Option<Panic>,
     is_closed: bool,
 }
@@ -83,7 +83,7 @@ struct Recording {
     /// When we release it at the latest.
     held_until: Instant,
     /// `None` once the allowlist and robots.txt have permitted it.
-    check: Option<SideTask<io::Result<bool>>>,
+    check: Option<SideTask<Result<bool, Halt>>>,
 }
 
 impl<'a> Recorder<'a> {
@@ -101,7 +101,7 @@ impl<'a> Recorder<'a> {
             is_matching: false,
             slow_matches: 0,
             has_overflowed: false,
-            shortage: None,
+            halt: None,
             panic: None,
             is_closed: false,
         }
@@ -282,7 +282,7 @@ impl<'a> Recorder<'a> {
             let is_kept = matches!(verdict, None | Some(Ok(Ok(true))));
             match verdict {
                 Some(Err(panic)) => self.panic = Some(panic),
-                Some(Ok(Err(error))) => self.shortage = Some(error),
+                Some(Ok(Err(error))) => self.halt = Some(error),
                 Some(Ok(Ok(_))) | None => {}
             }
             if !is_kept || recording.held_until <= Instant::now() {
@@ -324,7 +324,7 @@ impl<'a> Recorder<'a> {
             let why = "too many waited for their robots.txt";
             warnings.push(format!("some responses were not captured, because {why}"));
         }
-        if let Some(error) = self.shortage {
+        if let Some(error) = self.halt {
             let why = format!("this machine could not read their robots.txt ({error})");
             warnings.push(format!("some responses were not captured, because {why}"));
         }

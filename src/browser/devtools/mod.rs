@@ -7,17 +7,18 @@ pub mod commands;
 pub mod events;
 pub mod transport;
 
+use crate::base::Halt;
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::Instant;
-use std::{fmt, io, thread};
+use std::{fmt, thread};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::base::cancel::{Cancel, POLL, Stop};
+use crate::base::cancel::{Cancel, POLL};
 use crate::base::panics::{self, Panic};
 use crate::read::data::repair_surrogates;
 use commands::Command;
@@ -40,8 +41,8 @@ pub struct DevTools {
     backlog: VecDeque<(Session, Event)>,
     last_id: u64,
     is_closed: bool,
-    /// This machine's trouble, such as no thread for a [`SideTask`]. The next wait reports it.
-    shortage: Option<io::Error>,
+    /// A halt from outside a call, such as no thread for a [`SideTask`]. The next wait reports it.
+    pending_halt: Option<Halt>,
     cancel: Cancel,
 }
 
@@ -71,9 +72,8 @@ pub enum Reply {
 /// Why a wait ended without what it waited for.
 #[derive(Debug)]
 pub enum CallError {
-    Stopped(Stop),
-    /// This machine had no thread or descriptor for us.
-    Machine(io::Error),
+    /// The job was stopped, or this machine had no thread or descriptor for us.
+    Halt(Halt),
     Timeout,
     /// The browser or the tab has died.
     Gone,
@@ -105,7 +105,7 @@ impl DevTools {
                 let _ = panics::catch(|| read(inbound, &sender));
                 let _ = sender.send(Arrival::Closed);
             })
-            .map_err(CallError::Machine)?;
+            .map_err(Halt::Machine)?;
         let mut devtools = DevTools {
             outbound,
             queue,
@@ -113,7 +113,7 @@ impl DevTools {
             backlog: VecDeque::new(),
             last_id: 0,
             is_closed: false,
-            shortage: None,
+            pending_halt: None,
             cancel,
         };
         devtools.receive(deadline)?;
@@ -179,11 +179,11 @@ impl DevTools {
     }
 
     fn receive(&mut self, deadline: Instant) -> Result<Arrival, CallError> {
-        if let Some(error) = self.shortage.take() {
-            return Err(CallError::Machine(error));
+        if let Some(halt) = self.pending_halt.take() {
+            return Err(halt.into());
         }
         while !self.is_closed {
-            self.cancel.check().map_err(CallError::Stopped)?;
+            self.cancel.check().map_err(Halt::Stopped)?;
             let left = deadline.checked_duration_since(Instant::now());
             let left = left.ok_or(CallError::Timeout)?;
             match self.queue.recv_timeout(left.min(POLL)) {
@@ -195,9 +195,9 @@ impl DevTools {
         Err(CallError::Gone)
     }
 
-    /// Has the next wait fail with this machine's `error`.
-    pub fn report_shortage(&mut self, error: io::Error) {
-        self.shortage = Some(error);
+    /// Makes the next wait fail with `halt`.
+    pub fn report_halt(&mut self, halt: Halt) {
+        self.pending_halt = Some(halt);
     }
 
     /// Runs blocking work, such as reading a robots.txt, while the owner goes on answering the
@@ -214,7 +214,7 @@ impl DevTools {
             let _ = waker.try_send(Arrival::Wake);
         });
         if let Err(error) = spawned {
-            self.report_shortage(error);
+            self.report_halt(Halt::Machine(error));
         }
         SideTask(result)
     }
@@ -241,7 +241,7 @@ impl<R: DeserializeOwned> Call<R> {
 impl CallError {
     /// Whether it is more than one page's trouble.
     pub fn ends_the_job(&self) -> bool {
-        matches!(self, CallError::Stopped(_) | CallError::Machine(_))
+        matches!(self, CallError::Halt(_))
     }
 
     /// Whether only this call failed, so that the tab may be asked again.
@@ -251,11 +251,16 @@ impl CallError {
     }
 }
 
+impl From<Halt> for CallError {
+    fn from(halt: Halt) -> CallError {
+        CallError::Halt(halt)
+    }
+}
+
 impl fmt::Display for CallError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            CallError::Stopped(_) => f.write_str("the job was stopped"),
-            CallError::Machine(error) => error.fmt(f),
+            CallError::Halt(halt) => halt.fmt(f),
             CallError::Timeout => f.write_str("it does not answer"),
             CallError::Gone => f.write_str("it has exited"),
             CallError::PageEnded => f.write_str("the page has ended"),
@@ -345,7 +350,7 @@ mod tests {
 
     #[test]
     fn a_task_that_panics_says_so_and_leaves_the_client_working() {
-        use std::io::Write;
+        use std::io::{self, Write};
         let (from_browser, mut browser) = io::pipe().unwrap();
         let (_commands, to_browser) = io::pipe().unwrap();
         let transport = Transport::pipe(from_browser, to_browser).unwrap();

@@ -24,7 +24,7 @@ pub use source::ForeignListener;
 pub use source::hand_over;
 
 use crate::base::cancel::{Cancel, POLL, Stop, lock};
-use crate::base::{panics, crypto};
+use crate::base::{crypto, panics};
 use crate::net::server::read_head_bytes;
 use crate::sys;
 

@@ -50,7 +50,8 @@ pub fn file(
     job: &Record,
     hosts: &[RefusedHost],
 ) -> Result<()> {
-    let id_of = |host: &Host| crypto::sha256(format!("{host} {device}").as_bytes())[..16].to_owned();
+    let id_of =
+        |host: &Host| crypto::sha256(format!("{host} {device}").as_bytes())[..16].to_owned();
     let by_id: BTreeMap<_, _> = hosts.iter().map(|it| (id_of(&it.host), it)).collect();
     until_settled(|| {
         let mut change = Change::default();

@@ -137,8 +137,8 @@ impl Headers {
 }
 
 fn parse(spelling: &str, text: &str) -> Result<(HeaderName, HeaderValue), InvalidRequest> {
-    let name =
-        HeaderName::try_from(spelling).map_err(|_| InvalidRequest::HeaderName(excerpt(spelling)))?;
+    let name = HeaderName::try_from(spelling)
+        .map_err(|_| InvalidRequest::HeaderName(excerpt(spelling)))?;
     let value = latin_1(text).ok_or_else(|| InvalidRequest::HeaderValue(excerpt(spelling)))?;
     Ok((name, value))
 }

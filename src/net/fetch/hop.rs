@@ -133,7 +133,9 @@ impl fmt::Display for InvalidRequest {
         match self {
             InvalidRequest::Url(why) => write!(f, "the URL is not valid ({why})"),
             InvalidRequest::NotHttp => PermanentError::NotHttpUrl.fmt(f),
-            InvalidRequest::GetWithBody => f.write_str("a GET cannot have a body; set method to POST"),
+            InvalidRequest::GetWithBody => {
+                f.write_str("a GET cannot have a body; set method to POST")
+            }
             InvalidRequest::HeaderName(name) => {
                 write!(f, "the name of the header {name:?} is not valid")
             }

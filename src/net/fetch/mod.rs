@@ -12,7 +12,9 @@ pub use hop::{Hop, InvalidRequest};
 
 use crate::job::http::Method;
 use crate::net::http::{self, header};
-use crate::net::{self, Client, PermanentError, TimeLimit, Payload, Request, Response, compression};
+use crate::net::{
+    self, Client, Payload, PermanentError, Request, Response, TimeLimit, compression,
+};
 use crate::rules::secret::Secrets;
 use std::io::Read;
 use std::sync::Arc;
@@ -84,7 +86,10 @@ impl Fetcher {
             let status = response.status;
             response.discard();
             if chain.hop.redirects == chain.max_redirects {
-                return Err(net::Error::from(PermanentError::TooManyRedirects(chain.max_redirects)).into());
+                return Err(net::Error::from(PermanentError::TooManyRedirects(
+                    chain.max_redirects,
+                ))
+                .into());
             }
             chain.hop.redirect(status, location?, &self.secrets);
             chain.time_left = limit.deadline.saturating_duration_since(Instant::now());

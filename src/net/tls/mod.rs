@@ -6,7 +6,7 @@ mod roots;
 pub(super) use explain::explain;
 pub use roots::Roots;
 
-use super::{PermanentError, Error, MaybeTlsStream, dial};
+use super::{Error, MaybeTlsStream, PermanentError, dial};
 use crate::rules::policy::Host;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
@@ -73,7 +73,11 @@ impl Trust {
     }
 }
 
-pub fn connect(wire: MaybeTlsStream, config: Arc<ClientConfig>, host: &Host) -> Result<MaybeTlsStream, Error> {
+pub fn connect(
+    wire: MaybeTlsStream,
+    config: Arc<ClientConfig>,
+    host: &Host,
+) -> Result<MaybeTlsStream, Error> {
     let name = match host {
         Host::Address(address) => ServerName::from(*address),
         Host::Name(name) => ServerName::try_from(name.clone())

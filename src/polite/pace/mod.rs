@@ -48,6 +48,12 @@ pub struct Turn {
     hold: Duration,
 }
 
+pub enum TurnAttempt {
+    Granted(Turn),
+    /// It is not our turn yet; try again after this time.
+    Wait(Duration),
+}
+
 impl Pace {
     pub fn new(home: &Home, kind: Kind) -> io::Result<Pace> {
         let pace = Pace {
@@ -68,21 +74,24 @@ impl Pace {
     pub fn wait(&self, site: &Host, delay: Duration, cancel: &Cancel) -> io::Result<Option<Turn>> {
         let mut position = QueuePosition::default();
         loop {
-            match self.ask(site, delay, &mut position)? {
-                Ok(turn) => return Ok(Some(turn)),
-                Err(wait) if cancel.sleep(wait).is_err() => return Ok(None),
-                Err(_) => {}
+            match self.try_turn(site, delay, &mut position)? {
+                TurnAttempt::Granted(turn) => return Ok(Some(turn)),
+                TurnAttempt::Wait(time) => {
+                    if cancel.sleep(time).is_err() {
+                        return Ok(None);
+                    }
+                }
             }
         }
     }
 
     /// The turn if it has come, or else how long to wait before asking again.
-    pub fn ask(
+    pub fn try_turn(
         &self,
         site: &Host,
         delay: Duration,
         position: &mut QueuePosition,
-    ) -> io::Result<Result<Turn, Duration>> {
+    ) -> io::Result<TurnAttempt> {
         let path = self
             .folder
             .join(&crypto::sha256(site.to_string().as_bytes())[..32]);
@@ -92,7 +101,7 @@ impl Pace {
             .get_or_insert_with(|| RandomState::new().hash_one(std::process::id()));
         let Some(file) = self.lock_site(&path)? else {
             self.watch_visitor(site, &path, position)?;
-            return Ok(Err(BUSY_POLL));
+            return Ok(TurnAttempt::Wait(BUSY_POLL));
         };
         position.taken = None;
 
@@ -105,13 +114,14 @@ impl Pace {
         if record != stored {
             write(&file, &record).map_err(files::about(&path))?;
         }
-        Ok(answer.map(|()| {
-            *position = QueuePosition::default();
-            Turn {
-                lock: file,
-                record,
-                hold: Duration::ZERO,
-            }
+        if let Err(time) = answer {
+            return Ok(TurnAttempt::Wait(time));
+        }
+        *position = QueuePosition::default();
+        Ok(TurnAttempt::Granted(Turn {
+            lock: file,
+            record,
+            hold: Duration::ZERO,
         }))
     }
 
@@ -139,7 +149,12 @@ impl Pace {
 
     /// A stopped process keeps its lock, so its file is replaced. By then its request has run out
     /// of time.
-    fn watch_visitor(&self, site: &Host, path: &Path, position: &mut QueuePosition) -> io::Result<()> {
+    fn watch_visitor(
+        &self,
+        site: &Host,
+        path: &Path,
+        position: &mut QueuePosition,
+    ) -> io::Result<()> {
         let changed_at = || path.metadata().and_then(|file| file.modified()).ok();
         let changed = changed_at();
         let Some((since, _)) = position.taken.filter(|(_, seen)| *seen == changed) else {
@@ -229,8 +244,11 @@ mod tests {
     const MINUTE: Duration = Duration::from_secs(60);
 
     fn ask(pace: &Pace, delay: Duration, position: &mut QueuePosition) -> Result<Turn, Duration> {
-        pace.ask(&Host::parse("a.example").unwrap(), delay, position)
-            .unwrap()
+        let site = Host::parse("a.example").unwrap();
+        match pace.try_turn(&site, delay, position).unwrap() {
+            TurnAttempt::Granted(turn) => Ok(turn),
+            TurnAttempt::Wait(time) => Err(time),
+        }
     }
 
     fn pace_in(folder: &tempfile::TempDir, kind: Kind) -> Pace {
@@ -269,12 +287,19 @@ mod tests {
             longest_visit: Duration::ZERO,
             ..pace_in(&folder, Kind::Http)
         };
-        let _stopped = ask(&pace, MINUTE, &mut QueuePosition::default()).ok().unwrap();
+        let _stopped = ask(&pace, MINUTE, &mut QueuePosition::default())
+            .ok()
+            .unwrap();
         let mut position = QueuePosition::default();
         for _ in 0..2 {
             assert_eq!(ask(&pace, MINUTE, &mut position).err(), Some(BUSY_POLL));
         }
-        assert!(ask(&pace, MINUTE, &mut QueuePosition::default()).err().unwrap() > MINUTE / 2);
+        assert!(
+            ask(&pace, MINUTE, &mut QueuePosition::default())
+                .err()
+                .unwrap()
+                > MINUTE / 2
+        );
         assert!(ask(&pace, Duration::ZERO, &mut position).is_ok());
     }
 
@@ -284,7 +309,12 @@ mod tests {
         let pace = pace_in(&folder, Kind::Http);
         std::fs::remove_dir_all(&pace.folder).unwrap();
         std::fs::write(&pace.folder, "stray").unwrap();
-        assert!(ask(&pace, MINUTE, &mut QueuePosition::default()).err().unwrap() > MINUTE / 2);
+        assert!(
+            ask(&pace, MINUTE, &mut QueuePosition::default())
+                .err()
+                .unwrap()
+                > MINUTE / 2
+        );
     }
 
     #[test]

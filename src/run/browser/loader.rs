@@ -60,8 +60,7 @@ impl<'a> Loader<'a> {
         match self.for_pages.gate.admit(&page.url) {
             Ok(admission) => Ok(Ok(admission)),
             Err(GateError::Refused(failure)) => Ok(Err(failure)),
-            Err(GateError::Stopped(stop)) => Err(stop.into()),
-            Err(GateError::Machine(error)) => Err(error.into()),
+            Err(GateError::Halt(halt)) => Err(halt),
         }
     }
 
@@ -77,9 +76,7 @@ impl<'a> Loader<'a> {
                 self.browser = Some(browser);
                 result
             })?,
-            Err(error @ (browser::Error::Stopped(_) | browser::Error::Machine(_))) => {
-                return Err(error.into());
-            }
+            Err(browser::Error::Halt(halt)) => return Err(halt),
             Err(why) => {
                 let detail = format!("The browser died, and then {why}.");
                 PageResult::failed(page, Failure::new(ErrorName::Crashed, detail))
@@ -105,7 +102,7 @@ impl<'a> Loader<'a> {
             return Ok(browser);
         }
         let context = self.context;
-        context.cancel.check().map_err(browser::Error::Stopped)?;
+        context.cancel.check().map_err(Halt::Stopped)?;
         let mut browser = launch(context)?.finish(&context.cancel)?;
         browser.keep_session_cookies()?;
         Ok(browser)
@@ -116,7 +113,7 @@ pub fn launch(context: &Context) -> Result<Starting, browser::Error> {
     let mut fence = None;
     if is_fenced(context) {
         let raised = Fence::raise(context.dialer(), context.discreet_on_refusal());
-        fence = Some(raised.map_err(browser::Error::Machine)?);
+        fence = Some(raised.map_err(Halt::Machine)?);
     }
     Starting::new(&context.settings, &context.home, fence)
 }
@@ -149,8 +146,7 @@ fn warn_if_proxy_is_overridden(context: &Context) {
 impl From<browser::Error> for Halt {
     fn from(error: browser::Error) -> Halt {
         match error {
-            browser::Error::Stopped(stop) => Halt::Stopped(stop),
-            browser::Error::Machine(error) => Halt::Machine(error),
+            browser::Error::Halt(halt) => halt,
             other => Halt::Failed(other.into()),
         }
     }
@@ -168,7 +164,7 @@ mod tests {
         let on_the_page = surviving_panic(&page, || panic!("a bug"));
         let in_a_decoder = surviving_panic(&page, || {
             let _ = Output::decode(|_| panic!("a bug"));
-            Err(browser::Error::Machine(io::Error::other("not reached")))
+            Err(Halt::Machine(io::Error::other("not reached")).into())
         });
         for result in [on_the_page, in_a_decoder] {
             let failure = result.unwrap().failure.unwrap();

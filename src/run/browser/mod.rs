@@ -79,7 +79,7 @@ pub fn run(batch: &Batch, context: &Context, results: &Results) -> Result<(), Ha
         results.put(index, &result)?;
         // A page that ended on another site was a visit to that site too.
         if let Some(last) = site_reached(&result).filter(|last| *last != admission.site) {
-            drop(pace.ask(&last, Duration::ZERO, &mut QueuePosition::default())?);
+            drop(pace.try_turn(&last, Duration::ZERO, &mut QueuePosition::default())?);
         }
     }
     Ok(())

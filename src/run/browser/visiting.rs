@@ -45,9 +45,9 @@ impl Shared {
     fn move_on(&self, next: &Admission) -> Result<(), GateError> {
         *lock(&self.turn) = None;
         let delay = self.delay.max(next.crawl_delay);
-        self.cancel.sleep(delay).map_err(GateError::Stopped)?;
+        self.cancel.sleep(delay)?;
         let turn = self.pace.wait(&next.site, delay, &self.cancel);
-        *lock(&self.turn) = turn.map_err(GateError::Machine)?;
-        self.cancel.check().map_err(GateError::Stopped)
+        *lock(&self.turn) = turn?;
+        Ok(self.cancel.check()?)
     }
 }

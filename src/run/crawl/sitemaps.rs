@@ -9,7 +9,7 @@ use crate::base::text::excerpt;
 use crate::net::fetch::{FinalResponse, Headers, Hop};
 use crate::net::text::Text;
 use crate::net::{self, compression};
-use crate::polite::{GateError, GateDecision};
+use crate::polite::{GateDecision, GateError};
 use crate::read::request::Purpose;
 use crate::read::sitemap;
 use crate::rules::robots::Rules;
@@ -34,10 +34,11 @@ impl Crawler<'_, '_> {
         // Only for a robots.txt that wants them. If they cannot be had, the pages say so.
         let _ = self.set_headers(&mut hop);
         match self.web.gate.admit_request(site, &hop.headers) {
-            Ok(GateDecision::RetryAfter(host, time)) => return Ok(Step::Wait(Wait::Pace(host, time))),
+            Ok(GateDecision::RetryAfter(host, time)) => {
+                return Ok(Step::Wait(Wait::Pace(host, time)));
+            }
             Ok(GateDecision::Admitted(_)) | Err(GateError::Refused(_)) => {}
-            Err(GateError::Stopped(stop)) => return Err(stop.into()),
-            Err(GateError::Machine(error)) => return Err(error.into()),
+            Err(GateError::Halt(halt)) => return Err(halt),
         }
         let mut named = self
             .web

@@ -38,7 +38,6 @@ pub struct CommandResult {
 enum WatchEnd {
     Exited(ProgramExit),
     TimedOut,
-    Stopped(Stop),
 }
 
 impl CommandResult {
@@ -62,7 +61,7 @@ pub fn watch(
     let stdout = gather(tree.stdout.take(), mask)?;
     let stderr = gather(tree.stderr.take(), mask)?;
     let ending = wait(&mut tree, Instant::now() + timeout, &context.cancel);
-    if let WatchEnd::Exited(_) = ending {
+    if let Ok(WatchEnd::Exited(_)) = ending {
         leave(tree);
     } else {
         tree.terminate(GRACE);
@@ -70,9 +69,9 @@ pub fn watch(
     }
     let mut result = CommandResult::default();
     match ending {
-        WatchEnd::Exited(exit) => result.code = exit.code,
-        WatchEnd::TimedOut => result.timed_out = true,
-        WatchEnd::Stopped(stop) => result = CommandResult::stopped(stop),
+        Ok(WatchEnd::Exited(exit)) => result.code = exit.code,
+        Ok(WatchEnd::TimedOut) => result.timed_out = true,
+        Err(stop) => result = CommandResult::stopped(stop),
     }
     let was_killed = result.code.is_none();
     let (stdout, is_stdout_cut) = finish(stdout, was_killed);
@@ -85,17 +84,17 @@ pub fn watch(
     })
 }
 
-fn wait(tree: &mut Tree, deadline: Instant, cancel: &Cancel) -> WatchEnd {
+fn wait(tree: &mut Tree, deadline: Instant, cancel: &Cancel) -> Result<WatchEnd, Stop> {
     loop {
         let left = deadline.saturating_duration_since(Instant::now());
         let exit = tree.wait(left.min(POLL));
         match (exit, cancel.check()) {
-            (Some(exit), _) if exit.code.is_some() => return WatchEnd::Exited(exit),
+            (Some(exit), _) if exit.code.is_some() => return Ok(WatchEnd::Exited(exit)),
             // A service manager signals the command along with the agent; that is a shutdown, not a
             // result.
-            (_, Err(stop)) => return WatchEnd::Stopped(stop),
-            (Some(exit), Ok(())) => return WatchEnd::Exited(exit),
-            (None, Ok(())) if Instant::now() >= deadline => return WatchEnd::TimedOut,
+            (_, Err(stop)) => return Err(stop),
+            (Some(exit), Ok(())) => return Ok(WatchEnd::Exited(exit)),
+            (None, Ok(())) if Instant::now() >= deadline => return Ok(WatchEnd::TimedOut),
             (None, Ok(())) => {}
         }
     }

@@ -6,9 +6,11 @@ use crate::base::Failure;
 use crate::base::Halt;
 use crate::job::http::Method;
 use crate::net;
-use crate::net::fetch::{FinalResponse, Cookies, Hop, RedirectChain};
+use crate::net::fetch::{Cookies, FinalResponse, Hop, RedirectChain};
 use crate::polite::retry::{RetryDecision, TransientFailure};
-use crate::polite::{Admission, GateError, QueuePosition, Retries, Turn, GateDecision};
+use crate::polite::{
+    Admission, GateDecision, GateError, QueuePosition, Retries, Turn, TurnAttempt,
+};
 use crate::rules::policy::Host;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
@@ -154,8 +156,8 @@ impl Visit {
             Some(GateError::Refused(Failure { name, detail })) => {
                 Some(Failure::new(name, mask.text(detail)))
             }
-            Some(GateError::Stopped(stop)) => return Err(stop.into()),
-            Some(GateError::Machine(error)) => return self.wait_out(error),
+            Some(GateError::Halt(Halt::Machine(error))) => return self.wait_out(error),
+            Some(GateError::Halt(halt)) => return Err(halt),
         };
         if let (Some(transient), Some(mut held)) = (transient, held)
             && self.tries_again(web, transient, &mut held)
@@ -196,7 +198,7 @@ impl Visit {
                 *held = Some(take_turn(web, admission, &mut self.place)?);
                 self.admission = None;
             }
-            web.context.cancel.check().map_err(GateError::Stopped)?;
+            web.context.cancel.check().map_err(GateError::from)?;
             escort
                 .sending(hop)
                 .map_err(|error| NoAnswer::Halt(error.into()))?;
@@ -221,7 +223,9 @@ impl Visit {
         };
         let next = retries.after(transient, tries);
         match next {
-            Some(RetryDecision::TryAgain(time) | RetryDecision::GiveUp(time)) => held.turn.hold(time),
+            Some(RetryDecision::TryAgain(time) | RetryDecision::GiveUp(time)) => {
+                held.turn.hold(time)
+            }
             Some(RetryDecision::SkipSite(time)) => web.gate.skip_site(&held.site, time),
             None => {}
         }
@@ -256,12 +260,20 @@ fn admit(web: &Web, escort: &mut impl Escort, hop: &mut Hop) -> Result<Admission
     Ok(admission)
 }
 
-fn take_turn(web: &Web, admission: Admission, place: &mut QueuePosition) -> Result<HeldTurn, NoAnswer> {
+fn take_turn(
+    web: &Web,
+    admission: Admission,
+    place: &mut QueuePosition,
+) -> Result<HeldTurn, NoAnswer> {
     let Admission { site, crawl_delay } = admission;
     let pace = web.manners.delay.max(crawl_delay);
-    match web.pace.ask(&site, pace, place).map_err(GateError::Machine)? {
-        Ok(turn) => Ok(HeldTurn { site, pace, turn }),
-        Err(time) => Err(NoAnswer::Wait(Wait::Pace(site, time))),
+    match web
+        .pace
+        .try_turn(&site, pace, place)
+        .map_err(GateError::from)?
+    {
+        TurnAttempt::Granted(turn) => Ok(HeldTurn { site, pace, turn }),
+        TurnAttempt::Wait(time) => Err(NoAnswer::Wait(Wait::Pace(site, time))),
     }
 }
 

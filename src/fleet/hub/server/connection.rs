@@ -7,7 +7,7 @@ use super::state::Hub;
 use crate::base::cancel::{Cancel, POLL, lock};
 use crate::base::panics;
 use crate::net::server::{self, Head};
-use crate::net::{self, TimeLimit, MaybeTlsStream};
+use crate::net::{self, MaybeTlsStream, TimeLimit};
 use std::io::{self, BufRead, BufReader};
 use std::net::{IpAddr, TcpStream};
 use std::time::Duration;

@@ -5,7 +5,7 @@ use super::sign_in::{Privacy, SignIn};
 use super::statement::{Row, Statement};
 use super::target::{Server, SslMode, Target};
 use crate::base::cancel::Cancel;
-use crate::net::{self, Dialer, TimeLimit, MaybeTlsStream};
+use crate::net::{self, Dialer, MaybeTlsStream, TimeLimit};
 use bytes::BytesMut;
 use fallible_iterator::FallibleIterator;
 use postgres_protocol::IsNull;
@@ -221,7 +221,8 @@ impl DatabaseSocket {
             }
         };
         let limit = TimeLimit::new(target.connect_time, &Cancel::default());
-        let mut wire = MaybeTlsStream::new(Dialer::default().tunnel(host, target.port, &limit)?, limit)?;
+        let mut wire =
+            MaybeTlsStream::new(Dialer::default().tunnel(host, target.port, &limit)?, limit)?;
         if target.ssl_mode == SslMode::Disable {
             return Ok(DatabaseSocket::Tcp(wire));
         }
