@@ -15,10 +15,10 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 /// The version of everything stored in a home.
-const FORMAT: u32 = 2;
-/// Format 2 only adds files and optional fields to this one, so all that a migration changes is the
-/// marker. That keeps the earlier release out, which would drop the new fields.
-const EARLIER_FORMAT: u32 = 1;
+const FORMAT: u32 = 3;
+/// Each format only adds files and optional fields to the one before, so all that a migration
+/// changes is the marker. That keeps earlier releases out, which would drop the new fields.
+const EARLIER_FORMATS: [&str; 2] = ["1", "2"];
 
 #[derive(Clone, Debug)]
 pub struct Home {
@@ -56,7 +56,7 @@ impl Home {
             return Ok(Home { path });
         }
         // An empty marker is one whose first write was lost, or is still under way.
-        if !found.is_empty() && found.parse() != Ok(EARLIER_FORMAT) {
+        if !found.is_empty() && !EARLIER_FORMATS.contains(&&*found) {
             return Err(io::Error::other(format!(
                 "{} is in format {found:.20}, and this si-agent reads format {FORMAT}; upgrade \
                  si-agent. Nothing was changed",
@@ -118,7 +118,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         Home::open(folder.path().into()).unwrap();
         Home::open(folder.path().into()).unwrap();
-        fs::write(folder.path().join("format"), "3\n").unwrap();
+        fs::write(folder.path().join("format"), "4\n").unwrap();
         assert!(
             Home::open(folder.path().into())
                 .unwrap_err()
@@ -127,7 +127,7 @@ mod tests {
         );
         assert_eq!(
             fs::read_to_string(folder.path().join("format")).unwrap(),
-            "3\n"
+            "4\n"
         );
     }
 }

@@ -1,4 +1,5 @@
-//! What version 0.1.0 stored still opens. `fixtures/released/make.py` had that release write the samples.
+//! What each release stored still opens. `fixtures/released/make.py` had the releases write the
+//! samples.
 
 use crate::hub::Hub;
 use crate::support::*;
@@ -6,6 +7,7 @@ use serde_json::{Value, json};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+pub const RELEASES: [&str; 2] = ["0.1.0", "0.2.0"];
 /// The site of the samples' jobs. A test has its own.
 const SAMPLE_SITE: &str = "http://127.77.0.1:8471";
 
@@ -17,8 +19,8 @@ pub struct Sample {
 }
 
 impl Sample {
-    pub fn named(name: &str) -> Sample {
-        let folder = project_file("fixtures/released").join(name);
+    pub fn of(release: &str, name: &str) -> Sample {
+        let folder = project_file("fixtures/released").join(release).join(name);
         let said = serde_json::from_slice(&fs::read(folder.join("said.json")).unwrap()).unwrap();
         let site = Site::echo();
         Sample { folder, said, site }
@@ -60,7 +62,11 @@ impl Sample {
         }
         let ids = column(&jobs, "id");
         let in_trouble = user.ok(&["jobs", "--trouble", "--json"]).json();
-        assert_eq!(column(&in_trouble, "id"), [ids[0], ids[2]]);
+        // 0.1.0 did not store the exit code of the second job.
+        match self.said["jobs"][1]["exitCode"].is_null() {
+            true => assert_eq!(column(&in_trouble, "id"), [ids[0], ids[2]]),
+            false => assert_eq!(column(&in_trouble, "id"), ids[..3]),
+        }
 
         let later =
             user.submit(&json!({"type": "http.batch", "input": {"requests": []}, "name": "new"}));
@@ -74,7 +80,7 @@ impl Sample {
         assert_eq!(self.site.paths(), ["/last"]);
         assert_eq!(
             fs::read_to_string(agent.home().join("format")).unwrap(),
-            "2\n"
+            "3\n"
         );
     }
 
@@ -85,7 +91,20 @@ impl Sample {
             .copy_of("device")
             .with_env("SI_AGENT_HUB", &hub.url)
             .with_env("SI_AGENT_TOKEN", self.said["device"].as_str().unwrap());
+        if let Some(invite) = self.said["invite"].as_str() {
+            assert_keeps(&hub.get("audit")["entries"], &self.said["audit"]);
+            let machine = Device::new(json!({})).with_env("SI_AGENT_TOKEN", invite);
+            machine.ok(&["enroll", &hub.url, "--name", "till"]);
+            assert_eq!(hub.get("devices")["devices"][1]["labels"], json!(["shop"]));
+        }
         self.check(&hub.user(), &device);
+    }
+
+    /// For a hub that starts in `home` on an import of this sample's export.
+    pub fn check_export(&self, home: Device) {
+        let file = self.folder.join("export.gz");
+        home.ok(&["import", file.to_str().unwrap(), "--keep-open"]);
+        self.check_hub(home);
     }
 }
 
@@ -103,13 +122,77 @@ fn assert_keeps(now: &Value, before: &Value) {
 
 #[test]
 fn a_released_home_opens_whole_and_its_batch_goes_on() {
-    let sample = Sample::named("alone");
-    let device = sample.copy_of("home");
-    sample.check(&device, &device);
+    for release in RELEASES {
+        let sample = Sample::of(release, "alone");
+        let device = sample.copy_of("home");
+        sample.check(&device, &device);
+    }
 }
 
 #[test]
 fn a_released_folder_hub_opens_whole_and_its_devices_claim_goes_on() {
-    let sample = Sample::named("folder");
-    sample.check_hub(sample.copy_of("hub"));
+    for release in RELEASES {
+        let sample = Sample::of(release, "folder");
+        sample.check_hub(sample.copy_of("hub"));
+    }
+}
+
+#[test]
+fn a_released_export_is_imported_whole() {
+    Sample::of("0.2.0", "folder").check_export(Device::new(json!({})));
+}
+
+#[test]
+fn an_export_of_a_later_release_is_refused() {
+    use std::io::Write;
+    let home = Device::new(json!({}));
+    let path = home.path("export.gz");
+    let mut file =
+        flate2::write::GzEncoder::new(fs::File::create(&path).unwrap(), Default::default());
+    let start = json!({"siAgentExport": {"version": 3, "at": "2030-01-01T00:00:00Z"}});
+    writeln!(file, "{start}\n\"end\"").unwrap();
+    file.finish().unwrap();
+    let said = home.exits(1, &["import", path.to_str().unwrap()]).stderr;
+    assert!(said.contains("version 3"), "{said}");
+}
+
+#[cfg(feature = "crawl")]
+#[test]
+fn a_released_crawl_goes_on_with_its_secret_and_fetches_no_finished_page_again() {
+    let mut sample = Sample::of("0.2.0", "crawl");
+    sample.site =
+        Site::new(|visit| Reply::html(format!("<h2>{}</h2><a href=/one>1</a>", visit.path)));
+    let device = sample.copy_of("home");
+    let id = sample.said["jobs"][0]["id"].as_str().unwrap();
+    // The journal and the secret name the sample's site too.
+    let journal = device.home().join(format!("queue/jobs/{id}/journal"));
+    let mut moved = String::new();
+    for line in fs::read_to_string(&journal).unwrap().lines() {
+        let (_, record) = line.split_once(' ').unwrap();
+        let record = record.replace(SAMPLE_SITE, &sample.site.origin);
+        let mut checksum = flate2::Crc::new();
+        checksum.update(record.as_bytes());
+        moved += &format!("{:08x} {record}\n", checksum.sum());
+    }
+    fs::write(journal, moved).unwrap();
+    let secrets = device.home().join("secrets.json");
+    let text = fs::read_to_string(&secrets).unwrap();
+    fs::write(secrets, text.replace("127.77.0.1", &sample.site.host)).unwrap();
+
+    assert_keeps(&device.jobs(), &sample.said["jobs"]);
+    device.ok(&["once"]);
+    assert_eq!(sample.site.paths(), ["/held", "/last", "/deep"]);
+    for visit in sample.site.visits() {
+        assert_eq!(visit.header("x-key"), Some("sample-secret"));
+    }
+    assert_eq!(device.job(id)["state"], "done");
+    let items = device.result(id);
+    let paths = ["/", "/one", "/held", "/last", "/deep"];
+    assert_eq!(
+        column(&items, "url"),
+        paths.map(|path| sample.site.url(path))
+    );
+    for (item, path) in items.as_array().unwrap().iter().zip(paths).skip(1) {
+        assert_eq!(item["rows"], json!([{"name": path}]));
+    }
 }

@@ -14,7 +14,9 @@ use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 
-const VERSION: u32 = 1;
+/// Version 2 only adds optional fields to version 1, so both are read alike. The new number keeps
+/// 0.2.0 from importing a file and dropping those fields.
+const VERSION: u32 = 2;
 /// Far above the largest document, an allowlist of 100,000 entries.
 const MAX_LINE_BYTES: u64 = 64 << 20;
 
@@ -162,7 +164,7 @@ impl<R: Read> Reader<'_, R> {
     fn copy_to(&mut self, archive: &mut dyn Archive) -> Result<()> {
         match self.line()? {
             ExportLine::SiAgentExport {
-                version: VERSION,
+                version: 1..=VERSION,
                 at,
             } => self.contents.exported_at = at,
             ExportLine::SiAgentExport { version, .. } => {

@@ -159,10 +159,19 @@ mod chromium {
 
 #[test]
 fn a_released_database_is_migrated_whole_and_its_devices_claim_goes_on() {
-    let (sample, database) = (crate::upgrade::Sample::named("postgres"), Database::start());
-    database.sql(&fs::read_to_string(sample.folder.join("database.sql")).unwrap());
-    sample.check_hub(database.home());
-    assert_eq!(database.sql("TABLE si_agent_version"), "2\n");
+    for release in crate::upgrade::RELEASES {
+        let sample = crate::upgrade::Sample::of(release, "postgres");
+        let database = Database::start();
+        database.sql(&fs::read_to_string(sample.folder.join("database.sql")).unwrap());
+        sample.check_hub(database.home());
+        assert_eq!(database.sql("TABLE si_agent_version"), "3\n");
+    }
+}
+
+#[test]
+fn a_released_export_is_imported_whole() {
+    let database = Database::start();
+    crate::upgrade::Sample::of("0.2.0", "folder").check_export(database.home());
 }
 
 #[test]
@@ -357,7 +366,7 @@ fn sslmode_and_the_password_are_held_to_and_a_newer_schema_is_refused() {
             "{url}: {said}"
         );
     }
-    database.sql("UPDATE si_agent_version SET version = 3");
+    database.sql("UPDATE si_agent_version SET version = 4");
     assert!(
         home.exits(1, &["serve", "--database-url", &socket])
             .stderr

@@ -36,7 +36,7 @@ pub enum Error {
     },
     UnknownSchema {
         found: String,
-        supported: u32,
+        supported: usize,
     },
 }
 

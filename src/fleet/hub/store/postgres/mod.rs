@@ -30,7 +30,9 @@ use std::io::Read;
 use std::sync::Arc;
 use writes::Transaction;
 
-const SCHEMA_VERSION: u32 = 2;
+/// The first migration leads from version 1 to version 2, and so on.
+const MIGRATIONS: [&str; 2] = [include_str!("schema_2.sql"), include_str!("schema_3.sql")];
+const SCHEMA_VERSION: usize = MIGRATIONS.len() + 1;
 
 pub struct Postgres {
     pool: Arc<Pool>,
@@ -51,13 +53,12 @@ impl Postgres {
         let version = Statement::of("SELECT max(version)::text FROM si_agent_version");
         let rows = session.run(&[version])?;
         let found = rows.first().map(|row| row.text(0)).unwrap_or_default();
-        match found.parse() {
-            Ok(SCHEMA_VERSION) => {}
-            Ok(1) => session.script(include_str!("schema_2.sql"))?,
-            _ => {
-                let supported = SCHEMA_VERSION;
-                return Err(Error::UnknownSchema { found, supported });
-            }
+        let Ok(version @ 1..=SCHEMA_VERSION) = found.parse() else {
+            let supported = SCHEMA_VERSION;
+            return Err(Error::UnknownSchema { found, supported });
+        };
+        for migration in &MIGRATIONS[version - 1..] {
+            session.script(migration)?;
         }
         session.script("COMMIT")?;
         drop(session);
