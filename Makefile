@@ -2,15 +2,12 @@ FEATURES ?=
 # CORE=1 leaves out the feature `crawl`, and with it every crate for HTML, cookies and sitemaps.
 CORE ?=
 IS_CORE = $(filter-out 0,$(CORE))
-PROFILE = $(if $(IS_CORE),core,release)
 TARGET ?= $(shell rustc -vV | sed -n 's/^host: //p')
 # macOS has no static C library. Naming the target keeps the flag away from build scripts and macros.
 STATIC = $(if $(findstring darwin,$(TARGET)),,-C target-feature=+crt-static)
 # Packed relocations save half a megabyte, on disk and in memory. glibc reads them from 2.36 on.
 GLIBC_MINOR = $(if $(filter $(shell uname -m)-%-linux-gnu,$(TARGET)),$(shell getconf GNU_LIBC_VERSION | cut -d. -f2))
 PACKED = $(shell [ 0$(GLIBC_MINOR) -lt 36 ] || echo -C link-arg=-Wl,-z,pack-relative-relocs)
-# With the functions of a start side by side, Linux maps fewer pages for it.
-ORDERED = $(if $(findstring linux,$(TARGET)),-C link-arg=-T.ci/startup.ld)
 EXE = $(if $(findstring windows,$(TARGET)),.exe)
 
 .PHONY: help demo test lint dist bench fuzz soak cross-test
@@ -32,13 +29,13 @@ lint: ## Check formatting, lints and types
 	@.ci/lint
 
 dist: ## Build the static release binary, target/dist/si-agent (FEATURES=postgres adds that store; CORE=1 leaves out crawling)
-	RUSTFLAGS='$(STATIC) $(PACKED) $(ORDERED)' cargo build --locked --profile $(PROFILE) --target-dir target --target $(TARGET) \
+	RUSTFLAGS='$(STATIC) $(PACKED)' cargo build --locked --release --target-dir target --target $(TARGET) \
 		--features '$(FEATURES)' $(if $(IS_CORE),--no-default-features)
 	@mkdir -p target/dist
 	@rm -f target/dist/si-agent$(EXE)
-	cp target/$(TARGET)/$(PROFILE)/si-agent$(EXE) target/dist/
+	cp target/$(TARGET)/release/si-agent$(EXE) target/dist/
 
-bench: ## Measure beside the peers, and hold each figure to its target
+bench: ## Measure beside the peers, and fail if a figure has slipped past its limit
 	tests/bench/run
 
 fuzz: ## Fuzz every parser

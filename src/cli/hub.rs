@@ -91,8 +91,6 @@ fn serve(args: &Args) -> Result {
     let device = Device::open()?;
     let location = store::named(&device, args)?;
     let seats = Seats::within(sys::raise_file_limit());
-    #[cfg(target_os = "linux")]
-    sys::expect_many_threads();
     let hub = Hub::new(
         |on_notice| location.serve(on_notice),
         lease,

@@ -36,21 +36,10 @@ pub(super) fn c_path(path: &Path) -> io::Result<CString> {
 pub fn prepare_process() {
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     keep_name_services_built_in();
-    #[cfg(target_os = "linux")]
-    make_room_for_descriptors();
     // A file size limit then fails the write, as a full disk does.
     super::signals::survive(libc::SIGXFSZ);
     // If this came to us ignored, the kernel would discard our children's exit codes.
     super::signals::restore(libc::SIGCHLD);
-}
-
-/// Once there are threads, Linux stalls for tens of milliseconds each time the table of descriptors
-/// has to grow. Using a high number now makes it grow at no cost.
-#[cfg(target_os = "linux")]
-fn make_room_for_descriptors() {
-    const HIGH_NUMBER: libc::c_int = 1023;
-    // SAFETY: the call takes only numbers and returns a new descriptor, which is closed at once.
-    drop(unsafe { super::sockets::own(libc::fcntl(0, libc::F_DUPFD_CLOEXEC, HIGH_NUMBER)) });
 }
 
 /// A static glibc would load the modules that `/etc/nsswitch.conf` names. They were built for
@@ -124,18 +113,6 @@ pub fn raise_file_limit() -> u64 {
 pub fn widen_backlog(listener: &std::net::TcpListener) -> io::Result<()> {
     // SAFETY: the call takes only numbers, and the descriptor is open while it is borrowed.
     check(unsafe { libc::listen(listener.as_raw_fd(), libc::c_int::MAX) }).map(drop)
-}
-
-/// Newer versions of Linux size a process's table of sleeping threads by its cores. With thousands
-/// of threads, each wake-up would then search hundreds. Older ones refuse the call, and need none.
-#[cfg(target_os = "linux")]
-pub fn expect_many_threads() {
-    const PR_FUTEX_HASH: libc::c_int = 78;
-    const SET_SLOTS: libc::c_ulong = 1;
-    const SLOTS: libc::c_ulong = 4096;
-    const NO_FLAGS: libc::c_ulong = 0;
-    // SAFETY: the call takes only numbers.
-    unsafe { libc::prctl(PR_FUTEX_HASH, SET_SLOTS, SLOTS, NO_FLAGS, NO_FLAGS) };
 }
 
 /// How many processes and threads this user may have in all.

@@ -1,4 +1,4 @@
-"""Measures si-agent, prints each figure beside its target, and exits with 1 if one is missed."""
+"""Measures si-agent, prints each figure beside its limit, and exits with 1 if one is past it."""
 
 import argparse
 import os
@@ -63,11 +63,11 @@ def main() -> None:
             short.append(f"{name}: did not finish")
             continue
         print(report.markdown(), flush=True)
-        short += [f"{name}: missed {target.what}" for target in report.targets if not target.holds()]
+        short += [f"{name}: missed {limit.what}" for limit in report.limits if not limit.holds()]
         if arguments.write:
             write_to_page("machine", machine())
             write_to_page(name, report.markdown())
-    print("\n".join(short) or "Every target is met.")
+    print("\n".join(short) or "Every figure is within its limit.")
     sys.exit(bool(short))
 
 

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from report import Report, Target, duration
+from report import Limit, Report, duration
 from rig import ROOT, Command, Home, expect, need
 from sites import LAST_WORDS
 
@@ -87,10 +87,10 @@ def cost_rows(costs: dict[str, Cost]) -> list[list[str]]:
     return [["", "time", "processor time", "peak memory"], *rows]
 
 
-def against(costs: dict[str, Cost], peer: str, **most: float) -> list[Target]:
+def against(costs: dict[str, Cost], peer: str, **most: float) -> list[Limit]:
     titles = {"seconds": "time", "processor_seconds": "processor time", "peak_mb": "peak memory"}
     ratios = {figure: getattr(costs[US], figure) / getattr(costs[peer], figure) for figure in most}
-    return [Target(f"{titles[figure]} against {peer}", ratios[figure], most[figure]) for figure in most]
+    return [Limit(f"{titles[figure]} against {peer}", ratios[figure], most[figure]) for figure in most]
 
 
 def race(costs: dict[str, Cost], peer: str, most: float) -> Report:

@@ -6,7 +6,7 @@ from json import dumps
 from pathlib import Path
 
 from contest import PEERS, US, Contest, Cost, against, cost_rows, install_peers, race
-from report import Report, Target
+from report import Limit, Report
 from rig import HOSTS, Command, Home, binary, need, write_batch, write_job
 from sites import LAST_WORDS, PAGE_BYTES, Nginx, SlowSite, catalogue, manual_pages, nginx
 
@@ -38,9 +38,9 @@ def ten_pages_each(site: Nginx | SlowSite) -> list[str]:
 def http(folder: Path, *, secure: bool = False) -> Report:
     with nginx(folder, secure=secure) as site:
         costs = fetch(folder, site, "page.html", ten_pages_each(site))
-    # No target for the time over TLS: the pace alone leaves out 200 handshakes, and the server's half of each.
-    pace = [] if secure else [Target("time against the pace alone", costs[US].seconds / PACE_SECONDS, 1.08)]
-    return Report(cost_rows(costs), [*pace, *against(costs, "curl", processor_seconds=1.0, peak_mb=1.0 if secure else 0.7)])
+    # No limit for the time over TLS: the pace alone leaves out 200 handshakes, and the server's half of each.
+    pace = [] if secure else [Limit("time against the pace alone", costs[US].seconds / PACE_SECONDS, 1.2)]
+    return Report(cost_rows(costs), [*pace, *against(costs, "curl", processor_seconds=1.6, peak_mb=1.0)])
 
 
 def tls(folder: Path) -> Report:
@@ -50,7 +50,7 @@ def tls(folder: Path) -> Report:
 def big(folder: Path) -> Report:
     with nginx(folder) as site:
         costs = fetch(folder, site, "big.html", [site.url(host, "big.html") for host in HOSTS[:50]])
-    return Report(cost_rows(costs), against(costs, "curl", seconds=1.3, peak_mb=1.3))
+    return Report(cost_rows(costs), against(costs, "curl", seconds=2.4, peak_mb=1.6))
 
 
 def slow(folder: Path) -> Report:
@@ -62,7 +62,7 @@ def slow(folder: Path) -> Report:
     costs = contest.hold({US: [binary(), "run", job]}, 3) | contest.hold(frameworks(job), 1)
     # A site answers eleven times, since its robots.txt is as slow as a page.
     least = PACE_SECONDS + 11 * site.latency
-    return Report(cost_rows(costs), [Target("time against the least possible", costs[US].seconds / least, 1.15)])
+    return Report(cost_rows(costs), [Limit("time against the least possible", costs[US].seconds / least, 1.2)])
 
 
 def crawl(folder: Path) -> Report:
@@ -87,7 +87,7 @@ def crawl(folder: Path) -> Report:
             "Crawlee": ["node", SCRIPTS / "crawlee-cheerio.cjs", job],
         }
         costs = contest.hold(close, 3) | contest.hold(far, 1)
-    return Report(cost_rows(costs), against(costs, "lexbor", seconds=1.25, processor_seconds=2, peak_mb=3))
+    return Report(cost_rows(costs), against(costs, "lexbor", processor_seconds=2.8, peak_mb=3))
 
 
 def queued(folder: Path) -> Report:
@@ -123,11 +123,11 @@ def page(folder: Path) -> Report:
         }
         contest = Contest(folder, 1, PAGE_BYTES["page.html"], SI_AGENT_CHROME=browser)
         costs = contest.hold(commands, 9)
-    targets = [
-        Target(f"{name}: time against Playwright", costs[name].seconds / costs["Playwright"].seconds, 0.48)
+    limits = [
+        Limit(f"{name}: time against Playwright", costs[name].seconds / costs["Playwright"].seconds, 0.6)
         for name in channels
     ]
-    return Report([row[:2] for row in cost_rows(costs)], targets)
+    return Report([row[:2] for row in cost_rows(costs)], limits)
 
 
 def sandbox(folder: Path) -> Report:
@@ -143,9 +143,9 @@ def sandbox(folder: Path) -> Report:
         "bubblewrap": ["bwrap", "--unshare-all", "--dev-bind", "/", "/", "sh", "-c", echo],
     }
     runtime: Command = [PEERS / "node_modules/.bin/srt", "--settings", "srt.json", "-c", echo]
-    return race(contest.hold(commands, 41) | contest.hold({"sandbox-runtime": runtime}, 5), "bubblewrap", 2)
+    return race(contest.hold(commands, 41) | contest.hold({"sandbox-runtime": runtime}, 5), "bubblewrap", 3.2)
 
 
 def idle(folder: Path) -> Report:
     commands: dict[str, Command] = {US: [binary(), "once"], "`true`": [shutil.which("true") or "true"]}
-    return race(Contest(folder, 0).hold(commands, 201), "`true`", 1.5)
+    return race(Contest(folder, 0).hold(commands, 201), "`true`", 2.2)

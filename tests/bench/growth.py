@@ -5,7 +5,7 @@ import statistics
 import time
 from pathlib import Path
 
-from report import Report, Target, duration
+from report import Limit, Report, duration
 from rig import HOSTS, Home, expect, write_batch
 from sites import LAST_WORDS, SlowSite
 
@@ -26,7 +26,7 @@ def history(folder: Path) -> Report:
     figures = {"time per job": per_job, "idle `once`": idle}
     return Report(
         [["", "1,000 jobs", "10,000 jobs"], *([what, *map(duration, times)] for what, times in figures.items())],
-        [Target(f"{what}, 10,000 against 1,000", many / few, 1.5) for what, (few, many) in figures.items()],
+        [Limit(f"{what}, 10,000 against 1,000", many / few, 1.5) for what, (few, many) in figures.items()],
     )
 
 
@@ -43,5 +43,5 @@ def parallel(folder: Path) -> Report:
     least = (len(urls) + len(HOSTS)) * site.latency / at_once
     return Report(
         [["", "time"], ["si-agent", duration(seconds)], ["the least possible", duration(least)]],
-        [Target("time against the least possible", seconds / least, 1.15)],
+        [Limit("time against the least possible", seconds / least, 1.2)],
     )

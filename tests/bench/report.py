@@ -1,4 +1,4 @@
-"""A benchmark's measurements and targets, as Markdown that also reads well in a terminal."""
+"""A benchmark's measurements and limits, as Markdown that also reads well in a terminal."""
 
 from dataclasses import dataclass, field
 
@@ -15,7 +15,7 @@ def duration(seconds: float) -> str:
 
 
 @dataclass
-class Target:
+class Limit:
     what: str
     value: float
     most: float
@@ -32,8 +32,8 @@ class Target:
 @dataclass
 class Report:
     rows: list[list[str]]
-    targets: list[Target] = field(default_factory=list)
+    limits: list[Limit] = field(default_factory=list)
 
     def markdown(self) -> str:
-        targets = [["target", "measured", "at most", ""], *(target.row() for target in self.targets)]
-        return table(self.rows) + (f"\n{table(targets)}" if self.targets else "")
+        limits = [["figure", "measured", "at most", ""], *(limit.row() for limit in self.limits)]
+        return table(self.rows) + (f"\n{table(limits)}" if self.limits else "")

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from devices import RESULTS, Client, Fleet
-from report import Report, Target, duration
+from report import Limit, Report, duration
 from rig import Home, Wrong, binary, expect, need, output
 from servers import Hubs, database, hubs, postgres_program
 
@@ -96,10 +96,10 @@ def fleet(folder: Path) -> Report:
             few, many, wait = asyncio.run(load(hub, [hub.add_device(f"d{number}") for number in range(DEVICES)]))
             peak = max(service.peak_mb() for service in hub.services)
         report.rows.append([name, f"{1 / many:,.0f}", *map(duration, [few, many, wait]), f"{peak:.0f} MB"])
-        report.targets += [
-            Target(f"{name}: time per job, 10,000 against 1,000", many / few, 1.5),
-            Target(f"{name}: wait, p99", wait, 1, "s"),
-            Target(f"{name}: peak memory", peak, 256, "MB"),
+        report.limits += [
+            Limit(f"{name}: time per job, 10,000 against 1,000", many / few, 1.5),
+            Limit(f"{name}: wait, p99", wait, 1, "s"),
+            Limit(f"{name}: peak memory", peak, 256, "MB"),
         ]
     report.rows.append(["bare `SKIP LOCKED` under pgbench", f"{bare_jobs_per_second():,.0f}", "", "", "", ""])
     return report
@@ -149,7 +149,7 @@ def crowd(folder: Path) -> Report:
             burst, wait, call, refused = asyncio.run(load_crowd(hub))
             peak = hub.services[0].peak_mb()
         report.rows.append([name, f"{1 / burst:,.0f}", duration(wait), duration(call), str(refused), f"{peak:.0f} MB"])
-        report.targets += [Target(f"{name}: wait, p99", wait, 5, "s"), Target(f"{name}: peak memory", peak, 512, "MB")]
+        report.limits += [Limit(f"{name}: wait, p99", wait, 5, "s"), Limit(f"{name}: peak memory", peak, 512, "MB")]
     return report
 
 
@@ -208,10 +208,10 @@ def stored(folder: Path) -> Report:
                 peak = hub.services[0].peak_mb()
         cells = [f"{duration(seconds)}, {megabytes:.0f} MB" for seconds, megabytes in moves.values()]
         report.rows.append([name, duration(metrics), duration(page), *cells, f"{peak:.0f} MB"])
-        report.targets += [
-            Target(f"{name}: `/metrics`", metrics * 1000, 100, "ms"),
-            Target(f"{name}: a filtered page", page * 1000, 100, "ms"),
-            *(Target(f"{name}: memory of {what}", megabytes, 32, "MB") for what, (_, megabytes) in moves.items()),
+        report.limits += [
+            Limit(f"{name}: `/metrics`", metrics * 1000, 100, "ms"),
+            Limit(f"{name}: a filtered page", page * 1000, 100, "ms"),
+            *(Limit(f"{name}: memory of {what}", megabytes, 32, "MB") for what, (_, megabytes) in moves.items()),
         ]
     return report
 
@@ -248,5 +248,5 @@ def gigabyte(folder: Path) -> Report:
     for name in ["folder", "PostgreSQL"]:
         with set_up(folder, name) as hub:
             report.rows.append([name, *map(duration, asyncio.run(pass_gigabyte(hub)))])
-            report.targets.append(Target(f"{name}: peak memory", hub.services[0].peak_mb(), 64, "MB"))
+            report.limits.append(Limit(f"{name}: peak memory", hub.services[0].peak_mb(), 64, "MB"))
     return report

@@ -8,7 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from report import Report, Target, duration
+from report import Limit, Report, duration
 from rig import HOSTS, Home, Service, binary, expect, need, status, wait_until, write_job
 from sites import nginx
 
@@ -78,9 +78,9 @@ def million(folder: Path) -> Report:
     return Report(
         [["", "from page 10,000", "from page 90,000"], ["processor time per page", duration(early), duration(late)]],
         [
-            Target("processor time per page, late against early", late / early, 1.25),
-            Target("peak memory", peak_mb, 256, "MB"),
-            Target("from the restart until 5,000 more pages are done", resume_seconds, 10, "s"),
+            Limit("processor time per page, late against early", late / early, 1.25),
+            Limit("peak memory", peak_mb, 256, "MB"),
+            Limit("from the restart until 5,000 more pages are done", resume_seconds, 10, "s"),
         ],
     )
 
@@ -109,7 +109,7 @@ def monsters(folder: Path) -> Report:
             cancels.append(seconds_to_cancel(Home(folder / f"canceled-{number}"), job, seconds / 2))
             outcome = f"`{item['error']}`" if "error" in item else "read"
             rows.append([what, duration(seconds), outcome, duration(cancels[-1])])
-    return Report(rows, [Target("time to cancel", max(cancels), 2, "s")])
+    return Report(rows, [Limit("time to cancel", max(cancels), 2, "s")])
 
 
 def captures(folder: Path) -> Report:
@@ -139,5 +139,5 @@ def captures(folder: Path) -> Report:
     results_mb = out.stat().st_size / 2**20
     return Report(
         [["", "size"], ["the results", f"{results_mb:.0f} MB"], ["the agent's peak memory", f"{peak_mb:.0f} MB"]],
-        [Target("peak memory against the results", peak_mb / results_mb, 1.25)],
+        [Limit("peak memory against the results", peak_mb / results_mb, 1.25)],
     )
