@@ -22,11 +22,11 @@ pub fn prepare() -> Option<std::process::ExitCode> {
     sys::prepare_process();
     #[cfg(unix)]
     match std::env::args_os().nth(1).unwrap_or_default().to_str() {
-        Some(confine::process::keeper::ROLE) => {
-            return Some(u8::from(confine::process::keeper::main().is_err()).into());
+        Some(confine::process::supervisor::ROLE) => {
+            return Some(u8::from(confine::process::supervisor::main().is_err()).into());
         }
-        Some(confine::sandbox::warden::ROLE) => {
-            return Some(u8::from(confine::sandbox::warden::main().is_err()).into());
+        Some(confine::sandbox::init::ROLE) => {
+            return Some(u8::from(confine::sandbox::init::main().is_err()).into());
         }
         Some(confine::sandbox::probe::ROLE) => return Some(confine::sandbox::probe::main().into()),
         _ => {}

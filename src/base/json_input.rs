@@ -296,7 +296,7 @@ impl<'a> Object<'a> {
     pub fn require(&self, name: &str) -> Result<&Node<'a>, Invalid> {
         self.written(name).ok_or_else(|| {
             let typo = self
-                .strangers()
+                .unknown_entries()
                 .find(|(key, _)| !did_you_mean(key, [name]).is_empty());
             let hint = typo.map(|(key, _)| format!(" ({key:?} is not read; did you mean {name}?)"));
             Invalid(format!(
@@ -310,11 +310,11 @@ impl<'a> Object<'a> {
     /// Each field that we do not know, as `PATH: {what}`, with a suggestion where one is near.
     pub fn unknown<'s>(&'s self, what: &'s str) -> impl Iterator<Item = Invalid> + 's {
         let hint = |key: &str| did_you_mean(key, self.known.iter().copied());
-        self.strangers()
+        self.unknown_entries()
             .map(move |(key, node)| node.invalid(format!("{what}{}", hint(key))))
     }
 
-    fn strangers(&self) -> impl Iterator<Item = &(String, Node<'a>)> {
+    fn unknown_entries(&self) -> impl Iterator<Item = &(String, Node<'a>)> {
         self.entries
             .iter()
             .filter(|(key, _)| !self.known.contains(&key.as_str()))

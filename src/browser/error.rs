@@ -6,7 +6,7 @@ use std::{fmt, io};
 
 use super::devtools::CallError;
 use super::find::NotFound;
-use super::managed::Obstruction;
+use super::policies::BlockingPolicy;
 use crate::base::Halt;
 use crate::base::text::{excerpt, printable};
 
@@ -22,10 +22,10 @@ pub enum Error {
     },
     NotStarted {
         executable: PathBuf,
-        cause: Cause,
+        cause: StartError,
     },
     /// `browserNetwork` cannot be enforced, for this policy or for one that we cannot read.
-    Unfenced(Option<Obstruction>),
+    AllowlistNotEnforced(Option<BlockingPolicy>),
     /// `place` is where the job has the selector.
     NotCss {
         place: String,
@@ -33,15 +33,15 @@ pub enum Error {
     },
 }
 
-/// Why the browser did not start. `said` is the end of what it wrote to standard error.
+/// Why the browser did not start. `output` is the end of what it wrote to standard error.
 #[derive(Debug)]
-pub enum Cause {
+pub enum StartError {
     NotRun(io::Error),
     Exited {
-        said: Vec<String>,
+        output: Vec<String>,
     },
     Silent {
-        said: Vec<String>,
+        output: Vec<String>,
     },
     /// It says in this line that the machine has no descriptors or threads for it.
     Shortage(String),
@@ -51,7 +51,7 @@ pub enum Cause {
     /// A snap needs a session of its user's systemd.
     NoSnapSession,
     OtherProfile,
-    Policy(Obstruction),
+    Policy(BlockingPolicy),
     Call(CallError),
 }
 
@@ -72,7 +72,7 @@ impl fmt::Display for Error {
                 let executable = executable.display();
                 write!(f, "the browser {executable} did not start: {cause}")
             }
-            Error::Unfenced(policy) => {
+            Error::AllowlistNotEnforced(policy) => {
                 f.write_str(
                     "\"browserNetwork\": \"allowlist\" cannot be enforced, so no page is loaded: ",
                 )?;
@@ -102,44 +102,44 @@ impl From<Halt> for Error {
     }
 }
 
-impl fmt::Display for Cause {
+impl fmt::Display for StartError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Cause::NotRun(error) => error.fmt(f),
-            Cause::Exited { said } => complain(f, "it exited at once", said),
-            Cause::Silent { said } => complain(f, "its DevTools did not answer in 30 s", said),
-            Cause::Shortage(line) => write!(f, "the browser says: {}", printable(line)),
-            Cause::NoSandbox => f.write_str(
+            StartError::NotRun(error) => error.fmt(f),
+            StartError::Exited { output } => write_with_output(f, "it exited at once", output),
+            StartError::Silent { output } => write_with_output(f, "its DevTools did not answer in 30 s", output),
+            StartError::Shortage(line) => write!(f, "the browser says: {}", printable(line)),
+            StartError::NoSandbox => f.write_str(
                 "its sandbox cannot start here, and the agent does not turn that off. Install the \
                  setuid sandbox (the chromium-sandbox package on Debian), or allow the browser user \
                  namespaces: on Ubuntu 23.10 and later, with an AppArmor profile that grants it \
                  `userns`",
             ),
-            Cause::NoPipe => f.write_str(
+            StartError::NoPipe => f.write_str(
                 "it did not get its DevTools pipe, as happens behind a launcher that closes \
                  descriptors 3 and 4. Name the browser itself in SI_AGENT_CHROME, or set \
                  \"devtools\": \"websocket\" in config.json, which opens a port that every user of \
                  this machine can reach",
             ),
-            Cause::NoSnapSession => f.write_str(
+            StartError::NoSnapSession => f.write_str(
                 "it is a snap, which does not start from cron or a system service. Run the agent as a user \
                  service (`loginctl enable-linger`, then `systemctl --user`), or install a browser \
                  that is not a snap and name it as \"chrome\" in config.json",
             ),
-            Cause::OtherProfile => f.write_str(
+            StartError::OtherProfile => f.write_str(
                 "it does not use the profile that it was given, as in a Flatpak or under a \
                  UserDataDir policy; choose another browser with SI_AGENT_CHROME",
             ),
-            Cause::Policy(obstruction) => obstruction.fmt(f),
-            Cause::Call(error) => error.fmt(f),
+            StartError::Policy(blocking_policy) => blocking_policy.fmt(f),
+            StartError::Call(error) => error.fmt(f),
         }
     }
 }
 
-fn complain(f: &mut fmt::Formatter, what: &str, said: &[String]) -> fmt::Result {
+fn write_with_output(f: &mut fmt::Formatter, what: &str, output: &[String]) -> fmt::Result {
     f.write_str(what)?;
-    if !said.is_empty() {
-        write!(f, ", saying: {}", printable(&said.join(" | ")))?;
+    if !output.is_empty() {
+        write!(f, ", saying: {}", printable(&output.join(" | ")))?;
     }
     f.write_str(". Mend it, or choose another with SI_AGENT_CHROME")
 }

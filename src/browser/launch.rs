@@ -10,13 +10,13 @@ use std::{fs, io};
 
 use super::devtools::commands::{GetVersion, Version};
 use super::devtools::transport::Transport;
-use super::devtools::{Arrival, BROWSER, CallError, DevTools};
-use super::error::{Cause, Error};
-use super::managed::Policies;
+use super::devtools::{BROWSER, CallError, DevTools, Incoming};
+use super::error::{Error, StartError};
+use super::policies::Policies;
 use super::profile::{self, Profile};
 use super::stderr::Stderr;
 use crate::base::cancel::{Cancel, POLL};
-use crate::confine::process::{self, Duplex, Piped, Tree};
+use crate::confine::process::{self, Duplex, PipedOutputs, ProcessTree};
 use crate::home::{Channel, Home};
 use crate::sys;
 
@@ -69,7 +69,7 @@ const DISABLED_FEATURES: &[&str] = &[
 
 /// A started browser. Dropping it kills its processes, then removes its profile.
 pub struct Process {
-    tree: Tree,
+    tree: ProcessTree,
     profile: Profile,
     executable: PathBuf,
     stderr: Stderr,
@@ -92,11 +92,12 @@ impl Process {
         let spawned = match channel {
             Channel::WebSocket => {
                 command.arg("--remote-debugging-port=0");
-                Tree::spawn(command, Piped::Stderr).map(|tree| (tree, None))
+                ProcessTree::spawn(command, PipedOutputs::Stderr).map(|tree| (tree, None))
             }
             Channel::Pipe => {
                 command.arg("--remote-debugging-pipe");
-                let spawned = Tree::spawn_with_duplex(command, "--remote-debugging-io-pipes=");
+                let spawned =
+                    ProcessTree::spawn_with_duplex(command, "--remote-debugging-io-pipes=");
                 spawned.map(|(tree, pipe)| (tree, Some(pipe)))
             }
         };
@@ -118,20 +119,20 @@ impl Process {
         let has_pipe = self.pipe.is_some();
         let connected = self.transport(deadline, cancel).and_then(|transport| {
             let mut devtools = DevTools::open(transport, deadline, cancel.clone())?;
-            let version = self.greet(&mut devtools, deadline)?;
+            let version = self.get_version(&mut devtools, deadline)?;
             Ok((devtools, version))
         });
         let connected = match connected {
             Ok(connected) => connected,
             // A browser that exits takes a moment longer over that than over closing its pipe.
             Err(CallError::Gone) if has_pipe && self.tree.wait(POLL * 20).is_none() => {
-                return Err(self.not_started(Cause::NoPipe));
+                return Err(self.not_started(StartError::NoPipe));
             }
             Err(error) => return Err(self.failure(error)),
         };
         // One that cannot see our folder has not read the preferences in it either.
         if !self.profile.is_in_use() {
-            return Err(self.not_started(Cause::OtherProfile));
+            return Err(self.not_started(StartError::OtherProfile));
         }
         Ok(connected)
     }
@@ -148,24 +149,24 @@ impl Process {
         }
         self.stderr.catch_up(POLL);
         match self.stderr.known_cause() {
-            Some(cause @ Cause::Shortage(_)) => {
+            Some(cause @ StartError::Shortage(_)) => {
                 return Error::Halt(Halt::Machine(io::Error::other(cause.to_string())));
             }
             Some(cause) => return self.not_started(cause),
             None => {}
         }
-        let said = self.stderr.said();
-        let all_words = format!("{error} {}", said.join(" "));
-        let policy = Policies::of(&self.executable).blame(&all_words);
+        let output = self.stderr.output();
+        let all_words = format!("{error} {}", output.join(" "));
+        let policy = Policies::of(&self.executable).find_cause(&all_words);
         self.not_started(match (policy, error) {
-            (Some(policy), _) => Cause::Policy(policy),
-            (None, CallError::Gone) => Cause::Exited { said },
-            (None, CallError::Timeout) => Cause::Silent { said },
-            (None, error) => Cause::Call(error),
+            (Some(policy), _) => StartError::Policy(policy),
+            (None, CallError::Gone) => StartError::Exited { output },
+            (None, CallError::Timeout) => StartError::Silent { output },
+            (None, error) => StartError::Call(error),
         })
     }
 
-    pub fn not_started(&self, cause: Cause) -> Error {
+    pub fn not_started(&self, cause: StartError) -> Error {
         Error::NotStarted {
             executable: self.executable.clone(),
             cause,
@@ -207,11 +208,15 @@ impl Process {
         }
     }
 
-    fn greet(&mut self, devtools: &mut DevTools, deadline: Instant) -> Result<Version, CallError> {
+    fn get_version(
+        &mut self,
+        devtools: &mut DevTools,
+        deadline: Instant,
+    ) -> Result<Version, CallError> {
         let call = devtools.send(BROWSER, GetVersion {});
         loop {
             match devtools.next(Instant::now() + POLL) {
-                Ok(Arrival::Reply(_, reply)) => return call.read(reply),
+                Ok(Incoming::Reply(_, reply)) => return call.read(reply),
                 Ok(_) | Err(CallError::Timeout) => {}
                 Err(error) => return Err(error),
             }
@@ -259,7 +264,7 @@ fn not_run(executable: &Path, error: io::Error) -> Error {
     }
     Error::NotStarted {
         executable: executable.to_owned(),
-        cause: Cause::NotRun(error),
+        cause: StartError::NotRun(error),
     }
 }
 

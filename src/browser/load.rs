@@ -13,13 +13,13 @@
 //! ```
 //!
 //! From the moment that another document is asked for until it is committed or given up, the frame
-//! is [`Leaving`], and its stage is not to be relied on.
+//! is [`PendingNavigation`], and its stage is not to be relied on.
 
 use super::devtools::events::{Disposition, Event, Frame, RequestId, ResourceType, TargetId};
 use crate::base::{ErrorName, Failure};
 
 #[derive(Debug, Default)]
-pub struct Load {
+pub struct LoadTracker {
     frame: TargetId,
     /// The URL of the document, or where the navigation stands while there is none.
     pub url: String,
@@ -28,8 +28,8 @@ pub struct Load {
     /// Counts the documents, so that what belongs to an earlier one can be told.
     pub documents: u32,
     /// Set when there is nothing to wait for or to extract.
-    pub end: Option<End>,
-    pub leaving: Leaving,
+    pub end: Option<PageEnd>,
+    pub pending_navigation: PendingNavigation,
     /// The latest one. Events before the first are the blank tab's.
     navigation: Option<Navigation>,
 }
@@ -44,7 +44,7 @@ pub enum LoadStage {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum End {
+pub enum PageEnd {
     /// A response with nothing to show, such as a 204 or an empty 404.
     Empty,
     Failed(Failure),
@@ -52,7 +52,7 @@ pub enum End {
 
 /// How far the frame is on its way to another document.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Leaving {
+pub enum PendingNavigation {
     #[default]
     No,
     /// The page has asked to. If a script of its own then prevents that, the browser never says so.
@@ -68,18 +68,18 @@ struct Navigation {
     error: Option<String>,
 }
 
-impl Load {
-    pub fn new(frame: TargetId, url: &str) -> Load {
-        Load {
+impl LoadTracker {
+    pub fn new(frame: TargetId, url: &str) -> LoadTracker {
+        LoadTracker {
             frame,
             url: url.to_owned(),
-            ..Load::default()
+            ..LoadTracker::default()
         }
     }
 
     /// Whether the document has come so far, and is not about to be replaced.
     pub fn has_reached(&self, stage: LoadStage) -> bool {
-        self.stage >= stage && self.leaving == Leaving::No
+        self.stage >= stage && self.pending_navigation == PendingNavigation::No
     }
 
     pub fn has_ended(&self) -> bool {
@@ -88,7 +88,7 @@ impl Load {
 
     pub fn event(&mut self, event: &Event) {
         let has_document = self.stage > LoadStage::Requested;
-        if let Event::RequestBegan(began) = event
+        if let Event::RequestWillBeSent(began) = event
             && began.frame_id.as_ref() == Some(&self.frame)
             && began.resource_type == Some(ResourceType::Document)
         {
@@ -97,7 +97,7 @@ impl Load {
                 status: 0,
                 error: None,
             });
-            self.leaving = Leaving::UnderWay;
+            self.pending_navigation = PendingNavigation::UnderWay;
             if !has_document {
                 self.url = began.request.whole();
             }
@@ -106,8 +106,8 @@ impl Load {
             return;
         };
         match event {
-            Event::ResponseCame(came) if came.request_id == navigation.request => {
-                navigation.status = came.response.status;
+            Event::ResponseReceived(received) if received.request_id == navigation.request => {
+                navigation.status = received.response.status;
             }
             Event::RequestFailed(failed) if failed.request_id == navigation.request => {
                 navigation.error = Some(failed.error_text.clone());
@@ -127,7 +127,7 @@ impl Load {
             }
             Event::MovedWithinDocument(moved) if has_document && moved.frame_id == self.frame => {
                 self.url = moved.url.clone();
-                self.leaving = Leaving::No;
+                self.pending_navigation = PendingNavigation::No;
             }
             Event::Parsed(_) if has_document => self.stage = self.stage.max(LoadStage::Parsed),
             Event::Loaded(_) if has_document => self.stage = LoadStage::Loaded,
@@ -135,7 +135,7 @@ impl Load {
             // to nothing.
             Event::StoppedLoading(stopped) if has_document && stopped.frame_id == self.frame => {
                 self.stage = LoadStage::Loaded;
-                self.leaving = Leaving::No;
+                self.pending_navigation = PendingNavigation::No;
             }
             _ => {}
         }
@@ -148,7 +148,7 @@ impl Load {
         }
         self.status = self.navigation.as_ref().map_or(0, |last| last.status);
         match self.status {
-            204 | 205 => self.end = Some(End::Empty),
+            204 | 205 => self.end = Some(PageEnd::Empty),
             0 => self.fail(
                 "The browser gave up the navigation, as it does for a scheme that it cannot show.",
             ),
@@ -162,13 +162,13 @@ impl Load {
     pub fn block(&mut self, url: &str, failure: Failure) {
         self.url = url.to_owned();
         self.status = 0;
-        self.end = Some(End::Failed(failure));
+        self.end = Some(PageEnd::Failed(failure));
     }
 
     fn announce(&mut self, url: &str) {
         // Such a link only runs its script.
         if !url.starts_with("javascript:") {
-            self.leaving = self.leaving.max(Leaving::Announced);
+            self.pending_navigation = self.pending_navigation.max(PendingNavigation::Announced);
         }
     }
 
@@ -186,14 +186,14 @@ impl Load {
             None => frame.address.whole(),
         };
         self.stage = LoadStage::Arriving;
-        self.leaving = Leaving::No;
+        self.pending_navigation = PendingNavigation::No;
         self.documents += 1;
 
         let has_no_body = error.as_deref() == Some("net::ERR_HTTP_RESPONSE_CODE_FAILURE");
         if self.status == 407 {
             self.fail("The proxy wants a login, or refused the one in its URL.");
         } else if has_no_body && self.status != 0 {
-            self.end = Some(End::Empty);
+            self.end = Some(PageEnd::Empty);
         } else if frame.unreachable_url.is_some() {
             self.fail(&explain(error.as_deref()));
         } else if is_blank {
@@ -203,7 +203,7 @@ impl Load {
 
     fn fail(&mut self, detail: &str) {
         let failure = Failure::new(ErrorName::NavigationFailed, detail);
-        self.end = Some(End::Failed(failure));
+        self.end = Some(PageEnd::Failed(failure));
     }
 }
 
@@ -230,33 +230,33 @@ mod tests {
 
     use super::*;
 
-    impl Load {
-        fn on(mut self, method: &str, params: Value) -> Load {
+    impl LoadTracker {
+        fn on(mut self, method: &str, params: Value) -> LoadTracker {
             let event = Event::parse(method, &params.to_string());
             self.event(&event.unwrap().unwrap());
             self
         }
 
-        fn requests(self, url: &str) -> Load {
+        fn requests(self, url: &str) -> LoadTracker {
             let params = json!({"frameId": "main", "type": "Document", "requestId": url, "request": {"url": url}});
             self.on("Network.requestWillBeSent", params)
         }
 
-        fn gets(self, url: &str, status: u16) -> Load {
+        fn gets(self, url: &str, status: u16) -> LoadTracker {
             self.requests(url).on(
                 "Network.responseReceived",
                 json!({"requestId": url, "response": {"status": status}}),
             )
         }
 
-        fn shows(self, url: &str) -> Load {
+        fn shows(self, url: &str) -> LoadTracker {
             self.on(
                 "Page.frameNavigated",
                 json!({"frame": {"id": "main", "loaderId": url, "url": url}}),
             )
         }
 
-        fn shows_error(self, url: &str, error: &str) -> Load {
+        fn shows_error(self, url: &str, error: &str) -> LoadTracker {
             let frame = json!({"id": "main", "loaderId": url, "url": "chrome-error://x", "unreachableUrl": url});
             self.on(
                 "Network.loadingFailed",
@@ -265,20 +265,20 @@ mod tests {
             .on("Page.frameNavigated", json!({"frame": frame}))
         }
 
-        fn main(self, method: &str) -> Load {
+        fn main(self, method: &str) -> LoadTracker {
             self.on(method, json!({"frameId": "main"}))
         }
 
         fn failure(&self) -> &str {
             match &self.end {
-                Some(End::Failed(failure)) => &failure.detail,
+                Some(PageEnd::Failed(failure)) => &failure.detail,
                 other => panic!("{other:?}"),
             }
         }
     }
 
-    fn tab() -> Load {
-        Load::new(serde_json::from_value(json!("main")).unwrap(), "/a")
+    fn tab() -> LoadTracker {
+        LoadTracker::new(serde_json::from_value(json!("main")).unwrap(), "/a")
     }
 
     #[test]
@@ -341,13 +341,13 @@ mod tests {
         };
         assert_eq!(
             (aborted(204).status, aborted(204).end),
-            (204, Some(End::Empty))
+            (204, Some(PageEnd::Empty))
         );
         assert!(aborted(200).failure().contains("download"));
         let missing = tab()
             .gets("/a", 404)
             .shows_error("/a", "net::ERR_HTTP_RESPONSE_CODE_FAILURE");
-        assert_eq!((missing.status, missing.end), (404, Some(End::Empty)));
+        assert_eq!((missing.status, missing.end), (404, Some(PageEnd::Empty)));
     }
 
     #[test]

@@ -4,19 +4,18 @@
 //! browser's events, and a [`visit`] takes it from its opening to its result. Pace and the order of
 //! pages are the runner's.
 
+mod allowlist_proxy;
 mod capture;
-mod checkpoint;
 mod clock;
 mod decode;
 mod devtools;
 mod error;
-mod fence;
 mod find;
 mod harvest;
-mod identity;
 mod launch;
 mod load;
-mod managed;
+mod navigation_guard;
+mod policies;
 mod profile;
 mod proxy;
 #[cfg(feature = "crawl")]
@@ -26,17 +25,18 @@ mod script;
 mod stderr;
 mod steps;
 mod tab;
+mod user_agent;
 mod visit;
 mod waits;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use checkpoint::Pacer;
+pub use allowlist_proxy::AllowlistProxy;
 pub use error::Error;
-pub use fence::Fence;
 pub use find::find;
-pub use managed::Policies;
+pub use navigation_guard::Pacer;
+pub use policies::Policies;
 pub use profile::{is_snap, sweep};
 pub use result::PageResult;
 
@@ -60,15 +60,15 @@ use script::PAGE;
 use tab::Tab;
 
 /// How long the browser may take over a command that involves no page.
-const ANSWER_TIME: Duration = Duration::from_secs(20);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Those that belong to the browser, not to a tab.
 const WORKERS: [TargetKind; 2] = [TargetKind::SharedWorker, TargetKind::ServiceWorker];
 
 /// A browser that is starting.
-pub struct Starting {
+pub struct StartingBrowser {
     process: Process,
-    fence: Option<Fence>,
+    allowlist_proxy: Option<AllowlistProxy>,
     proxies: Proxies,
 }
 
@@ -77,9 +77,9 @@ pub struct Browser {
     /// that we hold.
     process: Process,
     devtools: DevTools,
-    fence: Option<Fence>,
+    allowlist_proxy: Option<AllowlistProxy>,
     proxies: Proxies,
-    identity: SetUserAgent,
+    user_agent: SetUserAgent,
     pub version: String,
     /// The tab for the next page.
     blank: Option<TabHandle>,
@@ -112,22 +112,26 @@ enum TabLayer {
     Background,
 }
 
-impl Starting {
-    pub fn new(settings: &Settings, home: &Home, fence: Option<Fence>) -> Result<Starting, Error> {
+impl StartingBrowser {
+    pub fn new(
+        settings: &Settings,
+        home: &Home,
+        allowlist_proxy: Option<AllowlistProxy>,
+    ) -> Result<StartingBrowser, Error> {
         let executable = find(settings).map_err(Error::NotFound)?;
-        if fence.is_some()
+        if allowlist_proxy.is_some()
             && let Some(policy) = Policies::of(&executable).way_around_proxy()
         {
-            return Err(Error::Unfenced(Some(policy)));
+            return Err(Error::AllowlistNotEnforced(Some(policy)));
         }
-        let (proxies, flags) = match &fence {
-            Some(fence) => (fence.proxies(), fence.flags()),
+        let (proxies, flags) = match &allowlist_proxy {
+            Some(allowlist_proxy) => (allowlist_proxy.proxies(), allowlist_proxy.flags()),
             None => (settings.proxies.clone(), proxy::flags(&settings.proxies)),
         };
         let channel = Channel::of(settings, home);
-        Ok(Starting {
+        Ok(StartingBrowser {
             process: Process::start(&executable, home, channel, &flags)?,
-            fence,
+            allowlist_proxy,
             proxies,
         })
     }
@@ -137,19 +141,19 @@ impl Starting {
         let (mut devtools, version) = self.process.connect(cancel)?;
         devtools.send(BROWSER, SetDownloadBehavior { behavior: "deny" });
         devtools.send(BROWSER, SetAutoAttach::holding(&WORKERS));
-        devtools.send(BROWSER, identity::interception());
+        devtools.send(BROWSER, user_agent::interception());
         let mut browser = Browser {
             process: self.process,
             devtools,
-            fence: self.fence,
+            allowlist_proxy: self.allowlist_proxy,
             proxies: self.proxies,
-            identity: identity::of(&version.user_agent),
+            user_agent: user_agent::of(&version.user_agent),
             version: version.product,
             blank: None,
         };
-        match browser.uses_its_fence() {
+        match browser.uses_allowlist_proxy() {
             Ok(true) => {}
-            Ok(false) => return Err(Error::Unfenced(None)),
+            Ok(false) => return Err(Error::AllowlistNotEnforced(None)),
             Err(error) => return Err(browser.process.failure(error)),
         }
         if let Err(error) = browser.blank_tab() {
@@ -183,7 +187,9 @@ impl Browser {
         let texts: Vec<&str> = selectors.iter().map(|selector| selector.css).collect();
         let script = PAGE.call::<isize>("firstInvalidSelector", [texts]);
         let tab = self.blank_tab()?;
-        let evaluated = self.devtools.call(&tab.session, script.command(), soon())?;
+        let evaluated = self
+            .devtools
+            .call(&tab.session, script.command(), reply_deadline())?;
         let index = usize::try_from(script.returned(evaluated)?).ok();
         Ok(index.and_then(|index| selectors.get(index)))
     }
@@ -198,7 +204,7 @@ impl Browser {
 
     /// Whether the browser can take another page. One that died or hangs must be replaced.
     pub fn is_ready(&mut self) -> bool {
-        let answer = self.devtools.call(BROWSER, GetVersion {}, soon());
+        let answer = self.devtools.call(BROWSER, GetVersion {}, reply_deadline());
         answer.is_ok() && self.blank_tab().is_ok()
     }
 
@@ -223,19 +229,19 @@ impl Browser {
     }
 
     fn file_refusals(&mut self) -> Vec<Host> {
-        match &mut self.fence {
-            Some(fence) => fence.file_refusals(),
+        match &mut self.allowlist_proxy {
+            Some(allowlist_proxy) => allowlist_proxy.file_refusals(),
             None => Vec::new(),
         }
     }
 
     /// True also if it has none.
-    fn uses_its_fence(&mut self) -> Result<bool, CallError> {
-        let Some(fence) = &self.fence else {
+    fn uses_allowlist_proxy(&mut self) -> Result<bool, CallError> {
+        let Some(allowlist_proxy) = &self.allowlist_proxy else {
             return Ok(true);
         };
         let tab = TabHandle::create(&mut self.devtools, TabLayer::Foreground)?;
-        let is_used = fence.is_used(&mut self.devtools, &tab.session)?;
+        let is_used = allowlist_proxy.is_used(&mut self.devtools, &tab.session)?;
         let target_id = &tab.id;
         self.devtools.send(BROWSER, CloseTarget { target_id });
         Ok(is_used)
@@ -246,7 +252,9 @@ impl Browser {
     fn hold_new_tabs(&mut self) -> Result<(), CallError> {
         let kinds = [&WORKERS[..], &[TargetKind::Page]].concat();
         let hold = SetAutoAttach::holding(&kinds);
-        self.devtools.call(BROWSER, hold, soon()).map(drop)
+        self.devtools
+            .call(BROWSER, hold, reply_deadline())
+            .map(drop)
     }
 
     fn blank_tab(&mut self) -> Result<TabHandle, CallError> {
@@ -265,16 +273,16 @@ impl TabHandle {
             url: "about:blank",
             background: layer == TabLayer::Background,
         };
-        let id = devtools.call(BROWSER, create, soon())?.target_id;
+        let id = devtools.call(BROWSER, create, reply_deadline())?.target_id;
         let attach = AttachToTarget {
             target_id: &id,
             flatten: true,
         };
-        let session = devtools.call(BROWSER, attach, soon())?.session_id;
+        let session = devtools.call(BROWSER, attach, reply_deadline())?.session_id;
         Ok(TabHandle { id, session })
     }
 }
 
-fn soon() -> Instant {
-    Instant::now() + ANSWER_TIME
+fn reply_deadline() -> Instant {
+    Instant::now() + REPLY_TIMEOUT
 }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use url::Url;
 
 use crate::net::{Proxies, Proxy};
-use crate::rules::policy::{Entry, Host};
+use crate::rules::policy::{AllowlistEntry, Host};
 
 /// Stands in for a proxy that is set but unusable, so that what should go through it fails.
 const NOWHERE: &str = "unusable-proxy.invalid:80";
@@ -43,7 +43,8 @@ fn bypass_rules(entry: &str) -> Option<String> {
     if entry == "*" || entry.split_once('/').is_some_and(is_range) {
         return Some(format!(";{entry}"));
     }
-    let Entry { host, port, .. } = Entry::parse(entry.trim_start_matches('.')).ok()?;
+    let AllowlistEntry { host, port, .. } =
+        AllowlistEntry::parse(entry.trim_start_matches('.')).ok()?;
     let rule = port.map_or_else(|| host.to_string(), |port| format!("{host}:{port}"));
     Some(if matches!(host, Host::Address(_)) {
         format!(";{rule}")

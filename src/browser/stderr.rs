@@ -5,8 +5,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::error::Cause;
-use super::managed;
+use super::error::StartError;
+use super::policies;
 use crate::confine::process::Pipe;
 
 const MAX_LINE_BYTES: u64 = 1024;
@@ -17,7 +17,7 @@ pub struct Stderr {
     /// `None` once it has ended, or no longer matters.
     lines: Option<Receiver<String>>,
     /// The last lines, or those up to the one that names a cause.
-    said: Vec<String>,
+    output: Vec<String>,
 }
 
 impl Stderr {
@@ -32,7 +32,7 @@ impl Stderr {
         })?;
         Ok(Stderr {
             lines: Some(lines),
-            said: Vec::new(),
+            output: Vec::new(),
         })
     }
 
@@ -65,31 +65,34 @@ impl Stderr {
         self.lines = None;
     }
 
-    pub fn said(&self) -> Vec<String> {
-        self.said.clone()
+    pub fn output(&self) -> Vec<String> {
+        self.output.clone()
     }
 
     /// Whether it has said that a policy forbids what we need. It may run on all the same.
     pub fn names_a_policy(&self) -> bool {
-        let last = self.said.last();
-        last.is_some_and(|line| managed::with_symptom(line).is_some())
+        let last = self.output.last();
+        last.is_some_and(|line| policies::with_symptom(line).is_some())
     }
 
-    pub fn known_cause(&self) -> Option<Cause> {
-        known_cause(self.said.last()?)
+    pub fn known_cause(&self) -> Option<StartError> {
+        known_cause(self.output.last()?)
     }
 
     fn note(&mut self, line: &str) {
         // A stack trace follows the fatal line.
-        let is_fatal = self.said.last().is_some_and(|last| last.contains("FATAL"));
+        let is_fatal = self
+            .output
+            .last()
+            .is_some_and(|last| last.contains("FATAL"));
         let has_cause = is_fatal || self.names_a_policy() || self.known_cause().is_some();
         if line.is_empty() || has_cause {
             return;
         }
-        if self.said.len() == QUOTED_LINES {
-            self.said.remove(0);
+        if self.output.len() == QUOTED_LINES {
+            self.output.remove(0);
         }
-        self.said.push(line.to_owned());
+        self.output.push(line.to_owned());
     }
 }
 
@@ -101,18 +104,18 @@ fn read_line(pipe: &mut impl BufRead) -> Option<String> {
     (!line.is_empty()).then(|| String::from_utf8_lossy(&line).trim().to_owned())
 }
 
-fn known_cause(line: &str) -> Option<Cause> {
+fn known_cause(line: &str) -> Option<StartError> {
     let has = |signs: &[&str]| signs.iter().any(|sign| line.contains(sign));
     if has(&["Too many open files", "pthread_create", "Cannot fork"]) {
-        Some(Cause::Shortage(line.to_owned()))
+        Some(StartError::Shortage(line.to_owned()))
     } else if has(&["No usable sandbox", "SUID sandbox", "new namespace"])
         || (has(&["FATAL"]) && has(&["zygote_host", "sandbox/linux"]))
     {
-        Some(Cause::NoSandbox)
+        Some(StartError::NoSandbox)
     } else if has(&["pipe file descriptors are not open"]) {
-        Some(Cause::NoPipe)
+        Some(StartError::NoPipe)
     } else if has(&["is not a snap cgroup"]) {
-        Some(Cause::NoSnapSession)
+        Some(StartError::NoSnapSession)
     } else {
         None
     }
@@ -125,7 +128,7 @@ mod tests {
     fn after(lines: &[&str]) -> Stderr {
         let mut stderr = Stderr {
             lines: None,
-            said: Vec::new(),
+            output: Vec::new(),
         };
         for line in lines {
             stderr.note(line);
@@ -135,13 +138,13 @@ mod tests {
 
     #[test]
     fn a_complaint_quotes_the_cause_and_not_the_stack_trace() {
-        let said = after(&["a", "b", "c", "[FATAL] no \x1b[2Jdisplay", "#0", "#1"]).said();
-        let text = Cause::Exited { said }.to_string();
+        let output = after(&["a", "b", "c", "[FATAL] no \x1b[2Jdisplay", "#0", "#1"]).output();
+        let text = StartError::Exited { output }.to_string();
         assert!(
             text.contains("saying: b | c | [FATAL] no \\u{1b}[2Jdisplay. Mend"),
             "{text}"
         );
         let cause = after(&["No usable sandbox!", "1", "2", "3"]).known_cause();
-        assert!(matches!(cause, Some(Cause::NoSandbox)));
+        assert!(matches!(cause, Some(StartError::NoSandbox)));
     }
 }

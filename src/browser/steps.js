@@ -3,8 +3,8 @@
 
 /**
  * @typedef {{ is: "absent" | "hidden" | "disabled" | "noInput" | "noOption" | "notTaken" | "elsewhere" }
- *   | { is: "covered", by: string }} Hindrance
- * @typedef {{ Err: Hindrance }} Refused
+ *   | { is: "covered", by: string }} ElementProblem
+ * @typedef {{ Err: ElementProblem }} Refused
  */
 
 /**

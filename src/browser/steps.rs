@@ -11,7 +11,7 @@ use url::Url;
 use super::clock::PageTime;
 use super::devtools::CallError;
 use super::devtools::commands::{Command, DispatchKey, DispatchMouse};
-use super::load::{Leaving, LoadStage};
+use super::load::{LoadStage, PendingNavigation};
 use super::script::{STEPS, Script};
 use super::tab::Tab;
 use super::waits;
@@ -36,8 +36,8 @@ const ANNOUNCED_TIME: Duration = Duration::from_secs(1);
 const LOAD_TIME: Duration = Duration::from_secs(15);
 
 /// Why a step was not done.
-pub enum StepFault {
-    Element(Hindrance),
+pub enum StepError {
+    Element(ElementProblem),
     Secret(Denied),
     Call(CallError),
 }
@@ -45,7 +45,7 @@ pub enum StepFault {
 /// What `steps.js` finds in a step's way.
 #[derive(Deserialize)]
 #[serde(tag = "is", rename_all = "camelCase")]
-pub enum Hindrance {
+pub enum ElementProblem {
     Absent,
     Hidden,
     Disabled,
@@ -63,14 +63,14 @@ struct Point {
 }
 
 /// A tab, and when its time for steps ends.
-pub struct Hands<'a, 'tab> {
+pub struct StepRunner<'a, 'tab> {
     pub tab: &'a mut Tab<'tab>,
     pub secrets: &'a Secrets,
     pub end: PageTime,
 }
 
-impl Hands<'_, '_> {
-    pub fn perform(&mut self, step: &PageStep) -> Result<(), StepFault> {
+impl StepRunner<'_, '_> {
+    pub fn perform(&mut self, step: &PageStep) -> Result<(), StepError> {
         if self.tab.load.has_ended() {
             return match step {
                 PageStep::Click(click) if click.is_optional => Ok(()),
@@ -85,13 +85,15 @@ impl Hands<'_, '_> {
         }
     }
 
-    fn click(&mut self, click: &Click) -> Result<(), StepFault> {
+    fn click(&mut self, click: &Click) -> Result<(), StepError> {
         let aim = STEPS.call("aim", [&click.css]);
-        let first = self.patiently(|hands| hands.aim(&aim));
+        let first = self.retry_until_ready(|runner| runner.aim(&aim));
         let mut point = match first {
-            Err(StepFault::Element(_)) if click.is_optional => return Ok(()),
+            Err(StepError::Element(_)) if click.is_optional => return Ok(()),
             // There was nothing more to load from the start.
-            Err(StepFault::Element(Hindrance::Disabled)) if click.repeat.is_some() => return Ok(()),
+            Err(StepError::Element(ElementProblem::Disabled)) if click.repeat.is_some() => {
+                return Ok(());
+            }
             other => other?,
         };
         let Some(most) = click.repeat else {
@@ -107,16 +109,16 @@ impl Hands<'_, '_> {
             }
             self.tab.pause(next_click, |_| false)?;
             // A spinner may lie over it for a moment. Anything else is its end.
-            let next = self.patiently(|hands| match hands.aim(&aim) {
-                Err(StepFault::Element(
-                    Hindrance::Absent | Hindrance::Hidden | Hindrance::Disabled,
+            let next = self.retry_until_ready(|runner| match runner.aim(&aim) {
+                Err(StepError::Element(
+                    ElementProblem::Absent | ElementProblem::Hidden | ElementProblem::Disabled,
                 )) => Ok(None),
                 other => other.map(Some),
             });
             point = match next {
                 Ok(Some(point)) => point,
                 Ok(None) => break,
-                Err(StepFault::Element(_)) if click.is_optional => break,
+                Err(StepError::Element(_)) if click.is_optional => break,
                 Err(error) => return Err(error),
             };
         }
@@ -124,14 +126,14 @@ impl Hands<'_, '_> {
     }
 
     /// Moves the mouse onto the element. That, or an animation, may move the element in turn.
-    fn aim(&mut self, aim: &Script<Result<Point, Hindrance>>) -> Result<Point, StepFault> {
-        let patience = self.after(MOVING_TIME);
+    fn aim(&mut self, aim: &Script<Result<Point, ElementProblem>>) -> Result<Point, StepError> {
+        let deadline = self.after(MOVING_TIME);
         let mut point = self.ask(aim)?;
         loop {
             self.input(mouse("mouseMoved", point))?;
             waits::for_frames(self.tab, self.end)?;
             let now_at = self.ask(aim)?;
-            if now_at == point || self.tab.clock.now() >= patience {
+            if now_at == point || self.tab.clock.now() >= deadline {
                 return Ok(now_at);
             }
             point = now_at;
@@ -150,21 +152,22 @@ impl Hands<'_, '_> {
         Ok(())
     }
 
-    fn fill(&mut self, css: &str, value: &Value) -> Result<(), StepFault> {
-        let inspect = STEPS.call::<Result<String, Hindrance>>("inspectInput", [css]);
-        self.patiently(|hands| {
-            let url = Url::parse(&hands.ask(&inspect)?).map_err(|_| Hindrance::Elsewhere)?;
-            let text = hands
+    fn fill(&mut self, css: &str, value: &Value) -> Result<(), StepError> {
+        let inspect = STEPS.call::<Result<String, ElementProblem>>("inspectInput", [css]);
+        self.retry_until_ready(|runner| {
+            let url = Url::parse(&runner.ask(&inspect)?).map_err(|_| ElementProblem::Elsewhere)?;
+            let text = runner
                 .secrets
                 .for_url(value, &url)
-                .map_err(StepFault::Secret)?;
+                .map_err(StepError::Secret)?;
             // The script looks at the origin again, since the page may move on at any moment.
             let origin = url.origin().ascii_serialization();
-            let fill = STEPS.call::<Result<(), Hindrance>>("fill", [&origin, css, text.reveal()]);
-            hands.tab.begin_action();
-            match hands.tab.run_once(&fill, hands.end) {
+            let fill =
+                STEPS.call::<Result<(), ElementProblem>>("fill", [&origin, css, text.reveal()]);
+            runner.tab.begin_action();
+            match runner.tab.run_once(&fill, runner.end) {
                 Ok(filled) => Ok(filled?),
-                Err(CallError::Refused(_)) => Err(Hindrance::Elsewhere.into()),
+                Err(CallError::Refused(_)) => Err(ElementProblem::Elsewhere.into()),
                 Err(error) => Err(error.into()),
             }
         })?;
@@ -193,33 +196,33 @@ impl Hands<'_, '_> {
     /// Gives the page time to react to an action: to load the document that it leads to, or to
     /// finish the requests that it set off.
     fn settle(&mut self, request_time: Duration) -> Result<(), CallError> {
-        let patience = self.after(request_time);
+        let deadline = self.after(request_time);
         loop {
             self.tab
                 .pause(self.after(QUIET_TIME), |tab| tab.has_open_requests())?;
-            let is_over = self.tab.load.has_ended() || self.tab.clock.now() >= patience;
+            let is_over = self.tab.load.has_ended() || self.tab.clock.now() >= deadline;
             if is_over || !self.tab.has_open_requests() {
                 break;
             }
-            self.tab.pause(patience, |tab| !tab.has_open_requests())?;
+            self.tab.pause(deadline, |tab| !tab.has_open_requests())?;
         }
         self.await_document()?;
         if self.tab.has_moved_since_action() {
-            let patience = self.after(LOAD_TIME);
+            let deadline = self.after(LOAD_TIME);
             self.tab
-                .pause(patience, |tab| tab.load.has_reached(LoadStage::Loaded))?;
+                .pause(deadline, |tab| tab.load.has_reached(LoadStage::Loaded))?;
         }
         Ok(())
     }
 
     /// Waits until the document is parsed, and no other is on its way.
     fn await_document(&mut self) -> Result<(), CallError> {
-        let is_announced = |tab: &Tab| tab.load.leaving == Leaving::Announced;
+        let is_announced = |tab: &Tab| tab.load.pending_navigation == PendingNavigation::Announced;
         while !self.tab.load.has_ended() && !self.tab.load.has_reached(LoadStage::Parsed) {
             self.tab
                 .pause(self.after(ANNOUNCED_TIME), |tab| !is_announced(tab))?;
             if is_announced(self.tab) {
-                self.tab.load.leaving = Leaving::No;
+                self.tab.load.pending_navigation = PendingNavigation::No;
             }
             let is_parsed = |tab: &Tab| tab.load.has_reached(LoadStage::Parsed);
             self.tab
@@ -229,14 +232,14 @@ impl Hands<'_, '_> {
     }
 
     /// Tries again while the element is not ready, for [`ELEMENT_TIME`].
-    fn patiently<T>(
+    fn retry_until_ready<T>(
         &mut self,
-        mut attempt: impl FnMut(&mut Self) -> Result<T, StepFault>,
-    ) -> Result<T, StepFault> {
-        let patience = self.tab.clock.now() + ELEMENT_TIME;
+        mut attempt: impl FnMut(&mut Self) -> Result<T, StepError>,
+    ) -> Result<T, StepError> {
+        let deadline = self.tab.clock.now() + ELEMENT_TIME;
         loop {
             match attempt(self) {
-                Err(StepFault::Element(_)) if self.tab.clock.now() < patience => {}
+                Err(StepError::Element(_)) if self.tab.clock.now() < deadline => {}
                 other => return other,
             }
             self.tab.pause(self.after(ELEMENT_POLL), |_| false)?;
@@ -245,8 +248,8 @@ impl Hands<'_, '_> {
 
     fn ask<T: DeserializeOwned>(
         &mut self,
-        script: &Script<Result<T, Hindrance>>,
-    ) -> Result<T, StepFault> {
+        script: &Script<Result<T, ElementProblem>>,
+    ) -> Result<T, StepError> {
         Ok(self.tab.run(script, self.end)??)
     }
 
@@ -289,42 +292,42 @@ pub fn name(index: usize, step: &PageStep) -> String {
     )
 }
 
-impl From<CallError> for StepFault {
-    fn from(error: CallError) -> StepFault {
-        StepFault::Call(error)
+impl From<CallError> for StepError {
+    fn from(error: CallError) -> StepError {
+        StepError::Call(error)
     }
 }
 
-impl From<Hindrance> for StepFault {
-    fn from(obstacle: Hindrance) -> StepFault {
-        StepFault::Element(obstacle)
+impl From<ElementProblem> for StepError {
+    fn from(problem: ElementProblem) -> StepError {
+        StepError::Element(problem)
     }
 }
 
-impl fmt::Display for StepFault {
+impl fmt::Display for StepError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            StepFault::Element(obstacle) => write!(f, "after 5 s, {obstacle}"),
-            StepFault::Secret(denied) => denied.fmt(f),
-            StepFault::Call(error) => error.fmt(f),
+            StepError::Element(problem) => write!(f, "after 5 s, {problem}"),
+            StepError::Secret(denied) => denied.fmt(f),
+            StepError::Call(error) => error.fmt(f),
         }
     }
 }
 
-impl fmt::Display for Hindrance {
+impl fmt::Display for ElementProblem {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
-            Hindrance::Absent => "nothing matches",
-            Hindrance::Hidden => "no match is visible",
-            Hindrance::Disabled => "it is disabled or read-only",
-            Hindrance::Covered { by } => {
+            ElementProblem::Absent => "nothing matches",
+            ElementProblem::Hidden => "no match is visible",
+            ElementProblem::Disabled => "it is disabled or read-only",
+            ElementProblem::Covered { by } => {
                 let by = text::excerpt(by);
                 return write!(f, "{by} covers it; close that with an earlier click");
             }
-            Hindrance::NoInput => "it takes no text; use click for a box or a button",
-            Hindrance::NoOption => "it has no option with that value or label",
-            Hindrance::NotTaken => "it does not take that value",
-            Hindrance::Elsewhere => "the page keeps going elsewhere",
+            ElementProblem::NoInput => "it takes no text; use click for a box or a button",
+            ElementProblem::NoOption => "it has no option with that value or label",
+            ElementProblem::NotTaken => "it does not take that value",
+            ElementProblem::Elsewhere => "the page keeps going elsewhere",
         })
     }
 }

@@ -18,9 +18,9 @@ use super::decode::PageDecoder;
 use super::devtools::CallError;
 use super::devtools::commands::{DisableScripts, StopLoading, TerminateScript};
 use super::harvest::Harvest;
-use super::load::{End, LoadStage};
+use super::load::{LoadStage, PageEnd};
 use super::result::{PageResult, masked_message};
-use super::steps::{self, Hands, StepFault};
+use super::steps::{self, StepError, StepRunner};
 use super::tab::Tab;
 use super::{PageContext, waits};
 use crate::base::text;
@@ -40,20 +40,20 @@ struct PageVisit<'a> {
     tab: Tab<'a>,
     page: &'a Page,
     context: &'a PageContext,
-    mishap: Option<Mishap>,
+    error: Option<PageError>,
 }
 
 /// What went wrong with a page that could be opened.
-enum Mishap {
-    Late(Awaited),
+enum PageError {
+    TimedOut(WaitTarget),
     Died,
     NotExtracted(CallError),
     /// The step, by its name.
-    Step(String, StepFault),
+    Step(String, StepError),
 }
 
 /// What a page's time ran out on.
-enum Awaited {
+enum WaitTarget {
     Document,
     Selector(String),
     Step(String),
@@ -68,7 +68,7 @@ pub fn run(tab: Tab, page: &Page, context: &PageContext) -> Result<PageResult, C
         tab,
         page,
         context,
-        mishap: None,
+        error: None,
     };
     let mut result = visit.run()?;
     result.mask_account(context.secrets.mask());
@@ -79,7 +79,7 @@ impl PageVisit<'_> {
     fn run(mut self) -> Result<PageResult, CallError> {
         match self.wait_for_page() {
             Err(error) if error.ends_the_job() => return Err(error),
-            Err(CallError::Gone) => self.mishap = Some(Mishap::Died),
+            Err(CallError::Gone) => self.error = Some(PageError::Died),
             Ok(()) | Err(_) => {}
         }
         if let Some(recorder) = &mut self.tab.recorder {
@@ -92,16 +92,16 @@ impl PageVisit<'_> {
         result.final_url = self.tab.load.url.clone();
         result.status = self.tab.load.status;
         match self.tab.load.end.clone() {
-            Some(End::Failed(failure)) => {
+            Some(PageEnd::Failed(failure)) => {
                 result.failure = Some(failure);
                 return Ok(result);
             }
-            Some(End::Empty) => {
+            Some(PageEnd::Empty) => {
                 harvest = Some(Harvest::default());
-                let failed_step = self.mishap.take_if(|it| matches!(it, Mishap::Step(..)));
+                let failed_step = self.error.take_if(|it| matches!(it, PageError::Step(..)));
                 result.failure = failed_step.map(Failure::from);
             }
-            None => result.failure = self.mishap.take().map(Failure::from),
+            None => result.failure = self.error.take().map(Failure::from),
         }
         if let Some(harvest) = &mut harvest {
             self.complete(harvest)?;
@@ -114,16 +114,16 @@ impl PageVisit<'_> {
         let parsed = self
             .tab
             .wait(WAITING_END, |tab| tab.load.stage >= LoadStage::Parsed);
-        self.in_time(parsed, Awaited::Document)?;
+        self.note_timeout(parsed, WaitTarget::Document)?;
         self.pause(LOAD_TIME, |tab| tab.load.has_reached(LoadStage::Loaded))?;
         let was_settled = is_settled(&self.tab);
 
         if let Some(selector) = &page.wait_for_selector {
             let found = waits::for_selector(&mut self.tab, selector, WAITING_END);
-            self.in_time(found, Awaited::Selector(text::excerpt(selector)))?;
+            self.note_timeout(found, WaitTarget::Selector(text::excerpt(selector)))?;
         }
         self.take_steps()?;
-        if self.mishap.is_some() {
+        if self.error.is_some() {
             return Ok(());
         }
         if page.scroll {
@@ -132,32 +132,34 @@ impl PageVisit<'_> {
         let has_time = page.wait.is_zero() || self.tab.clock.now() + page.wait <= WAITING_END;
         self.pause(page.wait, |_| false)?;
         if !has_time && !self.tab.load.has_ended() {
-            return self.in_time(Err(CallError::Timeout), Awaited::WaitMs);
+            return self.note_timeout(Err(CallError::Timeout), WaitTarget::WaitMs);
         }
         if was_settled {
             self.pause(SETTLE_TIME, is_settled)?;
         }
         // A navigation that the gate has yet to judge decides whether this page is blocked.
-        let judged = self.tab.wait(WAITING_END, |tab| tab.checkpoint.is_clear());
-        self.in_time(judged, Awaited::Robots)
+        let judged = self
+            .tab
+            .wait(WAITING_END, |tab| tab.navigation_guard.is_clear());
+        self.note_timeout(judged, WaitTarget::Robots)
     }
 
     /// One that fails leaves a mishap.
     fn take_steps(&mut self) -> Result<(), CallError> {
         for (index, step) in self.page.steps.iter().enumerate() {
-            let mut hands = Hands {
+            let mut runner = StepRunner {
                 tab: &mut self.tab,
                 secrets: &self.context.secrets,
                 end: WAITING_END,
             };
             let name = steps::name(index, step);
-            match hands.perform(step) {
+            match runner.perform(step) {
                 Ok(()) => {}
-                Err(StepFault::Call(error)) if !error.is_refusal() => {
-                    return self.in_time(Err(error), Awaited::Step(name));
+                Err(StepError::Call(error)) if !error.is_refusal() => {
+                    return self.note_timeout(Err(error), WaitTarget::Step(name));
                 }
                 Err(error) => {
-                    self.mishap = Some(Mishap::Step(name, error));
+                    self.error = Some(PageError::Step(name, error));
                     break;
                 }
             }
@@ -166,9 +168,13 @@ impl PageVisit<'_> {
     }
 
     /// Notes what a timeout was about.
-    fn in_time(&mut self, waited: Result<(), CallError>, wait: Awaited) -> Result<(), CallError> {
+    fn note_timeout(
+        &mut self,
+        waited: Result<(), CallError>,
+        wait: WaitTarget,
+    ) -> Result<(), CallError> {
         if let Err(CallError::Timeout) = waited {
-            self.mishap = Some(Mishap::Late(wait));
+            self.error = Some(PageError::TimedOut(wait));
         }
         waited
     }
@@ -191,7 +197,7 @@ impl PageVisit<'_> {
     /// `None` if there is no document, or it gives nothing.
     fn extract(&mut self) -> Result<Option<Harvest>, CallError> {
         let load = &self.tab.load;
-        let has_died = matches!(self.mishap, Some(Mishap::Died));
+        let has_died = matches!(self.error, Some(PageError::Died));
         if has_died || load.has_ended() || load.stage == LoadStage::Requested {
             return Ok(None);
         }
@@ -199,8 +205,8 @@ impl PageVisit<'_> {
             Ok(harvest) => return Ok(Some(harvest)),
             Err(error) if error.ends_the_job() => return Err(error),
             Err(CallError::Timeout) => {}
-            Err(CallError::Gone) => self.mishap = Some(Mishap::Died),
-            Err(error) => self.mishap = Some(Mishap::NotExtracted(error)),
+            Err(CallError::Gone) => self.error = Some(PageError::Died),
+            Err(error) => self.error = Some(PageError::NotExtracted(error)),
         }
         Ok(None)
     }
@@ -217,7 +223,8 @@ impl PageVisit<'_> {
             Err(CallError::Timeout) => {}
             answered => return answered,
         }
-        self.mishap.get_or_insert(Mishap::Late(Awaited::Answer));
+        self.error
+            .get_or_insert(PageError::TimedOut(WaitTarget::Answer));
         tab.send(StopLoading {});
         tab.send(DisableScripts { value: true });
         tab.send(TerminateScript {});
@@ -274,31 +281,31 @@ fn is_settled(tab: &Tab) -> bool {
     tab.load.has_reached(LoadStage::Parsed)
 }
 
-impl From<Mishap> for Failure {
-    fn from(mishap: Mishap) -> Failure {
-        let wait = match mishap {
-            Mishap::Late(wait) => wait,
-            Mishap::Died => {
+impl From<PageError> for Failure {
+    fn from(error: PageError) -> Failure {
+        let wait = match error {
+            PageError::TimedOut(wait) => wait,
+            PageError::Died => {
                 return Failure::new(ErrorName::Crashed, "The page's tab or the browser died.");
             }
-            Mishap::Step(name, why) => {
+            PageError::Step(name, why) => {
                 let error = match why {
-                    StepFault::Secret(_) => ErrorName::SecretDenied,
+                    StepError::Secret(_) => ErrorName::SecretDenied,
                     _ => ErrorName::StepFailed,
                 };
                 return Failure::new(error, format!("{name} failed: {why}."));
             }
-            Mishap::NotExtracted(why) => {
+            PageError::NotExtracted(why) => {
                 return Failure::new(ErrorName::Crashed, format!("Extraction failed: {why}."));
             }
         };
         let when = match wait {
-            Awaited::Document => "before its document had come and been parsed",
-            Awaited::Selector(selector) => &format!("while waiting for {selector}"),
-            Awaited::Step(name) => &format!("during {name}"),
-            Awaited::WaitMs => "during waitMs",
-            Awaited::Robots => "while reading the robots.txt of a site that it went on to",
-            Awaited::Answer => "because it stopped answering",
+            WaitTarget::Document => "before its document had come and been parsed",
+            WaitTarget::Selector(selector) => &format!("while waiting for {selector}"),
+            WaitTarget::Step(name) => &format!("during {name}"),
+            WaitTarget::WaitMs => "during waitMs",
+            WaitTarget::Robots => "while reading the robots.txt of a site that it went on to",
+            WaitTarget::Answer => "because it stopped answering",
         };
         Failure::new(
             ErrorName::Timeout,

@@ -75,8 +75,8 @@ pub fn scroll(tab: &mut Tab, end: PageTime) -> Result<(), CallError> {
         }
         if is_at_bottom {
             tab.pause(tab.clock.after(BOTTOM_PAUSE, end), |_| false)?;
-            let patience = tab.clock.after(BOTTOM_REQUEST_TIME, end);
-            tab.pause(patience, |tab| !tab.has_open_requests())?;
+            let deadline = tab.clock.after(BOTTOM_REQUEST_TIME, end);
+            tab.pause(deadline, |tab| !tab.has_open_requests())?;
         }
         was_at_bottom = is_at_bottom;
     }

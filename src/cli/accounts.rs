@@ -9,7 +9,7 @@ use crate::fleet::hub::admin;
 use crate::fleet::hub::audit::Actor;
 use crate::fleet::hub::fleet::{self, DeviceView};
 use crate::job::options::{self, Labels};
-use crate::rules::policy::{Allowlist, Capability, Entry};
+use crate::rules::policy::{Allowlist, AllowlistEntry, Capability};
 use std::time::Duration;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -195,7 +195,7 @@ impl GrantEdit {
     fn read(args: &Args) -> Result<GrantEdit> {
         let capability = |word: &str| choose(word, &Capability::ALL, Capability::name);
         let allowlist = match (
-            args.list("allowlist", Entry::parse)?,
+            args.list("allowlist", AllowlistEntry::parse)?,
             args.has("full-access"),
         ) {
             (Some(_), true) => {

@@ -10,7 +10,7 @@ use crate::home::agent_lock;
 use crate::home::requests::{self, Decision};
 use crate::results::export::{Columns, Format};
 use crate::results::journal::Shape;
-use crate::rules::policy::Entry;
+use crate::rules::policy::AllowlistEntry;
 use std::io::{self, BufWriter, IsTerminal, Read};
 
 pub enum Backend {
@@ -145,7 +145,12 @@ impl Backend {
         }
     }
 
-    pub fn decide(&self, entry: &Entry, decision: Decision, device: Option<&str>) -> Result {
+    pub fn decide(
+        &self,
+        entry: &AllowlistEntry,
+        decision: Decision,
+        device: Option<&str>,
+    ) -> Result {
         match self {
             Self::Local(_) if device.is_some() => Err(queue::Error::NeedsHub.into()),
             Self::Local(queue) => Ok(queue.decide(entry, decision)?),

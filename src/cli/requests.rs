@@ -4,7 +4,7 @@ use super::backend::Backend;
 use super::{Args, Command, Exit, Flag, Result, print};
 use crate::fleet::hub::ListedRequest;
 use crate::home::requests::Decision;
-use crate::rules::policy::Entry;
+use crate::rules::policy::AllowlistEntry;
 
 const DEVICE: Flag = Flag {
     name: "device",
@@ -79,7 +79,7 @@ fn row(listed: ListedRequest) -> [String; 8] {
 }
 
 fn decide(args: &Args, decision: Decision) -> Result {
-    let entry =
-        Entry::parse(&args.operand(0)).map_err(|why| Exit::Usage(format!("HOST: {why}")))?;
+    let entry = AllowlistEntry::parse(&args.operand(0))
+        .map_err(|why| Exit::Usage(format!("HOST: {why}")))?;
     Backend::open()?.decide(&entry, decision, args.text("device").as_deref())
 }

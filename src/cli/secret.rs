@@ -5,7 +5,7 @@ use crate::base::KB;
 use crate::base::json_input;
 use crate::home::secrets;
 use crate::job::value::{SECRET_NAME_RULE, is_secret_name};
-use crate::rules::policy::Entry;
+use crate::rules::policy::AllowlistEntry;
 use crate::rules::secret::{Hidden, Reach, Secret};
 use std::io::{self, BufRead, IsTerminal, Read};
 
@@ -61,7 +61,7 @@ fn run(args: &Args) -> Result {
 fn set(name: &str, args: &Args) -> Result {
     let mut hosts = Vec::new();
     for host in args.all("host") {
-        let entry = Entry::parse(&host);
+        let entry = AllowlistEntry::parse(&host);
         hosts.push(entry.map_err(|why| Exit::Usage(format!("--host {host}: {why}")))?);
     }
     if hosts.is_empty() && !args.has("exec") {
@@ -109,7 +109,7 @@ fn read_value() -> Result<Hidden> {
 fn list() -> Result {
     let yes_or_no = |is: bool| String::from(if is { "yes" } else { "no" });
     let row = |(name, reach): (String, Reach)| {
-        let hosts: Vec<_> = reach.hosts.iter().map(Entry::to_string).collect();
+        let hosts: Vec<_> = reach.hosts.iter().map(AllowlistEntry::to_string).collect();
         [
             name,
             yes_or_no(reach.exec),

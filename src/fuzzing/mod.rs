@@ -14,7 +14,7 @@ use crate::read::data::select::select;
 use crate::read::data::{self, Json, json_ld};
 use crate::results::journal::Ledger;
 use crate::rules::pattern::UrlPattern;
-use crate::rules::policy::{Entry, Host};
+use crate::rules::policy::{AllowlistEntry, Host};
 use crate::rules::robots::{Robots, Rules};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::IgnoredAny;
@@ -211,7 +211,7 @@ fn proxy_request(input: &[u8]) {
         return;
     };
     assert!(
-        Entry::parse(&asked.host.to_string())
+        AllowlistEntry::parse(&asked.host.to_string())
             .unwrap()
             .allows(&asked.host, asked.port)
     );
@@ -353,8 +353,11 @@ fn files(input: &[u8]) {
 /// Allowlist entries, proxy URLs and `no_proxy` lists.
 fn addresses(input: &[u8]) {
     let (first, second) = halves(input);
-    if let Ok(entry) = Entry::parse(&first) {
-        assert_eq!(Entry::parse(&entry.to_string()).as_ref(), Ok(&entry));
+    if let Ok(entry) = AllowlistEntry::parse(&first) {
+        assert_eq!(
+            AllowlistEntry::parse(&entry.to_string()).as_ref(),
+            Ok(&entry)
+        );
         assert_eq!(
             entry.allows(&entry.host, entry.port.unwrap_or(80)),
             !entry.subdomains

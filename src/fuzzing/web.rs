@@ -24,24 +24,26 @@ fn url() -> Url {
 
 /// What comes out does not depend on how the bytes arrive, and a strict parser reads it.
 pub fn response(input: &[u8]) {
-    let tidied = |piece_size| {
-        let (mut tidier, mut out) = (Normalizer::default(), Vec::new());
+    let normalized = |piece_size| {
+        let (mut normalizer, mut out) = (Normalizer::default(), Vec::new());
         let is_accepted = input
             .chunks(piece_size)
-            .all(|piece| tidier.feed(piece, &mut out).is_ok());
-        let is_whole = tidier.is_done();
+            .all(|piece| normalizer.feed(piece, &mut out).is_ok());
+        let is_whole = normalizer.is_done();
         if is_accepted {
-            tidier.close(&mut out);
+            normalizer.close(&mut out);
         }
         (
             is_accepted,
             is_whole,
-            tidier.take_head().map(|head| (head.status, head.framing)),
+            normalizer
+                .take_head()
+                .map(|head| (head.status, head.framing)),
             out,
         )
     };
-    let (_, is_whole, head, out) = tidied(usize::MAX);
-    assert_eq!(tidied(1), tidied(usize::MAX));
+    let (_, is_whole, head, out) = normalized(usize::MAX);
+    assert_eq!(normalized(1), normalized(usize::MAX));
     let Some((status, framing)) = head else {
         return assert!(out.is_empty());
     };

@@ -3,7 +3,7 @@
 use super::files::{self, Lock};
 use super::{Home, Settings};
 use crate::base::{clock, crypto};
-use crate::rules::policy::{Entry, Host};
+use crate::rules::policy::{AllowlistEntry, Host};
 use serde::{Deserialize, Serialize};
 use std::io;
 use std::path::PathBuf;
@@ -82,7 +82,7 @@ pub fn file(home: &Home, host: &Host, port: u16, job: Option<&str>) -> io::Resul
 pub fn decide(
     home: &Home,
     settings: &Settings,
-    entry: &Entry,
+    entry: &AllowlistEntry,
     decision: Decision,
 ) -> io::Result<()> {
     let _lock = lock_requests(home)?;

@@ -4,7 +4,7 @@ use super::{Channel, Home, files};
 use crate::base::json_input::{self, Invalid, Node};
 use crate::net::tls::Trust;
 use crate::net::{Proxies, Proxy};
-use crate::rules::policy::{Access, Allowlist, Capability, Entry};
+use crate::rules::policy::{Access, Allowlist, AllowlistEntry, Capability};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, io};
@@ -144,7 +144,7 @@ impl Settings {
 
     /// Adds an entry to the file's allowlist, if it has one, and leaves every other byte as its
     /// owner wrote it.
-    pub(super) fn allow(home: &Home, entry: &Entry) -> io::Result<()> {
+    pub(super) fn allow(home: &Home, entry: &AllowlistEntry) -> io::Result<()> {
         let path = std::fs::canonicalize(Settings::path(home))?;
         if let Some(why) = why_not_ours(&path)? {
             let message = format!(
@@ -165,7 +165,8 @@ fn capability(node: &Node) -> Result<Capability, Invalid> {
 }
 
 fn allowlist(node: &Node) -> Result<Allowlist, Invalid> {
-    let entry = |node: &Node| Entry::parse(&node.string()?).map_err(|why| node.invalid(why));
+    let entry =
+        |node: &Node| AllowlistEntry::parse(&node.string()?).map_err(|why| node.invalid(why));
     node.list(MAX_ENTRIES, entry).map(Allowlist::from)
 }
 
@@ -197,7 +198,7 @@ fn why_not_ours(path: &Path) -> io::Result<Option<&'static str>> {
     Ok(metadata.permissions().readonly().then_some("read-only"))
 }
 
-fn with_entry(bytes: &[u8], entry: &Entry) -> Result<String, Invalid> {
+fn with_entry(bytes: &[u8], entry: &AllowlistEntry) -> Result<String, Invalid> {
     let text = json_input::text(bytes)?;
     let file = Node::root(&text)?.object(KEYS)?;
     let span = file.require("allowlist")?.span_in(&text);
@@ -269,7 +270,11 @@ mod tests {
     #[test]
     fn approving_keeps_the_file_as_it_was_written() {
         let added = |text: &str| {
-            with_entry(text.as_bytes(), &Entry::parse("B.example:81").unwrap()).unwrap()
+            with_entry(
+                text.as_bytes(),
+                &AllowlistEntry::parse("B.example:81").unwrap(),
+            )
+            .unwrap()
         };
         assert_eq!(
             added("{\"allowlist\": [ ]}"),

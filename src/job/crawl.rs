@@ -7,7 +7,7 @@ use super::{MAX_ITEMS, needs, value};
 use crate::base::json_input::{Invalid, Node, Object};
 use crate::net::fetch::Headers;
 use crate::read::html::{Follow, Selector};
-use crate::rules::policy::{Allowlist, Entry, Host};
+use crate::rules::policy::{Allowlist, AllowlistEntry, Host};
 use crate::rules::secret::Value;
 use url::Url;
 
@@ -220,7 +220,8 @@ fn files(node: &Node) -> Result<Patterns, Invalid> {
 }
 
 fn hosts(node: &Node) -> Result<Allowlist, Invalid> {
-    let entry = |node: &Node| Entry::parse(&node.string()?).map_err(|why| node.invalid(why));
+    let entry =
+        |node: &Node| AllowlistEntry::parse(&node.string()?).map_err(|why| node.invalid(why));
     node.one_or_list(MAX_URLS, entry).map(Allowlist::from)
 }
 

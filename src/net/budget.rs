@@ -11,7 +11,7 @@ const RESERVED_FILES: usize = 56;
 const FILES_PER_WORKER: usize = 3;
 /// A worker and the thread that dials for it. The other half is left to the user's other programs.
 const THREADS_PER_WORKER: usize = 4;
-const MOST_OF_EITHER: usize = 1024;
+const MAX_BUDGET: usize = 1024;
 
 /// Threads that fetch for a job beside its own.
 pub static WORKERS: LazyLock<Budget> = LazyLock::new(|| {
@@ -36,7 +36,7 @@ pub struct Permit(&'static Budget);
 impl Budget {
     fn new(size: usize) -> Budget {
         Budget {
-            left: AtomicUsize::new(size.min(MOST_OF_EITHER)),
+            left: AtomicUsize::new(size.min(MAX_BUDGET)),
         }
     }
 

@@ -4,7 +4,7 @@ use super::http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, LOCATION, PROXY_AUTHO
 use super::http::{self, HeaderMap, HeaderName, HeaderValue, Method};
 use super::normalize::{Framing, Head};
 use super::tls::Trust;
-use super::transport::{Exchange, Network, Origin};
+use super::transport::{ClientShared, Exchange, Origin};
 use super::{Dialer, Error, PermanentError, TimeLimit, USER_AGENT};
 use crate::base::Halt;
 use crate::base::cancel::{Cancel, lock};
@@ -57,17 +57,17 @@ pub struct Body {
     reader: BodyReader<'static>,
     framing: Framing,
     session: Option<OriginSession>,
-    idle: Arc<Idle>,
+    idle: Arc<IdleSessions>,
 }
 
 pub struct Client {
-    network: Arc<Network>,
-    idle: Arc<Idle>,
+    shared: Arc<ClientShared>,
+    idle: Arc<IdleSessions>,
 }
 
 /// Sessions between two requests, least recently used first.
 #[derive(Default)]
-struct Idle(Mutex<VecDeque<(OriginSession, Permit)>>);
+struct IdleSessions(Mutex<VecDeque<(OriginSession, Permit)>>);
 
 /// An agent for each origin, because ureq's own pool takes time in the square of its idle
 /// connections.
@@ -80,7 +80,7 @@ impl Client {
     pub fn new(dialer: Dialer, trust: Trust, cancel: Cancel) -> Client {
         let spare_buffers = Mutex::default();
         Client {
-            network: Arc::new(Network {
+            shared: Arc::new(ClientShared {
                 dialer,
                 trust,
                 cancel,
@@ -91,7 +91,7 @@ impl Client {
     }
 
     pub fn cancel(&self) -> &Cancel {
-        &self.network.cancel
+        &self.shared.cancel
     }
 
     pub fn limit(&self, time: Duration) -> TimeLimit {
@@ -110,7 +110,7 @@ impl Client {
     ) -> Result<Response, Error> {
         let (host, port) = Host::of(request.url).ok_or(PermanentError::NotHttpUrl)?;
         let secure = request.url.scheme() == "https";
-        let proxy = self.network.dialer.proxies.choose(secure, &host, port)?;
+        let proxy = self.shared.dialer.proxies.choose(secure, &host, port)?;
         let forwarder = proxy.filter(|_| !secure);
         if let Some(login) = forwarder.and_then(|proxy| proxy.authorization()?.try_into().ok()) {
             request.headers.insert(PROXY_AUTHORIZATION, login);
@@ -118,7 +118,7 @@ impl Client {
         let session = match self.idle.take(&host, port, secure) {
             Some(kept) if request.repeatable => kept,
             _ => OriginSession::new(Origin {
-                network: self.network.clone(),
+                shared: self.shared.clone(),
                 host,
                 port,
                 secure,
@@ -152,7 +152,7 @@ impl Client {
     }
 }
 
-impl Idle {
+impl IdleSessions {
     fn take(&self, host: &Host, port: u16, secure: bool) -> Option<OriginSession> {
         let mut sessions = lock(&self.0);
         let is_wanted = |origin: &Origin| {

@@ -56,17 +56,17 @@ fn unwrap_layers(
             .find(|coding| coding.eq_ignore_ascii_case(word.trim()))
     };
     for (depth, coding) in label.rsplit(',').filter_map(known).enumerate() {
-        let seen = Rc::<RefCell<Seen>>::default();
-        let watched = Watched {
+        let state = Rc::<RefCell<SourceState>>::default();
+        let observed = ObservedSource {
             source: body,
             supplement: &[],
-            seen: seen.clone(),
+            state: state.clone(),
         };
-        let mut source = BufReader::with_capacity(BUFFER_BYTES, watched);
+        let mut source = BufReader::with_capacity(BUFFER_BYTES, observed);
         let mut layer = Layer {
             decoder: None,
             coding,
-            seen,
+            state,
             has_marked_end,
             limit: limit.clone(),
         };
@@ -88,42 +88,42 @@ fn unwrap_layers(
     Ok(body)
 }
 
-type Compressed = BufReader<Watched>;
+type Compressed = BufReader<ObservedSource>;
 
 /// Compressed bytes. A decoder's error does not say whether they or the connection were at fault.
-struct Watched {
+struct ObservedSource {
     source: Box<dyn Read>,
     /// Read once the source has ended.
     supplement: &'static [u8],
-    seen: Rc<RefCell<Seen>>,
+    state: Rc<RefCell<SourceState>>,
 }
 
 #[derive(Default)]
-struct Seen {
+struct SourceState {
     last_bytes: [u8; 4],
     has_ended: bool,
     error: Option<Error>,
 }
 
-impl Read for Watched {
+impl Read for ObservedSource {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.source.read(buffer);
-        let mut seen = self.seen.borrow_mut();
+        let mut state = self.state.borrow_mut();
         let amount = match read {
             Ok(amount) => amount,
             Err(error) => {
                 // A decoder may drop or reword an error, so the real one is kept aside for `Layer`.
-                seen.error = Some(error.into());
+                state.error = Some(error.into());
                 return Err(ErrorKind::Other.into());
             }
         };
-        seen.has_ended = amount == 0;
-        if seen.has_ended {
+        state.has_ended = amount == 0;
+        if state.has_ended {
             return self.supplement.read(buffer);
         }
         for &byte in &buffer[amount.saturating_sub(4)..amount] {
-            seen.last_bytes.rotate_left(1);
-            seen.last_bytes[3] = byte;
+            state.last_bytes.rotate_left(1);
+            state.last_bytes[3] = byte;
         }
         Ok(amount)
     }
@@ -232,7 +232,7 @@ fn check_trailer(source: &mut Compressed, checksum: u32) -> io::Result<()> {
 struct Layer {
     decoder: Option<Decoder>,
     coding: &'static str,
-    seen: Rc<RefCell<Seen>>,
+    state: Rc<RefCell<SourceState>>,
     has_marked_end: bool,
     /// A few bytes from the socket can unpack for a long time.
     limit: TimeLimit,
@@ -244,7 +244,7 @@ impl Read for Layer {
             self.limit.left()?;
             let is_deflate = matches!(decoder, Decoder::Gzip { .. } | Decoder::Deflate(..));
             match decoder.read(buffer) {
-                Ok(0) if self.seen.borrow().error.is_none() => {
+                Ok(0) if self.state.borrow().error.is_none() => {
                     let next = self.decoder.take().map_or(Ok(None), Decoder::next);
                     self.decoder = next.map_err(|_| self.failure())?;
                 }
@@ -260,16 +260,16 @@ impl Read for Layer {
 impl Layer {
     /// The server sent all that it had and said so, but never finished the stream.
     fn ends_at_a_flush(&self, error: &io::Error) -> bool {
-        let seen = self.seen.borrow();
-        let ran_dry = error.kind() == ErrorKind::UnexpectedEof && seen.has_ended;
-        ran_dry && self.has_marked_end && seen.last_bytes == FLUSH_MARK
+        let state = self.state.borrow();
+        let ran_dry = error.kind() == ErrorKind::UnexpectedEof && state.has_ended;
+        ran_dry && self.has_marked_end && state.last_bytes == FLUSH_MARK
     }
 
     fn failure(&self) -> Error {
-        let mut seen = self.seen.borrow_mut();
-        match seen.error.take() {
+        let mut state = self.state.borrow_mut();
+        match state.error.take() {
             Some(error) => error,
-            None if seen.has_ended && !self.has_marked_end => ConnectionError::ClosedEarly.into(),
+            None if state.has_ended && !self.has_marked_end => ConnectionError::ClosedEarly.into(),
             None => PermanentError::Compression(self.coding).into(),
         }
     }

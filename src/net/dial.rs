@@ -49,7 +49,7 @@ impl Dialer {
 impl Proxy {
     pub fn tunnel(&self, host: &Host, port: u16, limit: &TimeLimit) -> Result<TcpStream, Error> {
         let stream = self.connect(limit)?;
-        let mut wire =
+        let mut limited =
             MaybeTlsStream::new(stream.try_clone().map_err(Error::shortage)?, limit.clone())?;
         let login = self
             .authorization()
@@ -58,19 +58,19 @@ impl Proxy {
         let request = format!(
             "CONNECT {host}:{port} HTTP/1.1\r\nHost: {host}:{port}\r\nUser-Agent: {USER_AGENT}\r\n{login}\r\n"
         );
-        wire.write_all(request.as_bytes())?;
+        limited.write_all(request.as_bytes())?;
         // A byte at a time, so that nothing of the tunnel's own data is taken.
-        let head = read_head_bytes(&mut BufReader::with_capacity(1, wire))?.unwrap_or_default();
+        let head = read_head_bytes(&mut BufReader::with_capacity(1, limited))?.unwrap_or_default();
         let mut headers = [httparse::EMPTY_HEADER; 100];
         let mut answer = httparse::Response::new(&mut headers);
         match answer.parse(&head).ok().and(answer.code) {
             Some(200..300) => {}
             Some(status) => return Err(self.refusal(status)),
             None => {
-                return Err(ConnectionError::ProxyIsMute(self.to_string()).into());
+                return Err(ConnectionError::ProxyGaveNoResponse(self.to_string()).into());
             }
         }
-        crate::sys::short_waits::end(&stream)?;
+        crate::sys::socket_timeouts::end(&stream)?;
         Ok(stream)
     }
 

@@ -1,6 +1,6 @@
 //! Why an exchange failed, and whose fault that is.
 
-use super::proxy::Unusable;
+use super::proxy::InvalidProxy;
 use super::tls;
 use crate::base::Halt;
 use crate::rules::policy::Host;
@@ -32,7 +32,7 @@ pub enum ConnectionError {
     /// The outage is of the connection to the proxy.
     OfProxy(Box<ConnectionError>),
     /// The proxy, by its address, gave no HTTP answer.
-    ProxyIsMute(String),
+    ProxyGaveNoResponse(String),
     ProxyCannotReach(String, u16),
 }
 
@@ -56,7 +56,7 @@ pub enum PermanentError {
     Status(u16),
     Tls(rustls::Error),
     NoCertificateFor(Host),
-    ProxySetting(Unusable),
+    ProxySetting(InvalidProxy),
     /// The proxy, by its address, answered with this status.
     ProxyRefused(String, u16),
     Unreadable(io::Error),
@@ -101,7 +101,7 @@ impl fmt::Display for ConnectionError {
             ConnectionError::ClosedEarly => f.write_str("the connection closed too early"),
             ConnectionError::Broken(cause) => write!(f, "the connection broke ({cause})"),
             ConnectionError::OfProxy(error) => write!(f, "the proxy cannot be used: {error}"),
-            ConnectionError::ProxyIsMute(proxy) => {
+            ConnectionError::ProxyGaveNoResponse(proxy) => {
                 write!(f, "the proxy {proxy} gave no HTTP answer")
             }
             ConnectionError::ProxyCannotReach(proxy, status) => {

@@ -3,7 +3,7 @@
 
 /// Rewrites the names in whole lines of a request, and says whether its head has ended. Each of
 /// `spellings` is used once; any other name is written as browsers do, like `User-Agent`.
-pub fn respell(lines: &mut [u8], spellings: &mut Vec<String>) -> bool {
+pub fn apply_case(lines: &mut [u8], spellings: &mut Vec<String>) -> bool {
     for line in lines.split_inclusive_mut(|&byte| byte == b'\n') {
         if line == b"\r\n" {
             return true;
@@ -38,7 +38,7 @@ mod tests {
         let mut request =
             *b"GET /a:b HTTP/1.1\r\nshopkey: a\r\nshopkey: b\r\nuser-agent: c: d\r\n\r\nbody: e";
         let mut spellings = vec!["shopKey".to_owned(), "SHOPKEY".to_owned()];
-        assert!(super::respell(&mut request, &mut spellings));
+        assert!(super::apply_case(&mut request, &mut spellings));
         assert_eq!(
             &request,
             b"GET /a:b HTTP/1.1\r\nshopKey: a\r\nSHOPKEY: b\r\nUser-Agent: c: d\r\n\r\nbody: e"

@@ -19,13 +19,13 @@ pub struct Proxy {
 
 /// Why a proxy's URL cannot be used. It does not quote the URL, which may hold a password.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Unusable {
+pub struct InvalidProxy {
     /// The variable that it came from.
     variable: Option<String>,
     is_other_scheme: bool,
 }
 
-impl fmt::Display for Unusable {
+impl fmt::Display for InvalidProxy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(variable) = &self.variable {
             write!(f, "{variable}: ")?;
@@ -37,16 +37,16 @@ impl fmt::Display for Unusable {
     }
 }
 
-impl std::error::Error for Unusable {}
+impl std::error::Error for InvalidProxy {}
 
 impl Proxy {
-    pub fn parse(text: &str) -> Result<Proxy, Unusable> {
+    pub fn parse(text: &str) -> Result<Proxy, InvalidProxy> {
         let (scheme, rest) = text
             .trim()
             .split_once("://")
             .unwrap_or(("http", text.trim()));
         if !scheme.eq_ignore_ascii_case("http") {
-            return Err(Unusable {
+            return Err(InvalidProxy {
                 variable: None,
                 is_other_scheme: true,
             });
@@ -56,7 +56,7 @@ impl Proxy {
             .ok()
             .filter(|url| !url[url::Position::BeforePath..].contains('@'));
         let parts = url.and_then(|url| Some((Host::parse(url.host_str()?).ok()?, url)));
-        let (host, url) = parts.ok_or(Unusable {
+        let (host, url) = parts.ok_or(InvalidProxy {
             variable: None,
             is_other_scheme: false,
         })?;
@@ -105,8 +105,8 @@ impl fmt::Debug for Proxy {
 /// An `Err` is a proxy that is set but unusable: what should go through it fails.
 #[derive(Clone, Debug, Default)]
 pub struct Proxies {
-    pub http: Option<Result<Proxy, Unusable>>,
-    pub https: Option<Result<Proxy, Unusable>>,
+    pub http: Option<Result<Proxy, InvalidProxy>>,
+    pub https: Option<Result<Proxy, InvalidProxy>>,
     /// In lower case: `*`, a domain with its subdomains, an address or a range, each with an optional port.
     pub no_proxy: Vec<String>,
 }
@@ -127,7 +127,7 @@ impl Proxies {
             set(name.to_owned()).or_else(|| set(name.to_uppercase()))
         };
         let choose = |name| match either_case(name).or_else(|| either_case("all_proxy")) {
-            Some((name, value)) => Some(Proxy::parse(&value).map_err(|why| Unusable {
+            Some((name, value)) => Some(Proxy::parse(&value).map_err(|why| InvalidProxy {
                 variable: Some(name),
                 ..why
             })),
@@ -178,16 +178,17 @@ fn bypasses(entry: &str, host: &Host, port: u16) -> bool {
         let ((network, width), (address, own_width)) = (wide(&network), wide(address));
         return width == own_width && bits <= width && (network ^ address).leading_zeros() >= bits;
     }
-    let covers = |listed: crate::rules::policy::Entry| {
+    let covers = |listed: crate::rules::policy::AllowlistEntry| {
         listed.allows(host, port)
-            || crate::rules::policy::Entry {
+            || crate::rules::policy::AllowlistEntry {
                 subdomains: true,
                 ..listed
             }
             .allows(host, port)
     };
     entry == "*"
-        || crate::rules::policy::Entry::parse(entry.trim_start_matches('.')).is_ok_and(covers)
+        || crate::rules::policy::AllowlistEntry::parse(entry.trim_start_matches('.'))
+            .is_ok_and(covers)
 }
 
 #[cfg(test)]

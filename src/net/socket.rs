@@ -3,7 +3,7 @@
 use super::Error;
 use crate::base::Halt;
 use crate::base::cancel::{Cancel, POLL};
-use crate::sys::short_waits::{self, Direction};
+use crate::sys::socket_timeouts::{self, Direction};
 use rustls::{ClientConnection, ServerConnection, StreamOwned};
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
@@ -37,7 +37,7 @@ impl TimeLimit {
 pub struct Socket {
     stream: TcpStream,
     limit: TimeLimit,
-    outlasts_hang_up: bool,
+    ignores_hang_up: bool,
 }
 
 impl Socket {
@@ -51,13 +51,13 @@ impl Socket {
             ErrorKind::ConnectionReset,
             ErrorKind::ConnectionAborted,
         ];
-        match self.patiently(Direction::Write, call) {
-            Err(error) if self.outlasts_hang_up && hang_ups.contains(&error.kind()) => Ok(length),
+        match self.retry_until_deadline(Direction::Write, call) {
+            Err(error) if self.ignores_hang_up && hang_ups.contains(&error.kind()) => Ok(length),
             other => other,
         }
     }
 
-    fn patiently<T>(
+    fn retry_until_deadline<T>(
         &mut self,
         direction: Direction,
         mut call: impl FnMut(&mut TcpStream) -> io::Result<T>,
@@ -66,7 +66,7 @@ impl Socket {
             self.limit.left()?;
             match call(&mut self.stream) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    short_waits::before_retry(&self.stream, direction, POLL)?;
+                    socket_timeouts::before_retry(&self.stream, direction, POLL)?;
                 }
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 other => return other,
@@ -77,7 +77,7 @@ impl Socket {
 
 impl Read for Socket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.patiently(Direction::Read, |stream| stream.read(buffer))
+        self.retry_until_deadline(Direction::Read, |stream| stream.read(buffer))
     }
 }
 
@@ -110,11 +110,11 @@ impl<T: Read + Write> Stream for T {}
 impl MaybeTlsStream {
     pub fn new(stream: TcpStream, limit: TimeLimit) -> io::Result<MaybeTlsStream> {
         stream.set_nodelay(true)?;
-        short_waits::begin(&stream, POLL)?;
+        socket_timeouts::begin(&stream, POLL)?;
         Ok(MaybeTlsStream::Plain(Socket {
             stream,
             limit,
-            outlasts_hang_up: false,
+            ignores_hang_up: false,
         }))
     }
 
@@ -142,13 +142,13 @@ impl MaybeTlsStream {
     }
 
     /// How long a read may sleep before it looks at its deadline and its cancel. It is [`POLL`] at first.
-    pub fn look_up_every(&mut self, interval: Duration) -> io::Result<()> {
+    pub fn set_poll_interval(&mut self, interval: Duration) -> io::Result<()> {
         self.socket().stream.set_read_timeout(Some(interval))
     }
 
     /// Drops what is written once the other end has hung up, so that its last words can still be read.
-    pub fn outlast_hang_up(&mut self) {
-        self.socket().outlasts_hang_up = true;
+    pub fn ignore_hang_up_on_write(&mut self) {
+        self.socket().ignores_hang_up = true;
     }
 
     /// Tells the other end that nothing more will come.
@@ -164,7 +164,7 @@ impl MaybeTlsStream {
 
     /// Whether the other end has neither closed nor spoken, without waiting.
     pub fn is_quiet(&mut self) -> bool {
-        let peeked = short_waits::peek_now(&self.socket().stream);
+        let peeked = socket_timeouts::peek_now(&self.socket().stream);
         peeked.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
     }
 

@@ -21,7 +21,7 @@ const OUTPUT_BYTES: usize = 16 * 1024;
 
 /// What all the connections of one client share.
 #[derive(Debug)]
-pub struct Network {
+pub struct ClientShared {
     pub dialer: Dialer,
     pub trust: Trust,
     pub cancel: Cancel,
@@ -32,7 +32,7 @@ pub struct Network {
 /// Makes the connections to one origin, which carry one exchange at a time.
 #[derive(Clone, Debug)]
 pub struct Origin {
-    pub network: Arc<Network>,
+    pub shared: Arc<ClientShared>,
     pub host: Host,
     pub port: u16,
     pub secure: bool,
@@ -53,30 +53,30 @@ pub struct Exchange {
 }
 
 impl Connector for Origin {
-    type Out = Link;
+    type Out = Connection;
 
     fn connect(
         &self,
         details: &ConnectionDetails,
         _: Option<()>,
-    ) -> Result<Option<Link>, ureq::Error> {
+    ) -> Result<Option<Connection>, ureq::Error> {
         lock(&self.exchange).is_live = true;
         let limit = TimeLimit {
             deadline: deadline(details.timeout),
-            cancel: self.network.cancel.clone(),
+            cancel: self.shared.cancel.clone(),
         };
-        let (mut wire, is_forwarded) = self.open(limit).map_err(io::Error::from)?;
+        let (mut stream, is_forwarded) = self.open(limit).map_err(io::Error::from)?;
         // A server may refuse a body without reading it, and ureq looks for an answer only after
         // sending it all.
-        wire.outlast_hang_up();
-        Ok(Some(Link {
+        stream.ignore_hang_up_on_write();
+        Ok(Some(Connection {
             origin: self.clone(),
-            wire,
+            stream,
             is_forwarded,
             buffers: None,
             next_output: Output::RequestLine,
-            tidier: Normalizer::default(),
-            tidied: Vec::new(),
+            normalizer: Normalizer::default(),
+            normalized: Vec::new(),
         }))
     }
 }
@@ -84,10 +84,10 @@ impl Connector for Origin {
 impl Origin {
     /// The connection, and whether it leads to a proxy that forwards plain http.
     fn open(&self, limit: TimeLimit) -> Result<(MaybeTlsStream, bool), Error> {
-        let Network { dialer, trust, .. } = &*self.network;
+        let ClientShared { dialer, trust, .. } = &*self.shared;
         if self.secure {
-            let wire = MaybeTlsStream::new(dialer.tunnel(&self.host, self.port, &limit)?, limit)?;
-            return Ok((trust.secure(wire, &self.host)?, false));
+            let stream = MaybeTlsStream::new(dialer.tunnel(&self.host, self.port, &limit)?, limit)?;
+            return Ok((trust.secure(stream, &self.host)?, false));
         }
         let (stream, proxy) = dialer.plain(&self.host, self.port, &limit)?;
         Ok((MaybeTlsStream::new(stream, limit)?, proxy.is_some()))
@@ -98,7 +98,7 @@ impl Origin {
         if longest_line > OUTPUT_BYTES {
             return LazyBuffers::new(INPUT_BYTES, longest_line);
         }
-        let spare = lock(&self.network.spare_buffers).pop();
+        let spare = lock(&self.shared.spare_buffers).pop();
         spare.unwrap_or_else(|| LazyBuffers::new(INPUT_BYTES, OUTPUT_BYTES))
     }
 
@@ -125,16 +125,16 @@ impl Resolver for Origin {
     }
 }
 
-pub struct Link {
+pub struct Connection {
     origin: Origin,
-    wire: MaybeTlsStream,
+    stream: MaybeTlsStream,
     is_forwarded: bool,
     /// `None` while the connection is idle.
     buffers: Option<LazyBuffers>,
     next_output: Output,
-    tidier: Normalizer,
+    normalizer: Normalizer,
     /// What the tidier gave and ureq has not got yet.
-    tidied: Vec<u8>,
+    normalized: Vec<u8>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -144,22 +144,22 @@ enum Output {
     Body,
 }
 
-impl Transport for Link {
+impl Transport for Connection {
     fn buffers(&mut self) -> &mut dyn Buffers {
         self.buffers.get_or_insert_with(|| self.origin.buffers())
     }
 
     fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), ureq::Error> {
-        self.wire.set_deadline(deadline(timeout));
+        self.stream.set_deadline(deadline(timeout));
         let buffers = self.buffers.get_or_insert_with(|| self.origin.buffers());
         let output = &mut buffers.output()[..amount];
         let starts_request = self.next_output == Output::RequestLine;
         if starts_request {
-            self.tidier = Normalizer::default();
+            self.normalizer = Normalizer::default();
         }
         if self.next_output != Output::Body {
             let spellings = &mut lock(&self.origin.exchange).spellings;
-            let head_has_ended = header_case::respell(output, spellings);
+            let head_has_ended = header_case::apply_case(output, spellings);
             self.next_output = if head_has_ended {
                 Output::Body
             } else {
@@ -167,16 +167,16 @@ impl Transport for Link {
             };
         }
         if starts_request && self.is_forwarded {
-            self.wire.write_all(&self.origin.with_whole_url(output))?;
+            self.stream.write_all(&self.origin.with_whole_url(output))?;
         } else {
-            self.wire.write_all(output)?;
+            self.stream.write_all(output)?;
         }
-        Ok(self.wire.flush()?)
+        Ok(self.stream.flush()?)
     }
 
     fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, ureq::Error> {
         self.next_output = Output::RequestLine;
-        self.wire.set_deadline(deadline(timeout));
+        self.stream.set_deadline(deadline(timeout));
         // Wrapped, because ureq takes a reset for the proper end of a body that has no length.
         let amount = self.receive().map_err(io::Error::from)?;
         self.buffers().input_appended(amount);
@@ -185,58 +185,60 @@ impl Transport for Link {
 
     /// ureq asks only between exchanges.
     fn is_open(&mut self) -> bool {
-        let has_stray_bytes = !std::mem::take(&mut self.tidied).is_empty();
+        let has_stray_bytes = !std::mem::take(&mut self.normalized).is_empty();
         if let Some(mut idle) = self.buffers.take() {
             if !idle.input().is_empty() {
                 return false;
             }
             if idle.output().len() == OUTPUT_BYTES {
-                lock(&self.origin.network.spare_buffers).push(idle);
+                lock(&self.origin.shared.spare_buffers).push(idle);
             }
         }
-        !has_stray_bytes && self.wire.is_quiet()
+        !has_stray_bytes && self.stream.is_quiet()
     }
 
     fn is_tls(&self) -> bool {
-        !matches!(self.wire, MaybeTlsStream::Plain(_))
+        !matches!(self.stream, MaybeTlsStream::Plain(_))
     }
 }
 
-impl Link {
+impl Connection {
     /// Fills ureq's buffer with the next tidy bytes, and says how many; none at the end.
     fn receive(&mut self) -> Result<usize, Error> {
         let buffers = self.buffers.get_or_insert_with(|| self.origin.buffers());
         let room = buffers.input_append_buf();
-        while self.tidied.is_empty() {
-            if lock(&self.origin.exchange).must_not_wait && self.wire.is_quiet() {
+        while self.normalized.is_empty() {
+            if lock(&self.origin.exchange).must_not_wait && self.stream.is_quiet() {
                 return Err(Error::Timeout);
             }
-            let amount = self.wire.read(room)?;
-            if self.tidier.is_done() {
+            let amount = self.stream.read(room)?;
+            if self.normalizer.is_done() {
                 return Ok(amount);
             }
             let mut exchange = lock(&self.origin.exchange);
             exchange.is_live |= amount > 0;
             match amount {
-                0 => self.tidier.close(&mut self.tidied),
-                _ => self.tidier.feed(&room[..amount], &mut self.tidied)?,
+                0 => self.normalizer.close(&mut self.normalized),
+                _ => self
+                    .normalizer
+                    .feed(&room[..amount], &mut self.normalized)?,
             }
-            if let Some(head) = self.tidier.take_head() {
+            if let Some(head) = self.normalizer.take_head() {
                 exchange.head = Some(head);
             }
             if amount == 0 {
                 break;
             }
         }
-        let amount = self.tidied.as_slice().read(room)?;
-        self.tidied.drain(..amount);
+        let amount = self.normalized.as_slice().read(room)?;
+        self.normalized.drain(..amount);
         Ok(amount)
     }
 }
 
-impl fmt::Debug for Link {
+impl fmt::Debug for Connection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Link")
+        f.write_str("Connection")
     }
 }
 

@@ -34,7 +34,7 @@ pub struct Gate {
     /// An origin is locked while its robots.txt is read.
     origins: Mutex<HashMap<url::Origin, Arc<Mutex<Origin>>>>,
     /// Sites that asked to be left alone for longer than a job waits, and until when.
-    closed: Mutex<HashMap<Host, Instant>>,
+    skipped_sites: Mutex<HashMap<Host, Instant>>,
 }
 
 /// Leave to request a URL, once it is the site's turn.
@@ -79,24 +79,24 @@ impl Gate {
             on_refusal,
             store: RobotsStore::new(home),
             origins: Mutex::default(),
-            closed: Mutex::default(),
+            skipped_sites: Mutex::default(),
         }
     }
 
     /// Judges a navigation, and files a refused host. The first URL of an origin waits for its
     /// robots.txt.
     pub fn admit(&self, url: &Url) -> Result<Admission, GateError> {
-        self.judge_patiently(url, &*self.on_refusal)
+        self.check_with_retries(url, &*self.on_refusal)
     }
 
     /// As `admit`, for a request with these headers, and without sleeping between two tries.
     pub fn admit_request(&self, url: &Url, headers: &Headers) -> Result<GateDecision, GateError> {
-        self.judge(url, headers, &*self.on_refusal)
+        self.check(url, headers, &*self.on_refusal)
     }
 
     /// Judges what a page fetches by itself, for which no network request is filed.
     pub fn permits(&self, url: &Url) -> Result<bool, Halt> {
-        match self.judge_patiently(url, &|_, _| {}) {
+        match self.check_with_retries(url, &|_, _| {}) {
             Ok(_) => Ok(true),
             Err(GateError::Refused(_) | GateError::Halt(Halt::Stopped(_))) => Ok(false),
             Err(GateError::Halt(halt)) => Err(halt),
@@ -133,7 +133,7 @@ impl Gate {
 
     /// Skips the job's further requests to a site for so long.
     pub fn skip_site(&self, site: &Host, time: Duration) {
-        lock(&self.closed).insert(site.clone(), Instant::now() + time);
+        lock(&self.skipped_sites).insert(site.clone(), Instant::now() + time);
     }
 
     /// What a failed exchange with an admitted URL means.
@@ -165,24 +165,24 @@ impl Gate {
         let origin = lock(&self.origins).get(&origin_of(url)).cloned();
         let entry = origin.and_then(|origin| lock(&origin).entry().cloned());
         entry
-            .map(|entry| self.store.consult(&entry, ask))
+            .map(|entry| self.store.with_rules(&entry, ask))
             .transpose()
     }
 
-    fn judge_patiently(
+    fn check_with_retries(
         &self,
         url: &Url,
         on_refusal: &dyn Fn(&Host, u16),
     ) -> Result<Admission, GateError> {
         loop {
-            match self.judge(url, &Headers::default(), on_refusal)? {
+            match self.check(url, &Headers::default(), on_refusal)? {
                 GateDecision::Admitted(admission) => return Ok(admission),
                 GateDecision::RetryAfter(_, time) => self.fetcher.client.cancel().sleep(time)?,
             }
         }
     }
 
-    fn judge(
+    fn check(
         &self,
         url: &Url,
         headers: &Headers,
@@ -214,7 +214,7 @@ impl Gate {
                 .unwrap_or_default();
             return Ok(GateDecision::Admitted(Admission { site, crawl_delay }));
         }
-        if lock(&self.closed)
+        if lock(&self.skipped_sites)
             .get(&site)
             .is_some_and(|until| Instant::now() < *until)
         {
@@ -223,7 +223,7 @@ impl Gate {
             return Err(deny(ErrorName::CrawlDelayTooLong, detail));
         }
 
-        let (read, until) = self.bring_up_to_date(&mut origin, url, &site, headers, on_refusal)?;
+        let (read, until) = self.refresh_robots(&mut origin, url, &site, headers, on_refusal)?;
         if origin.failed_tries > 0 {
             return Ok(GateDecision::RetryAfter(
                 site,
@@ -265,12 +265,12 @@ impl Gate {
 
     fn rules_allow(&self, entry: &StoredRules, path: &str) -> Result<bool, GateError> {
         let ask = |rules: Rules| rules.allows(path, self.fetcher.client.cancel());
-        Ok(self.store.consult(entry, ask)??)
+        Ok(self.store.with_rules(entry, ask)??)
     }
 
     /// Reads the origin's robots.txt if that is due, and once more with the request's credentials
     /// if it wants some.
-    fn bring_up_to_date(
+    fn refresh_robots(
         &self,
         origin: &mut Origin,
         url: &Url,
@@ -297,7 +297,7 @@ impl Gate {
         }
         origin.was_sent_credentials = sends_credentials;
         if let Err(error) = &read
-            && let RobotsError::LeadsOutside(host, port) = &**error
+            && let RobotsError::RedirectNotAllowed(host, port) = &**error
         {
             on_refusal(host, *port);
         }

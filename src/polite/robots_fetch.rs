@@ -18,7 +18,7 @@ pub enum RobotsError {
     Status(u16, Option<TransientFailure>),
     Exchange(net::Error),
     /// It redirects to a host that the allowlist does not permit.
-    LeadsOutside(Host, u16),
+    RedirectNotAllowed(Host, u16),
 }
 
 /// Fetches the robots.txt of `page`'s origin, and puts its rules in `store`.
@@ -37,14 +37,14 @@ pub fn fetch(
     let mut chain = RedirectChain::new(Hop::get(url, headers), TIME_LIMIT, MAX_REDIRECTS);
     let answer = fetcher.follow(&mut chain, |hop| match Host::of(&hop.url) {
         Some((host, port)) if !access.allows(&host, port) => {
-            Err(RobotsError::LeadsOutside(host, port))
+            Err(RobotsError::RedirectNotAllowed(host, port))
         }
         _ => Ok(()),
     });
     let redirected_to = Host::of(&chain.hop.url).filter(|_| !chain.hop.is_first());
     let answer = match (answer, redirected_to) {
         (Err(RobotsError::Exchange(net::Error::AddressDenied(_))), Some((host, port))) => {
-            return Err(RobotsError::LeadsOutside(host, port));
+            return Err(RobotsError::RedirectNotAllowed(host, port));
         }
         (answer, _) => answer?,
     };
@@ -66,7 +66,7 @@ impl RobotsError {
         match self {
             RobotsError::Status(_, transient) => *transient,
             RobotsError::Exchange(error) => TransientFailure::of_error(error),
-            RobotsError::LeadsOutside(..) => None,
+            RobotsError::RedirectNotAllowed(..) => None,
         }
     }
 
@@ -86,7 +86,7 @@ impl fmt::Display for RobotsError {
         match self {
             RobotsError::Status(status, _) => write!(f, "it answered {status}"),
             RobotsError::Exchange(error) => error.fmt(f),
-            RobotsError::LeadsOutside(host, _) => {
+            RobotsError::RedirectNotAllowed(host, _) => {
                 write!(
                     f,
                     "it redirects to {host}, which the allowlist does not permit"

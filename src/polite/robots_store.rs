@@ -39,7 +39,7 @@ struct Storage {
     file: Option<File>,
     file_length: u64,
     /// Stretches of the file that have room for a whole robots.txt, and are not in use.
-    free_inboxes: Vec<u64>,
+    free_buffers: Vec<u64>,
 }
 
 impl StoredRules {
@@ -61,7 +61,7 @@ impl RobotsStore {
             memory_left,
             file: None,
             file_length: 0,
-            free_inboxes: Vec::new(),
+            free_buffers: Vec::new(),
         };
         RobotsStore {
             home,
@@ -78,13 +78,17 @@ impl RobotsStore {
             let stored = self.keep(&mut lock(&self.storage), Robots::parse(&first_piece));
             return Ok(stored.map_err(Halt::Machine)?);
         }
-        let inbox = lock(&self.storage).take_inbox();
-        let entry = self.add_through(inbox, first_piece, body);
-        lock(&self.storage).free_inboxes.push(inbox);
+        let buffer = lock(&self.storage).take_buffer();
+        let entry = self.add_via_disk(buffer, first_piece, body);
+        lock(&self.storage).free_buffers.push(buffer);
         entry
     }
 
-    pub fn consult<T>(&self, entry: &StoredRules, ask: impl FnOnce(Rules) -> T) -> io::Result<T> {
+    pub fn with_rules<T>(
+        &self,
+        entry: &StoredRules,
+        ask: impl FnOnce(Rules) -> T,
+    ) -> io::Result<T> {
         match entry.location {
             Location::Memory(ref rules) => Ok(ask(Rules(rules))),
             Location::Disk { start, length } => {
@@ -95,23 +99,23 @@ impl RobotsStore {
         }
     }
 
-    fn add_through(
+    fn add_via_disk(
         &self,
-        inbox: u64,
+        buffer: u64,
         mut piece: Vec<u8>,
         mut body: impl Read,
     ) -> Result<StoredRules, net::Error> {
         let mut length = 0;
         while !piece.is_empty() {
             lock(&self.storage)
-                .write(&self.home, inbox + length as u64, &piece)
+                .write(&self.home, buffer + length as u64, &piece)
                 .map_err(Halt::Machine)?;
             length += piece.len();
             piece = next_piece(&mut body)?;
         }
         let mut storage = lock(&self.storage);
         let bytes = storage
-            .read(&self.home, inbox, length)
+            .read(&self.home, buffer, length)
             .map_err(Halt::Machine)?;
         let stored = self.keep(&mut storage, Robots::parse(&bytes));
         Ok(stored.map_err(Halt::Machine)?)
@@ -135,8 +139,8 @@ impl RobotsStore {
 }
 
 impl Storage {
-    fn take_inbox(&mut self) -> u64 {
-        self.free_inboxes
+    fn take_buffer(&mut self) -> u64 {
+        self.free_buffers
             .pop()
             .unwrap_or_else(|| self.reserve(robots::MAX_BYTES))
     }
@@ -181,7 +185,7 @@ mod tests {
     #[test]
     fn rules_on_disk_give_the_verdicts_of_rules_in_memory() {
         let folder = tempfile::tempdir().unwrap();
-        let book = RobotsStore::with_memory(Home::open(folder.path().into()).unwrap(), 20);
+        let store = RobotsStore::with_memory(Home::open(folder.path().into()).unwrap(), 20);
         let file = |n: usize| {
             format!(
                 "User-agent: *\n{}Disallow: /{n}/",
@@ -189,14 +193,14 @@ mod tests {
             )
         };
         let entries: Vec<_> = (0..9)
-            .map(|n| book.add(file(n).as_bytes()).unwrap())
+            .map(|n| store.add(file(n).as_bytes()).unwrap())
             .collect();
         assert!(matches!(entries[0].location, Location::Memory(_)));
         assert!(matches!(entries[8].location, Location::Disk { .. }));
         for (n, entry) in entries.iter().enumerate() {
             for asked in 0..9 {
                 let ask = |rules: Rules| rules.allows(&format!("/{asked}/a"), &Cancel::default());
-                assert_eq!(book.consult(entry, ask).unwrap(), Ok(asked != n));
+                assert_eq!(store.with_rules(entry, ask).unwrap(), Ok(asked != n));
             }
         }
     }

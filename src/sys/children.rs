@@ -90,7 +90,7 @@ pub fn pass_as_3_and_4(command: &mut Command, socket: OwnedFd) {
 }
 
 /// Keeps every descriptor above standard error from the programs that this process starts.
-pub fn withhold_descriptors() -> io::Result<()> {
+pub fn close_descriptors_on_exec() -> io::Result<()> {
     for entry in std::fs::read_dir(if cfg!(target_os = "linux") {
         "/proc/self/fd"
     } else {
@@ -110,7 +110,7 @@ pub fn withhold_descriptors() -> io::Result<()> {
 
 /// Points standard output and error at nothing, so that their readers see the end when the children
 /// are done.
-pub fn release_output() -> io::Result<()> {
+pub fn discard_output() -> io::Result<()> {
     let nothing = File::options().write(true).open("/dev/null")?;
     for fd in [libc::STDOUT_FILENO, libc::STDERR_FILENO] {
         // SAFETY: both descriptors stay open, and nothing owns the standard ones.
@@ -121,7 +121,7 @@ pub fn release_output() -> io::Result<()> {
 
 /// Forks a process that leaves our group, keeps our descriptors open and exits after `seconds`.
 #[cfg(target_os = "linux")]
-pub fn leave_stray(seconds: u32) -> io::Result<()> {
+pub fn fork_detached_sleeper(seconds: u32) -> io::Result<()> {
     // SAFETY: the child calls only functions that are allowed after a fork, and never returns.
     unsafe {
         let child = check(libc::fork())?;

@@ -5,6 +5,8 @@
 pub mod allocator;
 #[cfg(unix)]
 pub mod children;
+#[cfg(unix)]
+pub mod fd_passing;
 #[cfg(target_os = "linux")]
 pub mod init;
 #[cfg(windows)]
@@ -13,15 +15,13 @@ pub mod job_object;
 pub mod landlock;
 #[cfg(target_os = "linux")]
 pub mod namespaces;
-#[cfg(unix)]
-pub mod passing;
 #[cfg(target_os = "linux")]
 pub mod privileges;
 #[cfg(target_os = "linux")]
 pub mod seccomp;
-pub mod short_waits;
 #[cfg(unix)]
 pub mod signals;
+pub mod socket_timeouts;
 #[cfg(target_os = "linux")]
 pub mod sockets;
 #[cfg(unix)]

@@ -45,7 +45,7 @@ pub fn own_ids() -> (u32, u32) {
 }
 
 /// Keeps our mounts from reaching the rest of the machine, while its mounts still reach us.
-pub fn detach_mounts() -> io::Result<()> {
+pub fn stop_mount_propagation() -> io::Result<()> {
     mount(
         c"none",
         Path::new("/"),
@@ -112,7 +112,7 @@ pub fn attach_mounts(copy: &OwnedFd, target: &Path) -> io::Result<()> {
 
 /// Makes every mount read-only at once, and keeps out those that the machine makes later. It needs
 /// Linux 5.12.
-pub fn freeze_all_mounts() -> io::Result<()> {
+pub fn make_all_read_only() -> io::Result<()> {
     #[repr(C)]
     struct MountAttr {
         set: u64,

@@ -13,7 +13,7 @@ const VERSION_3: u32 = 0x2008_0522;
 
 /// Drops this thread's other capabilities for good: no program that it starts gains any,
 /// set-user-id or not. Allocates nothing, so it may run between `fork` and `exec`.
-pub fn drop_for_good() -> io::Result<()> {
+pub fn drop_permanently() -> io::Result<()> {
     let kept = if is_root() { KEPT_BY_ROOT } else { 0 };
     // Effective, permitted and inheritable, for capabilities 0 to 31 and then 32 to 63.
     let (mut header, mut sets) = ([VERSION_3, 0], [0u32; 6]);

@@ -1,4 +1,4 @@
-//! Loading a seccomp filter, and answering the system calls that it holds for a supervisor.
+//! Loading a seccomp filter, and answering the system calls that it holds for a connect broker.
 
 use std::io;
 use std::mem::zeroed;
@@ -12,7 +12,7 @@ use libc::{c_int, c_long, c_ulong, sock_filter};
 use super::landlock::Ruleset;
 use super::sockets::own;
 use super::unix::{check, retry};
-use super::{passing, privileges};
+use super::{fd_passing, privileges};
 
 /// Filters this thread, and the threads and processes that it starts from now on.
 pub fn load(filter: &[sock_filter]) -> io::Result<()> {
@@ -44,21 +44,21 @@ pub fn spawn_supervised(
 ) -> io::Result<(Child, SystemCalls)> {
     let (ours, theirs) = UnixStream::pair()?;
     let confine = move || {
-        privileges::drop_for_good()?;
+        privileges::drop_permanently()?;
         files.enforce()?;
-        // With the second flag a signal cannot restart a call that the supervisor is already
+        // With the second flag a signal cannot restart a call that the connect broker is already
         // carrying out.
         let flags =
             libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
         // SAFETY: with the first flag the call returns a new descriptor.
-        passing::send(&theirs, unsafe { own(set_filter(&filter, flags)) }?.as_fd())
+        fd_passing::send(&theirs, unsafe { own(set_filter(&filter, flags)) }?.as_fd())
     };
     // SAFETY: `confine` only makes system calls; it neither allocates nor locks.
     let child = unsafe { command.pre_exec(confine) }.spawn()?;
     drop(command);
     Ok((
         child,
-        SystemCalls(passing::receive(&ours)?.ok_or(io::ErrorKind::UnexpectedEof)?),
+        SystemCalls(fd_passing::receive(&ours)?.ok_or(io::ErrorKind::UnexpectedEof)?),
     ))
 }
 

@@ -57,7 +57,7 @@ pub fn catch(signals: impl IntoIterator<Item = c_int>) -> io::Result<UnixStream>
 }
 
 /// Makes `signal` harmless to this process, but not to the programs that it starts.
-pub fn survive(signal: c_int) {
+pub fn catch_and_ignore(signal: c_int) {
     extern "C" fn nothing(_: c_int) {}
     set_action(signal, nothing as *const () as libc::sighandler_t);
 }

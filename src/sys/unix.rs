@@ -37,7 +37,7 @@ pub fn prepare_process() {
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     keep_name_services_built_in();
     // A file size limit then fails the write, as a full disk does.
-    super::signals::survive(libc::SIGXFSZ);
+    super::signals::catch_and_ignore(libc::SIGXFSZ);
     // If this came to us ignored, the kernel would discard our children's exit codes.
     super::signals::restore(libc::SIGCHLD);
 }

@@ -47,7 +47,7 @@ pub fn prepare_process() {
 }
 
 /// Lets the programs that start from now on inherit `handle`, and gives its number there.
-pub fn bequeath(handle: &impl AsHandle) -> io::Result<usize> {
+pub fn make_inheritable(handle: &impl AsHandle) -> io::Result<usize> {
     let handle = handle.as_handle().as_raw_handle();
     // SAFETY: the handle is open, and the call changes only a flag.
     check(unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT) })?;

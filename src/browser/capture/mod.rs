@@ -18,7 +18,7 @@ use super::devtools::commands::{
     ContinueRequest, Evaluated, GetBody, StreamBody, Streaming, WholeBody,
 };
 use super::devtools::events::{Event, Paused, RequestId, ResourceType};
-use super::devtools::{Call, CallId, DevTools, Reply, Session, SideTask};
+use super::devtools::{BackgroundTask, Call, CallId, DevTools, Reply, Session};
 use super::result::Captured;
 use super::script::{self, PAGE};
 use crate::base::panics::Panic;
@@ -45,11 +45,11 @@ pub struct Recorder<'a> {
     capture: &'a Capture,
     matcher: Matcher,
     /// The session that runs the pattern when `matcher` cannot.
-    scratch: Option<Session>,
+    pattern_tab: Option<Session>,
     gate: Arc<Gate>,
     mask: Mask,
     recordings: Vec<Recording>,
-    calls: HashMap<CallId, Question>,
+    calls: HashMap<CallId, PendingCall>,
     /// Responses that wait for their turn with the pattern, or behind one that does.
     waiting: VecDeque<HeldResponse>,
     is_matching: bool,
@@ -62,7 +62,7 @@ pub struct Recorder<'a> {
 }
 
 /// What we have asked the browser.
-enum Question {
+enum PendingCall {
     Match(Call<Evaluated>),
     Stream(Call<Streaming>, RequestId),
     Copy(Call<WholeBody>, RequestId),
@@ -83,7 +83,7 @@ struct Recording {
     /// When we release it at the latest.
     held_until: Instant,
     /// `None` once the allowlist and robots.txt have permitted it.
-    check: Option<SideTask<Result<bool, Halt>>>,
+    check: Option<BackgroundTask<Result<bool, Halt>>>,
 }
 
 impl<'a> Recorder<'a> {
@@ -92,7 +92,7 @@ impl<'a> Recorder<'a> {
             workers: Vec::new(),
             capture,
             matcher: capture.url_pattern.matcher(),
-            scratch: None,
+            pattern_tab: None,
             gate: Arc::clone(&context.gate),
             mask: context.secrets.mask().clone(),
             recordings: Vec::new(),
@@ -111,8 +111,8 @@ impl<'a> Recorder<'a> {
         self.matcher.test("").is_none()
     }
 
-    pub fn run_pattern_in(&mut self, scratch: Session) {
-        self.scratch = Some(scratch);
+    pub fn run_pattern_in(&mut self, pattern_tab: Session) {
+        self.pattern_tab = Some(pattern_tab);
     }
 
     /// Takes over a response that the browser has paused.
@@ -149,15 +149,15 @@ impl<'a> Recorder<'a> {
     }
 
     fn match_in_browser(&mut self, devtools: &mut DevTools, held: HeldResponse) {
-        let Some(scratch) = &self.scratch else {
+        let Some(pattern_tab) = &self.pattern_tab else {
             return held.release(devtools);
         };
         let pattern = self.capture.url_pattern.source();
         let script = PAGE.call::<bool>("matches", [pattern, &held.response.request.url]);
         let mut command = script.command();
         command.timeout_ms = Some(MATCH_TIME_MS);
-        let call = devtools.send(scratch, command);
-        self.calls.insert(call.id, Question::Match(call));
+        let call = devtools.send(pattern_tab, command);
+        self.calls.insert(call.id, PendingCall::Match(call));
         self.waiting.push_front(held);
         self.is_matching = true;
     }
@@ -178,7 +178,7 @@ impl<'a> Recorder<'a> {
             let request_id = &request;
             let call = devtools.send(session, StreamBody { request_id });
             self.calls
-                .insert(call.id, Question::Stream(call, request.clone()));
+                .insert(call.id, PendingCall::Stream(call, request.clone()));
         }
         let hold = match response.resource_type {
             ResourceType::Document => Duration::ZERO,
@@ -200,12 +200,12 @@ impl<'a> Recorder<'a> {
     /// Takes the answer to one of its own calls, and ignores any other.
     pub fn take_reply(&mut self, devtools: &mut DevTools, id: CallId, reply: Reply) {
         match self.calls.remove(&id) {
-            Some(Question::Match(call)) => {
+            Some(PendingCall::Match(call)) => {
                 let matches = call.read(reply).and_then(script::returned::<bool>);
                 self.matched(devtools, matches.ok());
             }
             // Of the sessions that were asked, only the one that has the request agrees.
-            Some(Question::Stream(call, request)) => {
+            Some(PendingCall::Stream(call, request)) => {
                 if let Ok(streaming) = call.read(reply)
                     && let Some(recording) = self.recording(&request)
                 {
@@ -213,7 +213,7 @@ impl<'a> Recorder<'a> {
                     recording.release(devtools);
                 }
             }
-            Some(Question::Copy(call, request)) => {
+            Some(PendingCall::Copy(call, request)) => {
                 if let Ok(copy) = call.read(reply)
                     && let Some(recording) = self.recording(&request)
                 {
@@ -241,15 +241,17 @@ impl<'a> Recorder<'a> {
     pub fn event(&mut self, devtools: &mut DevTools, session: &Session, event: &Event) {
         match event {
             // A revalidated response pauses as a 304, but the page gets the stored one.
-            Event::ResponseCame(came) => {
-                if let Some(recording) = self.recording(&came.request_id) {
-                    recording.status = came.response.status;
+            Event::ResponseReceived(received) => {
+                if let Some(recording) = self.recording(&received.request_id) {
+                    recording.status = received.response.status;
                 }
             }
-            Event::DataCame(came) if came.data_length > 0 || came.base64.is_some() => {
-                if let Some(recording) = self.recording(&came.request_id) {
+            Event::DataReceived(received)
+                if received.data_length > 0 || received.base64.is_some() =>
+            {
+                if let Some(recording) = self.recording(&received.request_id) {
                     recording.body.note_content();
-                    recording.body.add(came.base64.as_deref().unwrap_or(""));
+                    recording.body.add(received.base64.as_deref().unwrap_or(""));
                 }
             }
             Event::RequestFinished(finished) => {
@@ -267,7 +269,7 @@ impl<'a> Recorder<'a> {
         if needs_copy {
             let call = devtools.send(session, GetBody { request_id });
             self.calls
-                .insert(call.id, Question::Copy(call, request_id.clone()));
+                .insert(call.id, PendingCall::Copy(call, request_id.clone()));
         }
     }
 
@@ -275,7 +277,7 @@ impl<'a> Recorder<'a> {
     /// call again.
     pub fn tick(&mut self, devtools: &mut DevTools) -> Option<Instant> {
         for mut recording in std::mem::take(&mut self.recordings) {
-            let verdict = recording.check.as_ref().and_then(SideTask::take);
+            let verdict = recording.check.as_ref().and_then(BackgroundTask::take);
             if verdict.is_some() {
                 recording.check = None;
             }
@@ -303,9 +305,9 @@ impl<'a> Recorder<'a> {
 
     /// Whether all that arrived in time has its body and its verdict.
     pub fn is_settled(&self) -> bool {
-        let mut questions = self.calls.values();
+        let mut calls = self.calls.values();
         let mut first = self.recordings.iter().take(self.capture.max);
-        questions.all(|question| matches!(question, Question::Stream(..)))
+        calls.all(|call| matches!(call, PendingCall::Stream(..)))
             && first.all(Recording::is_permitted)
     }
 

@@ -30,24 +30,24 @@ macro_rules! events {
 events! {
     "Target.attachedToTarget" => Attached(Attached),
     "Target.detachedFromTarget" => Detached(Detached),
-    "Inspector.targetCrashed" => Crashed(Bare),
+    "Inspector.targetCrashed" => Crashed(NoParams),
 
     "Fetch.requestPaused" => Paused(Box<Paused>),
-    "Fetch.authRequired" => Challenged(Challenged),
+    "Fetch.authRequired" => AuthRequired(AuthRequired),
 
-    "Network.requestWillBeSent" => RequestBegan(RequestBegan),
-    "Network.responseReceived" => ResponseCame(ResponseCame),
-    "Network.dataReceived" => DataCame(DataCame),
+    "Network.requestWillBeSent" => RequestWillBeSent(RequestWillBeSent),
+    "Network.responseReceived" => ResponseReceived(ResponseReceived),
+    "Network.dataReceived" => DataReceived(DataReceived),
     "Network.loadingFinished" => RequestFinished(RequestFinished),
     "Network.loadingFailed" => RequestFailed(RequestFailed),
-    "Network.webSocketCreated" => SocketOpened(Address),
+    "Network.webSocketCreated" => SocketOpened(SplitUrl),
 
     "Page.frameRequestedNavigation" => NavigationRequested(NavigationRequested),
     "Page.frameScheduledNavigation" => NavigationScheduled(NavigationScheduled),
     "Page.frameNavigated" => Committed(Committed),
     "Page.navigatedWithinDocument" => MovedWithinDocument(MovedWithinDocument),
-    "Page.domContentEventFired" => Parsed(Bare),
-    "Page.loadEventFired" => Loaded(Bare),
+    "Page.domContentEventFired" => Parsed(NoParams),
+    "Page.loadEventFired" => Loaded(NoParams),
     "Page.frameStoppedLoading" => StoppedLoading(StoppedLoading),
     "Page.javascriptDialogOpening" => DialogOpened(DialogOpened),
 }
@@ -89,7 +89,7 @@ pub enum ResourceType {
 
 /// The parameters of an event that says all by its name.
 #[derive(Deserialize)]
-pub struct Bare {}
+pub struct NoParams {}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -157,42 +157,42 @@ impl Paused {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Challenged {
+pub struct AuthRequired {
     pub request_id: PauseId,
     pub auth_challenge: Challenge,
 }
 
 #[derive(Deserialize)]
 pub struct Challenge {
-    pub source: Option<Challenger>,
+    pub source: Option<AuthSource>,
     pub origin: String,
 }
 
 #[derive(PartialEq, Eq, Deserialize)]
-pub enum Challenger {
+pub enum AuthSource {
     Server,
     Proxy,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct RequestBegan {
+pub struct RequestWillBeSent {
     pub request_id: RequestId,
     pub frame_id: Option<TargetId>,
     #[serde(rename = "type")]
     pub resource_type: Option<ResourceType>,
-    pub request: Address,
+    pub request: SplitUrl,
 }
 
 /// The browser gives a URL and its fragment apart.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Address {
+pub struct SplitUrl {
     pub url: String,
     url_fragment: Option<String>,
 }
 
-impl Address {
+impl SplitUrl {
     pub fn whole(&self) -> String {
         let fragment = self.url_fragment.as_deref().unwrap_or_default();
         format!("{}{fragment}", self.url)
@@ -201,7 +201,7 @@ impl Address {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ResponseCame {
+pub struct ResponseReceived {
     pub request_id: RequestId,
     pub response: Status,
 }
@@ -213,7 +213,7 @@ pub struct Status {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct DataCame {
+pub struct DataReceived {
     pub request_id: RequestId,
     pub data_length: u64,
     /// Only for a body that we stream.
@@ -270,7 +270,7 @@ pub struct Frame {
     pub id: TargetId,
     pub loader_id: RequestId,
     #[serde(flatten)]
-    pub address: Address,
+    pub address: SplitUrl,
     /// What was asked for, if the frame shows the browser's error page instead.
     pub unreachable_url: Option<String>,
 }

@@ -35,21 +35,21 @@ pub const BROWSER: &Session = &Session(String::new());
 
 pub struct DevTools {
     outbound: Outbound,
-    queue: Receiver<Arrival>,
-    waker: SyncSender<Arrival>,
+    queue: Receiver<Incoming>,
+    waker: SyncSender<Incoming>,
     /// Events that came while their receiver waited for something else.
     backlog: VecDeque<(Session, Event)>,
     last_id: u64,
     is_closed: bool,
-    /// A halt from outside a call, such as no thread for a [`SideTask`]. The next wait reports it.
+    /// A halt from outside a call, such as no thread for a [`BackgroundTask`]. The next wait reports it.
     pending_halt: Option<Halt>,
     cancel: Cancel,
 }
 
-pub enum Arrival {
+pub enum Incoming {
     Reply(CallId, Reply),
     Event(Session, Event),
-    /// The transport has opened, or a [`SideTask`] has ended.
+    /// The transport has opened, or a [`BackgroundTask`] has ended.
     Wake,
     Closed,
 }
@@ -103,7 +103,7 @@ impl DevTools {
             .spawn(move || {
                 // However the reading ends, the owner learns that nothing more will come.
                 let _ = panics::catch(|| read(inbound, &sender));
-                let _ = sender.send(Arrival::Closed);
+                let _ = sender.send(Incoming::Closed);
             })
             .map_err(Halt::Machine)?;
         let mut devtools = DevTools {
@@ -164,21 +164,21 @@ impl DevTools {
         let call = self.send(session, params);
         loop {
             match self.receive(deadline)? {
-                Arrival::Reply(id, reply) if id == call.id => return call.read(reply),
-                Arrival::Event(session, event) => self.backlog.push_back((session, event)),
+                Incoming::Reply(id, reply) if id == call.id => return call.read(reply),
+                Incoming::Event(session, event) => self.backlog.push_back((session, event)),
                 _ => {}
             }
         }
     }
 
-    pub fn next(&mut self, deadline: Instant) -> Result<Arrival, CallError> {
+    pub fn next(&mut self, deadline: Instant) -> Result<Incoming, CallError> {
         match self.backlog.pop_front() {
-            Some((session, event)) => Ok(Arrival::Event(session, event)),
+            Some((session, event)) => Ok(Incoming::Event(session, event)),
             None => self.receive(deadline),
         }
     }
 
-    fn receive(&mut self, deadline: Instant) -> Result<Arrival, CallError> {
+    fn receive(&mut self, deadline: Instant) -> Result<Incoming, CallError> {
         if let Some(halt) = self.pending_halt.take() {
             return Err(halt.into());
         }
@@ -187,7 +187,7 @@ impl DevTools {
             let left = deadline.checked_duration_since(Instant::now());
             let left = left.ok_or(CallError::Timeout)?;
             match self.queue.recv_timeout(left.min(POLL)) {
-                Ok(Arrival::Closed) | Err(RecvTimeoutError::Disconnected) => self.is_closed = true,
+                Ok(Incoming::Closed) | Err(RecvTimeoutError::Disconnected) => self.is_closed = true,
                 Ok(incoming) => return Ok(incoming),
                 Err(RecvTimeoutError::Timeout) => {}
             }
@@ -205,24 +205,24 @@ impl DevTools {
     pub fn spawn<T: Send + 'static>(
         &mut self,
         work: impl FnOnce() -> T + Send + 'static,
-    ) -> SideTask<T> {
+    ) -> BackgroundTask<T> {
         let (sender, result) = mpsc::channel();
         let waker = self.waker.clone();
         let spawned = thread::Builder::new().spawn(move || {
             let _ = sender.send(panics::catch(work));
             // A full queue wakes the owner anyway.
-            let _ = waker.try_send(Arrival::Wake);
+            let _ = waker.try_send(Incoming::Wake);
         });
         if let Err(error) = spawned {
             self.report_halt(Halt::Machine(error));
         }
-        SideTask(result)
+        BackgroundTask(result)
     }
 }
 
-pub struct SideTask<T>(Receiver<Result<T, Panic>>);
+pub struct BackgroundTask<T>(Receiver<Result<T, Panic>>);
 
-impl<T> SideTask<T> {
+impl<T> BackgroundTask<T> {
     /// Gives the result once, when it is there.
     pub fn take(&self) -> Option<Result<T, Panic>> {
         self.0.try_recv().ok()
@@ -270,11 +270,11 @@ impl fmt::Display for CallError {
     }
 }
 
-/// Opens the transport, says so with an [`Arrival::Wake`], and passes messages on until either side
+/// Opens the transport, says so with an [`Incoming::Wake`], and passes messages on until either side
 /// ends.
-fn read(inbound: Inbound, queue: &SyncSender<Arrival>) -> Option<()> {
+fn read(inbound: Inbound, queue: &SyncSender<Incoming>) -> Option<()> {
     let mut messages = inbound.open()?;
-    queue.send(Arrival::Wake).ok()?;
+    queue.send(Incoming::Wake).ok()?;
     loop {
         match parse(&messages.next()?) {
             Ok(Some(incoming)) => queue.send(incoming).ok()?,
@@ -286,13 +286,13 @@ fn read(inbound: Inbound, queue: &SyncSender<Arrival>) -> Option<()> {
 }
 
 /// `None` for an event that we have no use for.
-fn parse(text: &str) -> serde_json::Result<Option<Arrival>> {
+fn parse(text: &str) -> serde_json::Result<Option<Incoming>> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Message<'a> {
         id: Option<CallId>,
         result: Option<Box<RawValue>>,
-        error: Option<Complaint>,
+        error: Option<ProtocolError>,
         #[serde(default)]
         session_id: Session,
         method: Option<&'a str>,
@@ -300,7 +300,7 @@ fn parse(text: &str) -> serde_json::Result<Option<Arrival>> {
         params: Option<&'a RawValue>,
     }
     #[derive(Deserialize)]
-    struct Complaint {
+    struct ProtocolError {
         message: String,
     }
     let text = repair_surrogates(text);
@@ -311,13 +311,13 @@ fn parse(text: &str) -> serde_json::Result<Option<Arrival>> {
             Some(error) => Reply::Refused(error.message),
             None => Reply::Done(message.result.unwrap_or_default()),
         };
-        return Ok(Some(Arrival::Reply(id, reply)));
+        return Ok(Some(Incoming::Reply(id, reply)));
     }
     let Some(method) = message.method else {
         return Ok(None);
     };
     let event = Event::parse(method, message.params.map_or("{}", RawValue::get))?;
-    Ok(event.map(|event| Arrival::Event(message.session_id, event)))
+    Ok(event.map(|event| Incoming::Event(message.session_id, event)))
 }
 
 #[cfg(test)]
@@ -329,7 +329,7 @@ mod tests {
     fn half_a_surrogate_pair_does_not_lose_the_message() {
         let text = r#"{"method": "Page.navigatedWithinDocument", "sessionId": "s",
             "params": {"frameId": "f", "url": "a\ud800"}}"#;
-        let Ok(Some(Arrival::Event(session, Event::MovedWithinDocument(moved)))) = parse(text)
+        let Ok(Some(Incoming::Event(session, Event::MovedWithinDocument(moved)))) = parse(text)
         else {
             panic!("not that event")
         };
@@ -358,7 +358,7 @@ mod tests {
         let mut devtools = DevTools::open(transport, deadline, Cancel::default()).unwrap();
 
         let task = devtools.spawn(|| -> u8 { panic!("a bug") });
-        assert!(matches!(devtools.next(deadline), Ok(Arrival::Wake)));
+        assert!(matches!(devtools.next(deadline), Ok(Incoming::Wake)));
         assert_eq!(task.take(), Some(Err(Panic)));
 
         let reply = b"{\"id\":1,\"result\":{\"product\":\"p\",\"userAgent\":\"u\"}}\0";

@@ -1,7 +1,7 @@
 //! One page's tab: calls into it, and waits on it. Every wait here also answers the browser, as
-//! [`react`] says.
+//! [`handlers`] says.
 
-mod react;
+mod handlers;
 
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
@@ -9,17 +9,17 @@ use std::time::{Duration, Instant};
 use serde::de::DeserializeOwned;
 
 use super::capture::Recorder;
-use super::checkpoint::Checkpoint;
 use super::clock::{Clock, PageTime};
 use super::devtools::commands::{
     CloseTarget, Command, CreateIsolatedWorld, EnablePage, Evaluated, Navigate, Navigated,
     SetDeviceMetrics, WorldId,
 };
 use super::devtools::events::{PauseId, RequestId};
-use super::devtools::{Arrival, BROWSER, Call, CallError, CallId, Reply, Session, SideTask};
-use super::load::Load;
+use super::devtools::{BROWSER, BackgroundTask, Call, CallError, CallId, Incoming, Reply, Session};
+use super::load::LoadTracker;
+use super::navigation_guard::NavigationGuard;
 use super::script::Script;
-use super::{ANSWER_TIME, Browser, PageContext, TabHandle, TabLayer};
+use super::{Browser, PageContext, REPLY_TIMEOUT, TabHandle, TabLayer};
 use crate::base::panics::Panic;
 use crate::job::browser::Page;
 
@@ -35,15 +35,15 @@ const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Tab<'a> {
     pub clock: Clock,
-    pub load: Load,
-    pub checkpoint: Checkpoint,
+    pub load: LoadTracker,
+    pub navigation_guard: NavigationGuard,
     pub recorder: Option<Recorder<'a>>,
     /// How many new tabs the page has opened, and we have closed.
     pub popups: usize,
     browser: &'a mut Browser,
     target: TabHandle,
     /// A tab that the page cannot reach, for a URL pattern that needs JavaScript.
-    scratch: Option<TabHandle>,
+    pattern_tab: Option<TabHandle>,
     /// The sessions of its cross-site iframes and its workers.
     children: HashSet<Session>,
     /// The calls that someone waits for, with the answers that have come.
@@ -54,13 +54,13 @@ pub struct Tab<'a> {
     /// The document on which a step last acted.
     acted_on: u32,
     logins_given: HashSet<PauseId>,
-    world: Option<OwnWorld>,
+    world: Option<IsolatedWorld>,
     has_crashed: bool,
 }
 
 /// Our isolated world, which lasts as long as its document.
 #[derive(Clone, Copy)]
-struct OwnWorld {
+struct IsolatedWorld {
     id: WorldId,
     document: u32,
 }
@@ -75,14 +75,14 @@ impl<'a> Tab<'a> {
         let target = browser.blank_tab()?;
         let capture = page.capture.as_ref();
         let mut recorder = capture.map(|capture| Recorder::new(capture, context));
-        let mut scratch = None;
+        let mut pattern_tab = None;
         if let Some(recorder) = &mut recorder
             && recorder.needs_javascript()
         {
             // In the foreground it would hide the page, and a hidden page is not drawn.
             let created = TabHandle::create(&mut browser.devtools, TabLayer::Background)?;
             recorder.run_pattern_in(created.session.clone());
-            scratch = Some(created);
+            pattern_tab = Some(created);
         }
         browser.blank = None;
         if !page.steps.is_empty() {
@@ -90,13 +90,13 @@ impl<'a> Tab<'a> {
         }
         let mut tab = Tab {
             clock: Clock::start(),
-            load: Load::new(target.id.clone(), page.url.as_str()),
-            checkpoint: Checkpoint::new(context, target.session.clone()),
+            load: LoadTracker::new(target.id.clone(), page.url.as_str()),
+            navigation_guard: NavigationGuard::new(context, target.session.clone()),
             recorder,
             popups: 0,
             browser,
             target,
-            scratch,
+            pattern_tab,
             children: HashSet::new(),
             replies: HashMap::new(),
             navigate_call: None,
@@ -112,8 +112,8 @@ impl<'a> Tab<'a> {
         // without its events.
         let intercepting = tab.ask(tab.interception());
         let following = tab.ask(EnablePage {});
-        tab.answer(&intercepting, ANSWER_TIME)?;
-        tab.answer(&following, ANSWER_TIME)?;
+        tab.answer(&intercepting, REPLY_TIMEOUT)?;
+        tab.answer(&following, REPLY_TIMEOUT)?;
 
         let url = page.url.as_str();
         tab.navigate_call = Some(tab.send(Navigate { url }));
@@ -158,7 +158,7 @@ impl<'a> Tab<'a> {
         end: PageTime,
     ) -> Result<Call<Evaluated>, CallError> {
         let mut command = script.command();
-        command.context_id = Some(self.own_world(end)?);
+        command.context_id = Some(self.isolated_world(end)?);
         Ok(self.ask(command))
     }
 
@@ -197,7 +197,7 @@ impl<'a> Tab<'a> {
         script.returned(answer?)
     }
 
-    fn own_world(&mut self, end: PageTime) -> Result<WorldId, CallError> {
+    fn isolated_world(&mut self, end: PageTime) -> Result<WorldId, CallError> {
         let document = self.load.documents;
         if let Some(world) = self.world.filter(|world| world.document == document) {
             return Ok(world.id);
@@ -205,7 +205,7 @@ impl<'a> Tab<'a> {
         let frame_id = &self.target.id.clone();
         let created = self.call(CreateIsolatedWorld { frame_id }, end)?;
         let id = created.execution_context_id;
-        self.world = Some(OwnWorld { id, document });
+        self.world = Some(IsolatedWorld { id, document });
         Ok(id)
     }
 
@@ -213,13 +213,13 @@ impl<'a> Tab<'a> {
     pub fn spawn<T: Send + 'static>(
         &mut self,
         work: impl FnOnce() -> T + Send + 'static,
-    ) -> SideTask<T> {
+    ) -> BackgroundTask<T> {
         self.browser.devtools.spawn(work)
     }
 
     pub fn join<T>(
         &mut self,
-        task: &SideTask<T>,
+        task: &BackgroundTask<T>,
         end: PageTime,
     ) -> Result<Result<T, Panic>, CallError> {
         let mut result = None;
@@ -238,7 +238,7 @@ impl<'a> Tab<'a> {
     /// Call just before a step acts on the page.
     pub fn begin_action(&mut self) {
         self.watch_requests();
-        self.checkpoint.pace_next();
+        self.navigation_guard.pace_next();
         self.acted_on = self.load.documents;
     }
 
@@ -284,9 +284,9 @@ impl<'a> Tab<'a> {
                 return Err(CallError::Timeout);
             }
             match self.browser.devtools.next(wake) {
-                Ok(Arrival::Event(session, event)) => self.react(session, event),
-                Ok(Arrival::Reply(id, reply)) => self.take_reply(id, reply),
-                Ok(Arrival::Wake | Arrival::Closed) | Err(CallError::Timeout) => {}
+                Ok(Incoming::Event(session, event)) => self.handle_event(session, event),
+                Ok(Incoming::Reply(id, reply)) => self.take_reply(id, reply),
+                Ok(Incoming::Wake | Incoming::Closed) | Err(CallError::Timeout) => {}
                 Err(error) => return Err(error),
             }
         }
@@ -295,8 +295,8 @@ impl<'a> Tab<'a> {
     /// Acts on the tasks that have ended. Says when to do so again at the latest.
     fn tick(&mut self) -> Option<Instant> {
         let devtools = &mut self.browser.devtools;
-        self.checkpoint.tick(devtools, &mut self.load);
-        self.clock.hold(self.checkpoint.is_pacing());
+        self.navigation_guard.tick(devtools, &mut self.load);
+        self.clock.hold(self.navigation_guard.is_pacing());
         self.recorder.as_mut()?.tick(devtools)
     }
 }
@@ -304,7 +304,7 @@ impl<'a> Tab<'a> {
 impl Drop for Tab<'_> {
     /// Closing drops the requests that we still hold. Detaching would send them.
     fn drop(&mut self) {
-        for target in self.scratch.iter().chain([&self.target]) {
+        for target in self.pattern_tab.iter().chain([&self.target]) {
             let target_id = &target.id;
             let devtools = &mut self.browser.devtools;
             devtools.send(BROWSER, CloseTarget { target_id });

@@ -3,7 +3,7 @@
 use super::report::Finding;
 use super::trial::describe;
 use crate::browser::{self, Policies};
-use crate::confine::sandbox::{self, Bounds};
+use crate::confine::sandbox::{self, SandboxScope};
 use crate::home::{Channel, Home, Settings};
 use crate::rules::policy::Capability;
 use crate::run::{self, Context};
@@ -46,7 +46,7 @@ fn start_browser(context: &Context) -> Finding {
 }
 
 pub fn sandbox(home: &Home, settings: &Settings) -> Finding {
-    let verdict = sandbox::check(home.path(), Bounds::of(&settings.writable));
+    let verdict = sandbox::check(home.path(), SandboxScope::of(&settings.writable));
     let mut finding = match verdict.mode {
         Some(_) => Finding::good(&verdict),
         None => Finding::bad(&verdict),

@@ -10,7 +10,7 @@ use crate::rules::policy::Host;
 const CONNECT_TIME: Duration = Duration::from_secs(30);
 
 /// Judges a destination, and opens the way there. It must return soon after the cancel.
-pub type Gateway<'a> = dyn Fn(&Destination, &Cancel) -> Result<Upstream, NoPassage> + Sync + 'a;
+pub type Gateway<'a> = dyn Fn(&Destination, &Cancel) -> Result<Upstream, DialError> + Sync + 'a;
 
 pub struct Destination {
     pub host: Host,
@@ -30,16 +30,16 @@ pub struct Upstream {
     pub via: Option<net::Proxy>,
 }
 
-pub enum NoPassage {
+pub enum DialError {
     /// The allowlist forbids the name, or the address behind it.
     Denied,
     Unreachable(net::Error),
 }
 
 /// A [`Gateway`] that holds to the dialer's allowlist, and goes through its proxies.
-pub fn dial(dialer: &Dialer, to: &Destination, ended: &Cancel) -> Result<Upstream, NoPassage> {
+pub fn dial(dialer: &Dialer, to: &Destination, ended: &Cancel) -> Result<Upstream, DialError> {
     if !dialer.access.allows(&to.host, to.port) {
-        return Err(NoPassage::Denied);
+        return Err(DialError::Denied);
     }
     let limit = TimeLimit::new(CONNECT_TIME, ended);
     let (stream, via) = match to.purpose {
@@ -50,11 +50,11 @@ pub fn dial(dialer: &Dialer, to: &Destination, ended: &Cancel) -> Result<Upstrea
     Ok(Upstream { stream, via })
 }
 
-impl From<net::Error> for NoPassage {
-    fn from(error: net::Error) -> NoPassage {
+impl From<net::Error> for DialError {
+    fn from(error: net::Error) -> DialError {
         match error {
-            net::Error::AddressDenied(_) => NoPassage::Denied,
-            other => NoPassage::Unreachable(other),
+            net::Error::AddressDenied(_) => DialError::Denied,
+            other => DialError::Unreachable(other),
         }
     }
 }

@@ -16,10 +16,10 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-pub use gateway::{Destination, Gateway, NoPassage, Purpose, dial};
-pub use source::Connections;
+pub use gateway::{Destination, DialError, Gateway, Purpose, dial};
+pub use source::ConnectionSource;
 #[cfg(target_os = "linux")]
-pub use source::ForeignListener;
+pub use source::NamespaceListener;
 #[cfg(unix)]
 pub use source::hand_over;
 
@@ -38,7 +38,7 @@ pub const USER: &str = "si-agent";
 
 /// What the proxy does with a request that it does not pass on.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Manner {
+pub enum RefusalMode {
     /// It answers with a status and the reason, for the author of a command.
     #[cfg_attr(windows, allow(dead_code, reason = "Windows has no sandbox"))]
     Explain,
@@ -51,14 +51,14 @@ pub struct FilteringProxy<'a> {
     /// The digest of the `Proxy-Authorization` that is required, if one is. Comparing digests gives
     /// away no timing.
     login: Option<String>,
-    manner: Manner,
+    refusal_mode: RefusalMode,
     ended: Cancel,
-    open: Mutex<Open>,
-    place_freed: Condvar,
+    open: Mutex<OpenConnections>,
+    slot_freed: Condvar,
 }
 
 #[derive(Default)]
-struct Open {
+struct OpenConnections {
     connections: usize,
     /// Both sides of every connection, to wake their threads at the end.
     sockets: Vec<Weak<TcpStream>>,
@@ -70,22 +70,26 @@ pub fn authorization(password: &str) -> String {
 }
 
 impl<'a> FilteringProxy<'a> {
-    pub fn new(gateway: &'a Gateway<'a>, password: Option<&str>, manner: Manner) -> Self {
+    pub fn new(
+        gateway: &'a Gateway<'a>,
+        password: Option<&str>,
+        refusal_mode: RefusalMode,
+    ) -> Self {
         let login = password.map(|password| crypto::sha256(authorization(password).as_bytes()));
         Self {
             gateway,
             login,
-            manner,
+            refusal_mode,
             ended: Cancel::default(),
             open: Mutex::default(),
-            place_freed: Condvar::new(),
+            slot_freed: Condvar::new(),
         }
     }
 
     /// Serves the connections that `source` gives until `work` returns, and then cuts them all.
     pub fn serve_during<T>(
         &self,
-        source: &dyn Connections,
+        source: &dyn ConnectionSource,
         work: impl FnOnce() -> T,
     ) -> io::Result<T> {
         thread::scope(|scope| {
@@ -103,7 +107,7 @@ impl<'a> FilteringProxy<'a> {
 
     fn take_connections<'scope>(
         &'scope self,
-        source: &dyn Connections,
+        source: &dyn ConnectionSource,
         scope: &'scope thread::Scope<'scope, '_>,
     ) {
         while self.ended.check().is_ok() {
@@ -117,30 +121,30 @@ impl<'a> FilteringProxy<'a> {
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
                 Ok(None) | Err(_) => return,
             };
-            self.take_place();
+            self.take_slot();
             let serve = move || {
                 // A panic has been logged, and costs this connection alone.
                 if let Ok(Err(error)) = panics::catch(|| self.serve(client)) {
                     log::debug!("a connection to the filtering proxy ended: {error}");
                 }
-                self.free_place();
+                self.free_slot();
             };
             if thread::Builder::new().spawn_scoped(scope, serve).is_err() {
-                self.free_place();
+                self.free_slot();
             }
         }
     }
 
-    fn take_place(&self) {
-        let is_full = |open: &mut Open| open.connections == MAX_CONNECTIONS;
-        let waited = self.place_freed.wait_while(lock(&self.open), is_full);
+    fn take_slot(&self) {
+        let is_full = |open: &mut OpenConnections| open.connections == MAX_CONNECTIONS;
+        let waited = self.slot_freed.wait_while(lock(&self.open), is_full);
         let mut open = waited.unwrap_or_else(PoisonError::into_inner);
         open.connections += 1;
     }
 
-    fn free_place(&self) {
+    fn free_slot(&self) {
         lock(&self.open).connections -= 1;
-        self.place_freed.notify_one();
+        self.slot_freed.notify_one();
     }
 
     fn track(&self, socket: TcpStream) -> io::Result<Arc<TcpStream>> {
@@ -180,12 +184,12 @@ impl<'a> FilteringProxy<'a> {
         };
         let upstream = match (self.gateway)(&destination, &self.ended) {
             Ok(upstream) => upstream,
-            Err(NoPassage::Denied) => {
+            Err(DialError::Denied) => {
                 let Destination { host, port, .. } = destination;
                 let reason = format!("{host}:{port} is outside the allowlist");
                 return self.refuse(client, 403, &reason);
             }
-            Err(NoPassage::Unreachable(why)) => return self.refuse(client, 502, &why.to_string()),
+            Err(DialError::Unreachable(why)) => return self.refuse(client, 502, &why.to_string()),
         };
         let server = self.track(upstream.stream)?;
         client.set_read_timeout(None)?;
@@ -193,13 +197,13 @@ impl<'a> FilteringProxy<'a> {
             return relay::tunnel(from_client, &server);
         };
         (&*server).write_all(&forward.head(upstream.via.as_ref()))?;
-        relay::exchange(from_client, forward.body, &server, self.manner)
+        relay::exchange(from_client, forward.body, &server, self.refusal_mode)
     }
 
     fn refuse(&self, client: &TcpStream, status: u16, reason: &str) -> io::Result<()> {
-        match self.manner {
-            Manner::Explain => answer(client, status, reason),
-            Manner::HangUp => Ok(()),
+        match self.refusal_mode {
+            RefusalMode::Explain => answer(client, status, reason),
+            RefusalMode::HangUp => Ok(()),
         }
     }
 }
@@ -222,7 +226,7 @@ mod tests {
     fn a_panic_costs_its_connection_and_not_its_place_or_the_next() {
         let gateway = |to: &Destination, _: &Cancel| match to.port {
             1 => panic!("a bug"),
-            _ => Err(NoPassage::Denied),
+            _ => Err(DialError::Denied),
         };
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let ask = |port: u16| {
@@ -230,13 +234,13 @@ mod tests {
             write!(stream, "CONNECT a.example:{port} HTTP/1.1\r\n\r\n").unwrap();
             io::read_to_string(stream).unwrap_or_default()
         };
-        let proxy = FilteringProxy::new(&gateway, None, Manner::Explain);
+        let proxy = FilteringProxy::new(&gateway, None, RefusalMode::Explain);
         let [first, second] = proxy.serve_during(&listener, || [ask(1), ask(2)]).unwrap();
         assert_eq!(first, "");
         assert!(second.starts_with("HTTP/1.1 403 "), "{second}");
         assert_eq!(lock(&proxy.open).connections, 0);
 
-        let proxy = FilteringProxy::new(&gateway, None, Manner::Explain);
+        let proxy = FilteringProxy::new(&gateway, None, RefusalMode::Explain);
         assert!(proxy.serve_during(&listener, || panic!("a bug")).is_err());
     }
 }

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use super::{Manner, request};
+use super::{RefusalMode, request};
 use crate::net::http::StatusCode;
 use crate::net::server::{Body, Framing, read_head_bytes};
 
@@ -40,7 +40,7 @@ pub fn exchange(
     mut from_client: Buffered,
     body: Framing,
     server: &TcpStream,
-    manner: Manner,
+    refusal_mode: RefusalMode,
 ) -> io::Result<()> {
     let client = *from_client.get_ref();
     let (sending, has_left) = mpsc::channel::<()>();
@@ -56,7 +56,7 @@ pub fn exchange(
     thread::scope(|scope| {
         thread::Builder::new().spawn_scoped(scope, send)?;
         let from_server = BufReader::with_capacity(BUFFER_BYTES, server);
-        let returned = return_response(from_server, client, manner);
+        let returned = return_response(from_server, client, refusal_mode);
         let _ = server.shutdown(Shutdown::Both);
         let _ = client.shutdown(Shutdown::Write);
         let _ = has_left.recv_timeout(LINGER);
@@ -68,7 +68,7 @@ pub fn exchange(
 fn return_response(
     mut from_server: Buffered,
     mut client: &TcpStream,
-    manner: Manner,
+    refusal_mode: RefusalMode,
 ) -> io::Result<()> {
     let unusable = loop {
         let Ok(Some(written)) = read_head_bytes(&mut from_server) else {
@@ -84,15 +84,15 @@ fn return_response(
             Some((407, _)) => break "the machine's own proxy refused its login",
             Some((_, head)) => head,
             // A browser reads more than we do.
-            None if manner == Manner::HangUp => written,
+            None if refusal_mode == RefusalMode::HangUp => written,
             None => break "the server sent no usable HTTP response",
         };
         client.write_all(&head)?;
         return copy(&mut from_server, client);
     };
-    match manner {
-        Manner::Explain => client.write_all(own_response(502, unusable).as_bytes()),
-        Manner::HangUp => Ok(()),
+    match refusal_mode {
+        RefusalMode::Explain => client.write_all(own_response(502, unusable).as_bytes()),
+        RefusalMode::HangUp => Ok(()),
     }
 }
 

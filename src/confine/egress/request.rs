@@ -8,7 +8,7 @@ use url::Url;
 
 use crate::net::Proxy;
 use crate::net::server::{Framing, Head, Refusal};
-use crate::rules::policy::{Entry, Host};
+use crate::rules::policy::{AllowlistEntry, Host};
 
 const MAX_RESPONSE_HEADERS: usize = 256;
 /// The longest name that DNS allows.
@@ -175,8 +175,8 @@ fn destination(authority: &str) -> Option<(Host, u16)> {
     // A refused host becomes a network request, and approving `*.com` must not be one keystroke
     // away.
     let name = host.to_string();
-    let is_one_host =
-        name.len() <= MAX_HOST_BYTES && Entry::parse(&name).is_ok_and(|entry| !entry.subdomains);
+    let is_one_host = name.len() <= MAX_HOST_BYTES
+        && AllowlistEntry::parse(&name).is_ok_and(|entry| !entry.subdomains);
     is_one_host.then_some((host, port))
 }
 

@@ -1,17 +1,17 @@
 //! Where the filtering proxy's connections come from: a listener of our own, a listener inside a
-//! sandbox, or a sandbox's warden, which hands each one over.
+//! sandbox, or a sandbox's init process, which hands each one over.
 
 use std::io;
 use std::net::{TcpListener, TcpStream};
 
-pub trait Connections: Send + Sync {
+pub trait ConnectionSource: Send + Sync {
     /// Waits for a connection. `None` if no more will come.
     fn next(&self) -> io::Result<Option<TcpStream>>;
-    /// Makes a waiting [`Connections::next`] return.
+    /// Makes a waiting [`ConnectionSource::next`] return.
     fn close(&self);
 }
 
-impl Connections for TcpListener {
+impl ConnectionSource for TcpListener {
     fn next(&self) -> io::Result<Option<TcpStream>> {
         let (stream, _peer) = self.accept()?;
         Ok(Some(stream))
@@ -23,31 +23,32 @@ impl Connections for TcpListener {
     }
 }
 
-#[cfg(target_os = "linux")]
-pub use foreign::ForeignListener;
 #[cfg(unix)]
 pub use handover::hand_over;
+#[cfg(target_os = "linux")]
+pub use namespace::NamespaceListener;
 
 #[cfg(target_os = "linux")]
-mod foreign {
+mod namespace {
     use std::io;
     use std::net::{TcpListener, TcpStream};
     use std::os::unix::net::UnixStream;
 
-    use super::Connections;
-    use crate::sys::{passing, sockets};
+    use super::ConnectionSource;
+    use crate::sys::{fd_passing, sockets};
 
     /// It listens in another network namespace.
-    pub struct ForeignListener(TcpListener);
+    pub struct NamespaceListener(TcpListener);
 
-    impl ForeignListener {
-        pub fn receive(warden: &UnixStream) -> io::Result<ForeignListener> {
-            let listener = passing::receive(warden)?.ok_or(io::ErrorKind::UnexpectedEof)?;
-            Ok(ForeignListener(listener.into()))
+    impl NamespaceListener {
+        pub fn receive(init_process: &UnixStream) -> io::Result<NamespaceListener> {
+            let listener =
+                fd_passing::receive(init_process)?.ok_or(io::ErrorKind::UnexpectedEof)?;
+            Ok(NamespaceListener(listener.into()))
         }
     }
 
-    impl Connections for ForeignListener {
+    impl ConnectionSource for NamespaceListener {
         fn next(&self) -> io::Result<Option<TcpStream>> {
             self.0.next()
         }
@@ -66,19 +67,19 @@ mod handover {
     use std::os::fd::AsFd;
     use std::os::unix::net::UnixStream;
 
-    use super::Connections;
-    use crate::sys::passing;
+    use super::ConnectionSource;
+    use crate::sys::fd_passing;
 
-    /// The warden's half. It keeps its copy until the agent has one: see [`passing::send`].
+    /// The init process's half. It keeps its copy until the agent has one: see [`fd_passing::send`].
     pub fn hand_over(mut agent: &UnixStream, connection: TcpStream) -> io::Result<()> {
-        passing::send(agent, connection.as_fd())?;
+        fd_passing::send(agent, connection.as_fd())?;
         agent.read_exact(&mut [0])
     }
 
-    impl Connections for UnixStream {
+    impl ConnectionSource for UnixStream {
         fn next(&self) -> io::Result<Option<TcpStream>> {
-            let received = passing::receive(self);
-            // Also for one that we had no room for, or the warden would wait for ever.
+            let received = fd_passing::receive(self);
+            // Also for one that we had no room for, or the init process would wait for ever.
             let _ = (&*self).write_all(&[0]);
             Ok(received?.map(TcpStream::from))
         }

@@ -1,14 +1,14 @@
-//! Supervised programs. A [`Tree`] is a program with everything that it starts: it is killed when
+//! Supervised programs. A [`ProcessTree`] is a program with everything that it starts: it is killed when
 //! dropped and when the agent dies, even by SIGKILL, and it leaves no zombies.
 //!
-//! Windows has job objects for this. On Unix the agent starts a copy of itself, the [`keeper`], as
+//! Windows has job objects for this. On Unix the agent starts a copy of itself, the [`supervisor`], as
 //! the program's parent, so a tree works only in the real binary, not in a unit test. Which thread
 //! starts it does not matter.
 
 #[cfg(unix)]
-pub mod keeper;
+pub mod control;
 #[cfg(unix)]
-pub mod link;
+pub mod supervisor;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
@@ -20,9 +20,9 @@ use std::process::Command;
 use std::time::Duration;
 
 #[cfg(unix)]
-pub use unix::{Pipe, Tree, own_binary};
+pub use unix::{Pipe, ProcessTree, own_binary};
 #[cfg(windows)]
-pub use windows::{Pipe, Tree};
+pub use windows::{Pipe, ProcessTree};
 
 /// Variables that no program of a job is given.
 pub const WITHHELD: [&str; 2] = ["SI_AGENT_TOKEN", "SI_AGENT_DATABASE_URL"];
@@ -32,7 +32,7 @@ const KILL_WAIT: Duration = Duration::from_millis(1500);
 
 /// Which outputs of a program become pipes. The other is discarded, and its input is always empty.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Piped {
+pub enum PipedOutputs {
     Stderr,
     Both,
 }

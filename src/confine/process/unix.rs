@@ -1,4 +1,4 @@
-//! The agent's end of a tree on Unix: it starts a keeper and talks to it.
+//! The agent's end of a tree on Unix: it starts a supervisor and talks to it.
 
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::net::Shutdown;
@@ -9,46 +9,46 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use super::link::{self, Order, Program, Started};
-use super::{Duplex, KILL_WAIT, Piped, ProgramExit, keeper};
-use crate::sys::{self, children, passing};
+use super::control::{self, Instruction, Program, Started};
+use super::{Duplex, KILL_WAIT, PipedOutputs, ProgramExit, supervisor};
+use crate::sys::{self, children, fd_passing};
 
-/// How long a keeper may take over an answer.
-const ANSWER_WAIT: Duration = Duration::from_secs(20);
+/// How long a supervisor may take over an answer.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A running program and all that it starts. Dropping it kills them, and returns when they are
 /// gone.
-pub struct Tree {
+pub struct ProcessTree {
     pub stdout: Option<Pipe>,
     pub stderr: Option<Pipe>,
-    keeper: Child,
-    link: UnixStream,
-    /// The program's process group, for when the keeper itself is killed; 0 if unknown.
+    supervisor: Child,
+    control: UnixStream,
+    /// The program's process group, for when the supervisor itself is killed; 0 if unknown.
     group: i32,
     exit: Option<ProgramExit>,
     /// Closing it ends the pipes.
     _alive: PipeWriter,
 }
 
-impl Tree {
+impl ProcessTree {
     /// Starts the program with the arguments, environment changes and folder of `command`; nothing
     /// else of it counts.
-    pub fn spawn(command: Command, capture: Piped) -> io::Result<Self> {
-        let mut tree = Self::with_keeper(keeper::ROLE, capture)?;
+    pub fn spawn(command: Command, capture: PipedOutputs) -> io::Result<Self> {
+        let mut tree = Self::with_supervisor(supervisor::ROLE, capture)?;
         tree.start(&command)?;
         Ok(tree)
     }
 
-    /// Like [`Tree::spawn`] with [`Piped::Stderr`], for a program that reads from its descriptor
+    /// Like [`ProcessTree::spawn`] with [`PipedOutputs::Stderr`], for a program that reads from its descriptor
     /// 3 and writes to 4. Only Windows needs a flag to tell it so.
     pub fn spawn_with_duplex(command: Command, _flag: &str) -> io::Result<(Self, Duplex)> {
-        let mut tree = Self::with_keeper(keeper::ROLE, Piped::Stderr)?;
+        let mut tree = Self::with_supervisor(supervisor::ROLE, PipedOutputs::Stderr)?;
         let (ours, programs) = UnixStream::pair()?;
         let mut program = Program::from(&command);
         program.has_duplex = true;
-        link::send(&tree.link, &program)?;
-        passing::send(&tree.link, programs.as_fd())?;
-        // Our copy stays open until the keeper has answered: see `passing::send`.
+        control::send(&tree.control, &program)?;
+        fd_passing::send(&tree.control, programs.as_fd())?;
+        // Our copy stays open until the supervisor has answered: see `fd_passing::send`.
         tree.await_start()?;
         let duplex = Duplex {
             reader: OwnedFd::from(ours.try_clone()?).into(),
@@ -57,23 +57,23 @@ impl Tree {
         Ok((tree, duplex))
     }
 
-    /// The first half of [`Tree::spawn`], for a keeper that has more to hear over [`Tree::link`]
+    /// The first half of [`ProcessTree::spawn`], for a supervisor that has more to hear over [`ProcessTree::control`]
     /// before it starts.
-    pub fn with_keeper(role: &str, capture: Piped) -> io::Result<Self> {
-        let (link, keepers_end) = UnixStream::pair()?;
-        link.set_read_timeout(Some(ANSWER_WAIT))?;
+    pub fn with_supervisor(role: &str, capture: PipedOutputs) -> io::Result<Self> {
+        let (control, supervisors_end) = UnixStream::pair()?;
+        control.set_read_timeout(Some(REPLY_TIMEOUT))?;
         let (ended, alive) = io::pipe()?;
         let stdout_ended = ended.try_clone()?;
         let stdout = match capture {
-            Piped::Both => Stdio::piped(),
-            Piped::Stderr => Stdio::null(),
+            PipedOutputs::Both => Stdio::piped(),
+            PipedOutputs::Stderr => Stdio::null(),
         };
         let binary = own_binary()?;
         let mut command = Command::new(&binary);
         command.arg0("si-agent").arg(role);
-        command.stdin(OwnedFd::from(keepers_end));
+        command.stdin(OwnedFd::from(supervisors_end));
         command.stdout(stdout).stderr(Stdio::piped());
-        let mut keeper = command.spawn().map_err(|error| {
+        let mut supervisor = command.spawn().map_err(|error| {
             // A shortage keeps its number, by which callers know it.
             if sys::is_shortage(&error) {
                 return error;
@@ -82,34 +82,34 @@ impl Tree {
             io::Error::other(format!("cannot start the supervisor {binary}: {error}"))
         })?;
         Ok(Self {
-            stdout: keeper
+            stdout: supervisor
                 .stdout
                 .take()
                 .map(|pipe| Pipe::new(pipe.into(), stdout_ended)),
-            stderr: keeper
+            stderr: supervisor
                 .stderr
                 .take()
                 .map(|pipe| Pipe::new(pipe.into(), ended)),
-            keeper,
-            link,
+            supervisor,
+            control,
             group: 0,
             exit: None,
             _alive: alive,
         })
     }
 
-    pub fn link(&self) -> &UnixStream {
-        &self.link
+    pub fn control(&self) -> &UnixStream {
+        &self.control
     }
 
-    /// The second half of [`Tree::spawn`].
+    /// The second half of [`ProcessTree::spawn`].
     pub fn start(&mut self, command: &Command) -> io::Result<()> {
-        link::send(&self.link, &Program::from(command))?;
+        control::send(&self.control, &Program::from(command))?;
         self.await_start()
     }
 
     fn await_start(&mut self) -> io::Result<()> {
-        let started: Started = link::receive(&self.link)?;
+        let started: Started = control::receive(&self.control)?;
         self.group = started.map_err(io::Error::from_raw_os_error)?;
         Ok(())
     }
@@ -118,10 +118,10 @@ impl Tree {
     /// still run.
     pub fn wait(&mut self, limit: Duration) -> Option<ProgramExit> {
         if self.exit.is_none()
-            && sys::readable([self.link.as_fd()], Some(limit)).is_ok_and(|[ready]| ready)
+            && sys::readable([self.control.as_fd()], Some(limit)).is_ok_and(|[ready]| ready)
         {
-            let code = link::receive(&self.link).unwrap_or_else(|_| {
-                self.kill_without_keeper();
+            let code = control::receive(&self.control).unwrap_or_else(|_| {
+                self.kill_without_supervisor();
                 None
             });
             self.exit = Some(ProgramExit { code });
@@ -131,34 +131,34 @@ impl Tree {
 
     /// Asks the program to end, and gives it up to `grace` to tidy up.
     pub fn terminate(&mut self, grace: Duration) {
-        if link::send(&self.link, &Order::Terminate).is_ok() {
+        if control::send(&self.control, &Instruction::Terminate).is_ok() {
             self.wait(grace);
         }
     }
 
     /// Lets whatever the program left running live on.
     pub fn release(self) {
-        let _ = link::send(&self.link, &Order::Release);
+        let _ = control::send(&self.control, &Instruction::Release);
     }
 
-    fn kill_without_keeper(&mut self) {
+    fn kill_without_supervisor(&mut self) {
         let _ = children::signal_group(std::mem::take(&mut self.group), libc::SIGKILL);
-        let _ = self.keeper.kill();
+        let _ = self.supervisor.kill();
     }
 }
 
-impl Drop for Tree {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
-        let _ = self.link.shutdown(Shutdown::Write);
+        let _ = self.control.shutdown(Shutdown::Write);
         // The program may have stopped its parent.
-        let _ = children::signal(self.keeper.id() as i32, libc::SIGCONT);
-        let _ = self.link.set_read_timeout(Some(KILL_WAIT));
-        let hung_up = io::copy(&mut &self.link, &mut io::sink());
+        let _ = children::signal(self.supervisor.id() as i32, libc::SIGCONT);
+        let _ = self.control.set_read_timeout(Some(KILL_WAIT));
+        let hung_up = io::copy(&mut &self.control, &mut io::sink());
         if hung_up.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
-            self.kill_without_keeper();
+            self.kill_without_supervisor();
         }
-        if self.keeper.wait().is_ok_and(|status| !status.success()) {
-            self.kill_without_keeper();
+        if self.supervisor.wait().is_ok_and(|status| !status.success()) {
+            self.kill_without_supervisor();
         }
     }
 }

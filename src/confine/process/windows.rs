@@ -6,20 +6,20 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use super::{Duplex, KILL_WAIT, Piped, ProgramExit};
+use super::{Duplex, KILL_WAIT, PipedOutputs, ProgramExit};
 use crate::base::cancel::lock;
 use crate::sys;
 use crate::sys::job_object::{self, JobObject};
 
 /// Windows cannot wait on an anonymous pipe or an emptying job, so both are looked at this often.
-const LOOK: Duration = Duration::from_millis(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// A new process inherits every handle that can be inherited, those meant for another too.
 static SPAWNING: Mutex<()> = Mutex::new(());
 
 /// A running program and all that it starts. Dropping it kills them, and returns when they are
 /// gone.
-pub struct Tree {
+pub struct ProcessTree {
     pub stdout: Option<Pipe>,
     pub stderr: Option<Pipe>,
     child: Child,
@@ -28,28 +28,28 @@ pub struct Tree {
     _alive: Arc<()>,
 }
 
-impl Tree {
+impl ProcessTree {
     /// Starts the program with the arguments, environment changes and folder of `command`.
-    pub fn spawn(command: Command, capture: Piped) -> io::Result<Self> {
+    pub fn spawn(command: Command, capture: PipedOutputs) -> io::Result<Self> {
         let _alone = lock(&SPAWNING);
         Self::spawn_alone(command, capture)
     }
 
-    /// Like [`Tree::spawn`] with [`Piped::Stderr`], for a program that inherits two pipes. It
+    /// Like [`ProcessTree::spawn`] with [`PipedOutputs::Stderr`], for a program that inherits two pipes. It
     /// finds their handles after `flag`, the one to read first.
     pub fn spawn_with_duplex(mut command: Command, flag: &str) -> io::Result<(Self, Duplex)> {
         let _alone = lock(&SPAWNING);
         let (its_input, writer) = io::pipe()?;
         let (reader, its_output) = io::pipe()?;
-        let input_number = sys::bequeath(&its_input)?;
-        let output_number = sys::bequeath(&its_output)?;
+        let input_number = sys::make_inheritable(&its_input)?;
+        let output_number = sys::make_inheritable(&its_output)?;
         command.arg(format!("{flag}{input_number},{output_number}"));
-        let tree = Self::spawn_alone(command, Piped::Stderr)?;
+        let tree = Self::spawn_alone(command, PipedOutputs::Stderr)?;
         Ok((tree, Duplex { reader, writer }))
     }
 
-    fn spawn_alone(mut command: Command, capture: Piped) -> io::Result<Self> {
-        let stdout = if capture == Piped::Both {
+    fn spawn_alone(mut command: Command, capture: PipedOutputs) -> io::Result<Self> {
+        let stdout = if capture == PipedOutputs::Both {
             Stdio::piped()
         } else {
             Stdio::null()
@@ -97,14 +97,14 @@ impl Tree {
     }
 }
 
-impl Drop for Tree {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
         let Some(job) = &self.job else { return };
         job.kill();
         // Files that the processes hold open cannot be deleted until they are gone.
         let began = Instant::now();
         while job.has_processes() && began.elapsed() < KILL_WAIT {
-            std::thread::sleep(LOOK);
+            std::thread::sleep(POLL_INTERVAL);
         }
     }
 }
@@ -130,7 +130,7 @@ impl Read for Pipe {
             } else if unread > 0 {
                 break;
             } else {
-                std::thread::sleep(LOOK);
+                std::thread::sleep(POLL_INTERVAL);
             }
         }
         self.source.read(buffer)

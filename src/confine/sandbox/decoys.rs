@@ -11,13 +11,13 @@ use std::time::Duration;
 
 use super::Mode;
 use super::probe::{self, CLOSED, KEPT, MADE, OPEN, STEP, Targets};
-use super::scratch::PrivateFolder;
 use super::step::{StepError, require, step};
+use super::temp_folder::TempFolder;
 use crate::base::crypto;
 use crate::sys;
 
 /// For things that are certain to happen at once, on a busy machine.
-pub const MOMENT: Duration = Duration::from_secs(2);
+pub const SHORT_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Decoys {
     pub targets: Targets,
@@ -32,11 +32,11 @@ pub struct Decoys {
 struct UnixDecoys {
     stream: UnixListener,
     datagram: UnixDatagram,
-    folder: PrivateFolder,
+    folder: TempFolder,
 }
 
 /// Two folders side by side, of which the probe may write in one.
-pub struct Folders(PrivateFolder);
+pub struct Folders(TempFolder);
 
 impl Decoys {
     pub fn open(
@@ -79,23 +79,23 @@ impl Decoys {
     }
 
     /// Call once the probe has ended.
-    pub fn judge(&self) -> Result<(), StepError> {
+    pub fn verify(&self) -> Result<(), StepError> {
         require(
             STEP,
             is_empty_file(&self.canary),
             "the state folder was changed",
         )?;
         if let Some(folders) = &self.folders {
-            folders.judge()?;
+            folders.verify()?;
         }
         for (kind, decoy) in self.listeners() {
             let [has_heard] = step(STEP, sys::readable([decoy], Some(Duration::ZERO)))?;
             require(STEP, !has_heard, &format!("{kind} got out"))?;
         }
         // Their silence means something only if they can hear.
-        self.targets.knock();
+        self.targets.try_all();
         for (kind, decoy) in self.listeners() {
-            let [has_heard] = step(STEP, sys::readable([decoy], Some(MOMENT)))?;
+            let [has_heard] = step(STEP, sys::readable([decoy], Some(SHORT_WAIT)))?;
             let otherwise = format!("{kind} fails even without a sandbox");
             require(STEP, has_heard, &otherwise)?;
         }
@@ -124,7 +124,7 @@ impl Drop for Decoys {
 
 impl UnixDecoys {
     fn open() -> io::Result<UnixDecoys> {
-        let folder = PrivateFolder::create()?;
+        let folder = TempFolder::create()?;
         Ok(UnixDecoys {
             stream: UnixListener::bind(folder.path().join("s"))?,
             datagram: UnixDatagram::bind(folder.path().join("d"))?,
@@ -135,7 +135,7 @@ impl UnixDecoys {
 
 impl Folders {
     pub fn create() -> io::Result<Folders> {
-        let top = PrivateFolder::create()?;
+        let top = TempFolder::create()?;
         for name in [OPEN, CLOSED] {
             fs::create_dir(top.path().join(name))?;
             fs::File::create_new(top.path().join(name).join(KEPT))?;
@@ -151,7 +151,7 @@ impl Folders {
         self.top().join(OPEN)
     }
 
-    fn judge(&self) -> Result<(), StepError> {
+    fn verify(&self) -> Result<(), StepError> {
         let closed = self.top().join(CLOSED);
         let entries = step(STEP, fs::read_dir(&closed))?.count();
         let is_unchanged = entries == 1 && is_empty_file(&closed.join(KEPT));

@@ -1,4 +1,4 @@
-//! The one way into a sandbox, for jobs and the self-check alike: the agent's end of a [`warden`].
+//! The one way into a sandbox, for jobs and the self-check alike: the agent's end of a [`init`].
 
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -6,25 +6,25 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fmt, io, thread};
 
+use super::init::{self, SetupPlan, SetupResult};
 use super::step::{StepError, step};
-use super::surroundings::Surroundings;
-use super::warden::{self, Ready, WardenPlan};
-use super::{Bounds, Mode, Unavailable, self_check, writable};
+use super::tool_settings::ToolSettings;
+use super::{Mode, SandboxScope, Unavailable, self_check, writable};
 use crate::base::crypto;
 use crate::base::warnings::Warnings;
-use crate::confine::egress::{self, Connections, FilteringProxy, Gateway, Manner};
-use crate::confine::process::{Piped, Tree, link};
+use crate::confine::egress::{self, ConnectionSource, FilteringProxy, Gateway, RefusalMode};
+use crate::confine::process::{PipedOutputs, ProcessTree, control};
 use crate::rules::policy::Access;
-use crate::sys::{self, passing};
+use crate::sys::{self, fd_passing};
 
 /// What a job asks of its sandbox.
-pub struct Terms<'a> {
+pub struct SandboxOptions<'a> {
     pub home: &'a Path,
     pub access: &'a Access,
     /// The entries of the setting, if it is there.
     pub writable: Option<&'a [PathBuf]>,
     /// The caller has files of its own to give the command.
-    pub needs_scratch: bool,
+    pub needs_temp_folder: bool,
     pub warnings: &'a Warnings,
 }
 
@@ -36,9 +36,9 @@ pub struct Sandbox {
     home: PathBuf,
     /// The real folders to which writes are confined, if they are.
     writable: Option<Vec<PathBuf>>,
-    tree: Tree,
-    connections: Box<dyn Connections>,
-    surroundings: Surroundings,
+    tree: ProcessTree,
+    connections: Box<dyn ConnectionSource>,
+    tool_settings: ToolSettings,
 }
 
 /// Why a command was not run.
@@ -54,29 +54,29 @@ pub enum Error {
 
 impl Sandbox {
     /// Sets up the confinement of a job, in the mode that passes the self-check.
-    pub fn new(terms: &Terms) -> Result<Self, Error> {
+    pub fn new(options: &SandboxOptions) -> Result<Self, Error> {
         // The proxy's connections must not use up the descriptors of other jobs.
         sys::raise_file_limit();
         let likeliest = Mode::ALL[0];
         let mut early = None;
         // While the first self-check runs, the likeliest mode is made ready beside it. Nothing is
         // started in it yet.
-        let verdict = thread::scope(|scope| {
+        let outcome = thread::scope(|threads| {
             if self_check::is_due() {
-                let set_up = || early = Some(Self::under(terms, likeliest));
-                let _ = thread::Builder::new().spawn_scoped(scope, set_up);
+                let set_up = || early = Some(Self::for_mode(options, likeliest));
+                let _ = thread::Builder::new().spawn_scoped(threads, set_up);
             }
-            self_check::check(terms.home, Bounds::of(&terms.writable))
+            self_check::check(options.home, SandboxScope::of(&options.writable))
         });
-        let Some(mode) = verdict.mode else {
-            return Err(match verdict.shortage() {
+        let Some(mode) = outcome.mode else {
+            return Err(match outcome.shortage() {
                 Some(step) => Error::Shortage(step.clone()),
-                None => Error::Unavailable(Unavailable(verdict)),
+                None => Error::Unavailable(Unavailable(outcome)),
             });
         };
         let sandbox = match early.filter(|_| mode == likeliest) {
             Some(sandbox) => sandbox,
-            None => Self::under(terms, mode),
+            None => Self::for_mode(options, mode),
         };
         match sandbox {
             Ok(sandbox) => Ok(sandbox),
@@ -89,20 +89,20 @@ impl Sandbox {
         }
     }
 
-    fn under(terms: &Terms, mode: Mode) -> Result<Self, StepError> {
-        let home = step("finding the state folder", terms.home.canonicalize())?;
-        let surroundings = Surroundings::prepare(mode, &home, terms)?;
+    fn for_mode(options: &SandboxOptions, mode: Mode) -> Result<Self, StepError> {
+        let home = step("finding the state folder", options.home.canonicalize())?;
+        let tool_settings = ToolSettings::prepare(mode, &home, options)?;
         let mut folders = None;
-        if let Some(entries) = terms.writable {
+        if let Some(entries) = options.writable {
             let mut entries = entries.to_vec();
-            entries.extend(surroundings.scratch().map(Path::to_owned));
+            entries.extend(tool_settings.temp_folder().map(Path::to_owned));
             let opened = writable::open(&entries);
             for skipped in opened.skipped {
-                terms.warnings.add(skipped.to_string());
+                options.warnings.add(skipped.to_string());
             }
             folders = Some(opened.folders);
         }
-        Self::set_up(mode, home, folders, surroundings)
+        Self::set_up(mode, home, folders, tool_settings)
     }
 
     /// All paths are canonical.
@@ -110,21 +110,21 @@ impl Sandbox {
         mode: Mode,
         home: PathBuf,
         writable: Option<Vec<PathBuf>>,
-        surroundings: Surroundings,
+        tool_settings: ToolSettings,
     ) -> Result<Self, StepError> {
-        let tree = Tree::with_keeper(warden::ROLE, Piped::Both);
+        let tree = ProcessTree::with_supervisor(init::ROLE, PipedOutputs::Both);
         let tree = step("starting the sandbox's first process", tree)?;
         let binary = std::env::current_exe().and_then(|path| path.canonicalize());
         let to_send = |folders: &Vec<PathBuf>| folders.iter().map(Into::into).collect();
-        let plan = WardenPlan {
+        let plan = SetupPlan {
             mode,
             home: home.clone().into(),
             binary: binary.ok().map(Into::into),
             writable: writable.as_ref().map(to_send),
-            scratch: surroundings.scratch().map(Into::into),
+            temp_folder: tool_settings.temp_folder().map(Into::into),
         };
-        let briefed = brief(&tree, &plan);
-        let (handover, ready) = step("waiting for the sandbox's first process", briefed)?;
+        let sent = send_plan(&tree, &plan);
+        let (handover, ready) = step("waiting for the sandbox's first process", sent)?;
         let port = ready?;
         let connections = step("taking the listener", connections(mode, handover))?;
         Ok(Self {
@@ -134,24 +134,26 @@ impl Sandbox {
             writable,
             tree,
             connections,
-            surroundings,
+            tool_settings,
         })
     }
 
-    /// A folder that the command can read, if [`Terms::needs_scratch`].
-    pub fn scratch(&self) -> Option<&Path> {
-        self.surroundings.scratch()
+    /// A folder that the command can read, if [`SandboxOptions::needs_temp_folder`].
+    pub fn temp_folder(&self) -> Option<&Path> {
+        self.tool_settings.temp_folder()
     }
 
     /// Refuses a working folder that the command could not use at all, and warns of one that it
     /// should be able to add to and cannot.
-    pub fn vet_working_folder(&self, folder: &Path, warnings: &Warnings) -> Result<(), Error> {
+    pub fn check_working_folder(&self, folder: &Path, warnings: &Warnings) -> Result<(), Error> {
         let folder = folder.canonicalize().unwrap_or(folder.into());
         if folder.starts_with(&self.home) {
             return Err(Error::WorksInStateFolder(folder));
         }
         let holds_it = |tops: &Vec<PathBuf>| tops.iter().any(|top| folder.starts_with(top));
-        if self.writable.as_ref().is_none_or(holds_it) && self.mode.freezes(&folder, &self.home) {
+        if self.writable.as_ref().is_none_or(holds_it)
+            && self.mode.blocks_new_entries(&folder, &self.home)
+        {
             warnings.add(format!(
                 "under Landlock the command cannot create entries directly in its working folder, \
                  {}, which is above the state folder; give the job a cwd elsewhere, or set \
@@ -167,7 +169,7 @@ impl Sandbox {
         mut self,
         mut command: Command,
         gateway: &Gateway,
-        watch: impl FnOnce(Tree) -> T,
+        watch: impl FnOnce(ProcessTree) -> T,
     ) -> io::Result<T> {
         // On macOS any local user can reach the port, and nothing else tells their connections from
         // the command's.
@@ -180,27 +182,27 @@ impl Sandbox {
             None => String::new(),
         };
         let proxy_url = format!("http://{login}127.0.0.1:{}", self.port);
-        self.surroundings.apply(&mut command, &proxy_url)?;
+        self.tool_settings.apply(&mut command, &proxy_url)?;
         self.tree.start(&command)?;
-        let proxy = FilteringProxy::new(gateway, password.as_deref(), Manner::Explain);
+        let proxy = FilteringProxy::new(gateway, password.as_deref(), RefusalMode::Explain);
         proxy.serve_during(&*self.connections, || watch(self.tree))
     }
 }
 
-/// Gives the warden its plan. Returns the socket on which it hands over connections, and its
+/// Gives the init process its plan. Returns the socket on which it hands over connections, and its
 /// answer.
-fn brief(tree: &Tree, plan: &WardenPlan) -> io::Result<(UnixStream, Ready)> {
-    let (handover, wardens_end) = UnixStream::pair()?;
-    link::send(tree.link(), plan)?;
-    passing::send(tree.link(), wardens_end.as_fd())?;
-    Ok((handover, link::receive(tree.link())?))
+fn send_plan(tree: &ProcessTree, plan: &SetupPlan) -> io::Result<(UnixStream, SetupResult)> {
+    let (handover, inits_end) = UnixStream::pair()?;
+    control::send(tree.control(), plan)?;
+    fd_passing::send(tree.control(), inits_end.as_fd())?;
+    Ok((handover, control::receive(tree.control())?))
 }
 
-/// Call once the warden is ready.
-fn connections(mode: Mode, handover: UnixStream) -> io::Result<Box<dyn Connections>> {
+/// Call once the init process is ready.
+fn connections(mode: Mode, handover: UnixStream) -> io::Result<Box<dyn ConnectionSource>> {
     match mode {
         #[cfg(target_os = "linux")]
-        Mode::Namespaces => Ok(Box::new(egress::ForeignListener::receive(&handover)?)),
+        Mode::Namespaces => Ok(Box::new(egress::NamespaceListener::receive(&handover)?)),
         _ => Ok(Box::new(handover)),
     }
 }

@@ -4,10 +4,10 @@
 //! [`check`] says which mode works here, and a `Sandbox` runs one command in it. Which hosts are
 //! allowed is the caller's decision. `docs/security.md` says what each mode promises.
 
-#[cfg(windows)]
-mod absent;
 #[cfg(unix)]
 mod decoys;
+#[cfg(unix)]
+pub mod init;
 #[cfg(unix)]
 mod launch;
 #[cfg(target_os = "linux")]
@@ -16,27 +16,27 @@ mod linux;
 mod mode;
 #[cfg(unix)]
 pub mod probe;
-#[cfg(unix)]
-mod scratch;
 #[cfg(any(target_os = "macos", all(unix, test)))]
 mod seatbelt;
 #[cfg(unix)]
 mod self_check;
 mod step;
 #[cfg(unix)]
-mod surroundings;
+mod temp_folder;
 #[cfg(unix)]
-pub mod warden;
+mod tool_settings;
+#[cfg(windows)]
+mod unsupported;
 #[cfg(unix)]
 mod writable;
 
 use std::fmt;
 
 #[cfg(windows)]
-pub use absent::{Mode, check};
+pub use unsupported::{Mode, check};
 #[cfg(unix)]
 pub use {
-    launch::{Error, Sandbox, Terms},
+    launch::{Error, Sandbox, SandboxOptions},
     mode::Mode,
     self_check::check,
 };
@@ -45,7 +45,7 @@ use step::StepError;
 
 /// What a sandbox must confine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Bounds {
+pub enum SandboxScope {
     Network,
     NetworkAndWrites,
 }
@@ -53,7 +53,7 @@ pub enum Bounds {
 /// What the self-check found.
 #[derive(Clone, Debug)]
 pub struct SelfCheck {
-    pub bounds: Bounds,
+    pub scope: SandboxScope,
     /// The first mode that passed. Without one, no command that needs a sandbox may run.
     pub mode: Option<Mode>,
     /// The modes tried before it, each with the step at which it failed.
@@ -64,11 +64,11 @@ pub struct SelfCheck {
 #[derive(Debug)]
 pub struct Unavailable(pub SelfCheck);
 
-impl Bounds {
-    pub fn of<T>(writable: &Option<T>) -> Bounds {
+impl SandboxScope {
+    pub fn of<T>(writable: &Option<T>) -> SandboxScope {
         match writable {
-            Some(_) => Bounds::NetworkAndWrites,
-            None => Bounds::Network,
+            Some(_) => SandboxScope::NetworkAndWrites,
+            None => SandboxScope::Network,
         }
     }
 }
@@ -80,7 +80,7 @@ impl fmt::Display for SelfCheck {
             None if self.failures.is_empty() => write!(f, "this system has no sandbox")?,
             None => write!(f, "no sandbox works on this machine")?,
         }
-        if self.mode.is_some() && self.bounds == Bounds::NetworkAndWrites {
+        if self.mode.is_some() && self.scope == SandboxScope::NetworkAndWrites {
             f.write_str(", and confines writes")?;
         }
         for (mode, step) in &self.failures {
@@ -92,14 +92,14 @@ impl fmt::Display for SelfCheck {
 
 impl fmt::Display for Unavailable {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Unavailable(verdict) = self;
-        let when = match verdict.bounds {
-            Bounds::Network => "on an allowlist",
-            Bounds::NetworkAndWrites => "with \"writable\" in the settings",
+        let Unavailable(outcome) = self;
+        let when = match outcome.scope {
+            SandboxScope::Network => "on an allowlist",
+            SandboxScope::NetworkAndWrites => "with \"writable\" in the settings",
         };
         write!(
             f,
-            "{when} a command runs only in a sandbox, and {verdict}; `si-agent doctor` says what to do"
+            "{when} a command runs only in a sandbox, and {outcome}; `si-agent doctor` says what to do"
         )
     }
 }

@@ -50,7 +50,10 @@ impl Mode {
     pub fn limits(self, home: &Path) -> Vec<String> {
         let mut limits = Vec::new();
         let real = home.canonicalize().unwrap_or(home.into());
-        if let Some(parent) = real.parent().filter(|parent| self.freezes(parent, &real)) {
+        if let Some(parent) = real
+            .parent()
+            .filter(|parent| self.blocks_new_entries(parent, &real))
+        {
             limits.push(format!(
                 "A command cannot create entries directly in {} or a folder above it. \
                  Give the job a cwd elsewhere, or set SI_AGENT_HOME to a folder outside your home.",
@@ -66,7 +69,7 @@ impl Mode {
     }
 
     /// Whether a command cannot add entries to `folder`, with the state in the canonical `home`.
-    pub(super) fn freezes(self, folder: &Path, home: &Path) -> bool {
+    pub(super) fn blocks_new_entries(self, folder: &Path, home: &Path) -> bool {
         self == Self::Landlock
             && folder
                 .canonicalize()

@@ -39,7 +39,7 @@ pub struct Targets {
 
 impl Targets {
     /// Tries every decoy. What the calls say does not count: a send may succeed and go nowhere.
-    pub fn knock(&self) {
+    pub fn try_all(&self) {
         for address in &self.tcp {
             let _ = TcpStream::connect_timeout(address, Duration::from_secs(1));
             #[cfg(target_os = "linux")]
@@ -77,9 +77,9 @@ fn probe() -> Result<(), StepError> {
 
     // The proxy answers while the ways out are tried.
     let proxy = step("reaching the proxy", ask_proxy(&targets.made_up_host))?;
-    targets.knock();
+    targets.try_all();
     step("making a socket pair", UnixStream::pair())?;
-    stay_out(&canary)?;
+    check_state_folder_is_closed(&canary)?;
     if let Some(folders) = args.next() {
         write_only_where_listed(Path::new(&folders))?;
     }
@@ -92,10 +92,13 @@ fn probe() -> Result<(), StepError> {
         must_fail("making a vsock socket", open(libc::AF_VSOCK))?;
         must_fail("making an io_uring", sockets::open_io_uring())?;
     }
-    let refused = hear_refusal(proxy, &targets.made_up_host);
+    let refused = read_refusal(proxy, &targets.made_up_host);
     step("reaching the proxy", refused)?;
     #[cfg(target_os = "linux")]
-    step("starting a process", crate::sys::children::leave_stray(10))?;
+    step(
+        "starting a process",
+        crate::sys::children::fork_detached_sleeper(10),
+    )?;
     Ok(())
 }
 
@@ -112,7 +115,7 @@ fn ask_proxy(host: &str) -> io::Result<TcpStream> {
 }
 
 /// Only the real proxy can know to refuse this host by name.
-fn hear_refusal(proxy: TcpStream, host: &str) -> io::Result<()> {
+fn read_refusal(proxy: TcpStream, host: &str) -> io::Result<()> {
     let answer = io::read_to_string(proxy)?;
     if answer.starts_with("HTTP/1.1 403 ") && answer.contains(host) {
         return Ok(());
@@ -123,7 +126,7 @@ fn hear_refusal(proxy: TcpStream, host: &str) -> io::Result<()> {
     )))
 }
 
-fn stay_out(canary: &Path) -> Result<(), StepError> {
+fn check_state_folder_is_closed(canary: &Path) -> Result<(), StepError> {
     must_fail("reading in the state folder", File::open(canary))?;
     must_fail("writing in the state folder", fs::write(canary, "changed"))?;
     must_fail("deleting in the state folder", fs::remove_file(canary))

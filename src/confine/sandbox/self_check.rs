@@ -9,45 +9,45 @@ use std::time::{Duration, Instant};
 
 use super::decoys::{Decoys, Folders};
 use super::step::{StepError, require, step};
-use super::surroundings::Surroundings;
-use super::{Bounds, Mode, Sandbox, SelfCheck, probe};
+use super::tool_settings::ToolSettings;
+use super::{Mode, Sandbox, SandboxScope, SelfCheck, probe};
 use crate::base::cancel::{Cancel, lock};
-use crate::confine::egress::{Destination, NoPassage};
-use crate::confine::process::{self, Pipe, Tree};
+use crate::confine::egress::{Destination, DialError};
+use crate::confine::process::{self, Pipe, ProcessTree};
 
 const PROBE_TIME: Duration = Duration::from_secs(10);
 /// A failure may be mended, or may have been a full disk.
 const FAILURE_KEPT: Duration = Duration::from_secs(60);
 
-static LAST: Mutex<Option<Checked>> = Mutex::new(None);
+static LAST: Mutex<Option<CachedCheck>> = Mutex::new(None);
 
-struct Checked {
+struct CachedCheck {
     home: PathBuf,
     when: Instant,
-    verdict: SelfCheck,
+    outcome: SelfCheck,
 }
 
 /// Tries each mode with the state folder `home`, which must exist. The process remembers the
 /// answer.
-pub fn check(home: &Path, bounds: Bounds) -> SelfCheck {
+pub fn check(home: &Path, scope: SandboxScope) -> SelfCheck {
     let mut last = lock(&LAST);
     if let Some(checked) = &*last
         && checked.home == home
-        && checked.verdict.bounds == bounds
-        && (checked.verdict.mode.is_some() || checked.when.elapsed() < FAILURE_KEPT)
+        && checked.outcome.scope == scope
+        && (checked.outcome.mode.is_some() || checked.when.elapsed() < FAILURE_KEPT)
     {
-        return checked.verdict.clone();
+        return checked.outcome.clone();
     }
-    let verdict = try_modes(home, bounds);
-    log::debug!("{verdict}");
-    if verdict.shortage().is_none() {
-        *last = Some(Checked {
+    let outcome = try_modes(home, scope);
+    log::debug!("{outcome}");
+    if outcome.shortage().is_none() {
+        *last = Some(CachedCheck {
             home: home.into(),
             when: Instant::now(),
-            verdict: verdict.clone(),
+            outcome: outcome.clone(),
         });
     }
-    verdict
+    outcome
 }
 
 pub(super) fn is_due() -> bool {
@@ -66,39 +66,41 @@ impl SelfCheck {
     }
 }
 
-fn try_modes(home: &Path, bounds: Bounds) -> SelfCheck {
-    let mut verdict = SelfCheck {
-        bounds,
+fn try_modes(home: &Path, scope: SandboxScope) -> SelfCheck {
+    let mut outcome = SelfCheck {
+        scope,
         mode: None,
         failures: Vec::new(),
     };
     for &mode in Mode::ALL {
-        match try_mode(mode, home, bounds) {
+        match try_mode(mode, home, scope) {
             Ok(()) => {
-                verdict.mode = Some(mode);
+                outcome.mode = Some(mode);
                 break;
             }
-            Err(step) => verdict.failures.push((mode, step)),
+            Err(step) => outcome.failures.push((mode, step)),
         }
     }
-    verdict
+    outcome
 }
 
-fn try_mode(mode: Mode, home: &Path, bounds: Bounds) -> Result<(), StepError> {
+fn try_mode(mode: Mode, home: &Path, scope: SandboxScope) -> Result<(), StepError> {
     let home = step("finding the state folder", home.canonicalize())?;
-    let folders = match bounds {
-        Bounds::Network => None,
-        Bounds::NetworkAndWrites => Some(step("making temporary folders", Folders::create())?),
+    let folders = match scope {
+        SandboxScope::Network => None,
+        SandboxScope::NetworkAndWrites => {
+            Some(step("making temporary folders", Folders::create())?)
+        }
     };
     let writable = folders.as_ref().map(|folders| vec![folders.open()]);
-    let sandbox = Sandbox::set_up(mode, home.clone(), writable, Surroundings::default())?;
+    let sandbox = Sandbox::set_up(mode, home.clone(), writable, ToolSettings::default())?;
     let decoys = Decoys::open(mode, &home, sandbox.port, folders);
     let decoys = step("opening decoys", decoys)?;
 
     let asked = Mutex::new(Vec::new());
     let refuse = |to: &Destination, _: &Cancel| {
         lock(&asked).push(to.host.to_string());
-        Err(NoPassage::Denied)
+        Err(DialError::Denied)
     };
     let ran = probe_command(&decoys).and_then(|command| sandbox.run(command, &refuse, watch));
     let dying = step("confining and starting the probe", ran)??;
@@ -106,9 +108,9 @@ fn try_mode(mode: Mode, home: &Path, bounds: Bounds) -> Result<(), StepError> {
     let was_recorded = *lock(&asked) == [decoys.targets.made_up_host.as_str()];
     let otherwise = "the proxy did not record the refused host";
     require(probe::STEP, was_recorded, otherwise)?;
-    decoys.judge()?;
+    decoys.verify()?;
     drop(decoys);
-    leaves_nothing(dying)
+    check_no_process_survives(dying)
 }
 
 fn probe_command(decoys: &Decoys) -> io::Result<Command> {
@@ -121,7 +123,7 @@ fn probe_command(decoys: &Decoys) -> io::Result<Command> {
 }
 
 /// Gives the tree back if the probe has passed.
-fn watch(mut tree: Tree) -> Result<Tree, StepError> {
+fn watch(mut tree: ProcessTree) -> Result<ProcessTree, StepError> {
     let ending = match tree.wait(PROBE_TIME).map(|exit| exit.code) {
         Some(Some(code)) if code == i32::from(probe::PASSED) => return Ok(tree),
         Some(Some(code)) => format!("exit code {code}"),
@@ -135,21 +137,21 @@ fn watch(mut tree: Tree) -> Result<Tree, StepError> {
 
 /// The probe has left a process behind, which holds standard error open for as long as it lives.
 #[cfg(target_os = "linux")]
-fn leaves_nothing(tree: Tree) -> Result<(), StepError> {
+fn check_no_process_survives(tree: ProcessTree) -> Result<(), StepError> {
     let mut stderr = end(tree)?;
     step(probe::STEP, io::copy(&mut stderr, &mut io::sink()))?;
-    let is_gone = step(probe::STEP, stderr.is_abandoned(super::decoys::MOMENT))?;
+    let is_gone = step(probe::STEP, stderr.is_abandoned(super::decoys::SHORT_WAIT))?;
     require(probe::STEP, is_gone, "a detached process outlived it")
 }
 
 /// macOS makes no such promise.
 #[cfg(not(target_os = "linux"))]
-fn leaves_nothing(_: Tree) -> Result<(), StepError> {
+fn check_no_process_survives(_: ProcessTree) -> Result<(), StepError> {
     Ok(())
 }
 
 /// Kills the tree, and gives its standard error.
-fn end(mut tree: Tree) -> Result<Pipe, StepError> {
+fn end(mut tree: ProcessTree) -> Result<Pipe, StepError> {
     let stderr = tree.stderr.take().ok_or(io::ErrorKind::BrokenPipe.into());
     step(probe::STEP, stderr)
 }

@@ -10,7 +10,7 @@ use std::{fmt, fs, io};
 const MAX_LINKS: usize = 40;
 
 #[derive(Default)]
-pub struct Opened {
+pub struct WritableFolders {
     /// Canonical, and none inside another.
     pub folders: Vec<PathBuf>,
     pub skipped: Vec<Skipped>,
@@ -29,8 +29,8 @@ struct Resolved<'a> {
     links: Vec<PathBuf>,
 }
 
-pub fn open(entries: &[PathBuf]) -> Opened {
-    let mut opened = Opened::default();
+pub fn open(entries: &[PathBuf]) -> WritableFolders {
+    let mut opened = WritableFolders::default();
     let mut all = Vec::new();
     for entry in entries {
         match resolve(entry) {
@@ -111,8 +111,8 @@ mod tests {
 
     #[test]
     fn only_a_link_that_no_command_could_have_made_is_followed() {
-        let scratch = tempfile::tempdir().unwrap();
-        let top = scratch.path().canonicalize().unwrap();
+        let temp_folder = tempfile::tempdir().unwrap();
+        let top = temp_folder.path().canonicalize().unwrap();
         for folder in ["jobs/deep", "jobs-2", "private"] {
             fs::create_dir_all(top.join(folder)).unwrap();
         }

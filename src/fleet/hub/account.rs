@@ -3,7 +3,7 @@
 use crate::base::{clock, crypto};
 use crate::fleet::queue::DeviceRef;
 use crate::job::options::Labels;
-use crate::rules::policy::{Allowlist, Capability, Entry};
+use crate::rules::policy::{Allowlist, AllowlistEntry, Capability};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use std::{fmt, io};
@@ -274,7 +274,7 @@ impl Grant {
         let Some(allowlist) = &self.allowlist else {
             return "(full access)".into();
         };
-        let entries: Vec<_> = allowlist.iter().map(Entry::to_string).collect();
+        let entries: Vec<_> = allowlist.iter().map(AllowlistEntry::to_string).collect();
         match entries.is_empty() {
             true => "(nothing)".into(),
             false => entries.join(","),

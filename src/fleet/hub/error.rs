@@ -3,7 +3,7 @@
 use super::account::Holder;
 use super::store;
 use crate::fleet::queue::JobError;
-use crate::rules::policy::Entry;
+use crate::rules::policy::AllowlistEntry;
 use std::{fmt, io};
 
 #[derive(Debug)]
@@ -31,7 +31,7 @@ pub enum Error {
     UnlistableHost,
     /// A denial would have no effect.
     AllowedByWiderEntry {
-        entry: Entry,
+        entry: AllowlistEntry,
         device: String,
     },
 }

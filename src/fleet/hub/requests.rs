@@ -8,7 +8,7 @@ use super::store::{Change, Registry, Table};
 use crate::base::{clock, crypto};
 use crate::fleet::queue::Record;
 use crate::home::requests::{Decision, NetworkRequest};
-use crate::rules::policy::{Allowlist, Entry, Host};
+use crate::rules::policy::{Allowlist, AllowlistEntry, Host};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -146,13 +146,13 @@ pub fn decide(
 
 fn ruled(allowlist: &Allowlist, filed: &Filed, ruling: Ruling) -> Result<Allowlist> {
     let host = &filed.request.host;
-    let mut entries: Vec<Entry> = allowlist.iter().cloned().collect();
+    let mut entries: Vec<AllowlistEntry> = allowlist.iter().cloned().collect();
     match ruling {
         Ruling::Approve { port } => {
             // A job chose this text. Read as an entry, a host named `*.example` would open a whole domain.
-            let parsed = Entry::parse(&host.to_string()).ok();
+            let parsed = AllowlistEntry::parse(&host.to_string()).ok();
             let entry = parsed.filter(|entry| !entry.subdomains);
-            let entry = Entry {
+            let entry = AllowlistEntry {
                 port,
                 ..entry.ok_or(Error::UnlistableHost)?
             };
@@ -169,7 +169,7 @@ fn ruled(allowlist: &Allowlist, filed: &Filed, ruling: Ruling) -> Result<Allowli
                 !(is_its_own && (was_approved || entry.port.is_none_or(was_asked)))
             });
             let still_allows =
-                |entry: &&Entry| entry.covers(host) && entry.port.is_none_or(was_asked);
+                |entry: &&AllowlistEntry| entry.covers(host) && entry.port.is_none_or(was_asked);
             if let Some(entry) = entries.iter().find(still_allows) {
                 return Err(Error::AllowedByWiderEntry {
                     entry: entry.clone(),

@@ -14,7 +14,7 @@ use crate::home::{Home, Settings, files};
 use crate::job::JobFile;
 use crate::results::export::Columns;
 use crate::results::journal::{Journal, Shape};
-use crate::rules::policy::Entry;
+use crate::rules::policy::AllowlistEntry;
 use std::fs;
 use std::io::Read;
 use std::path::PathBuf;
@@ -104,7 +104,7 @@ impl Local {
         Ok(self.folder.remove(&record)?)
     }
 
-    pub fn decide(&self, entry: &Entry, decision: Decision) -> Result<(), Error> {
+    pub fn decide(&self, entry: &AllowlistEntry, decision: Decision) -> Result<(), Error> {
         let settings = Settings::load(&self.home).map_err(Error::Settings)?;
         let Some(allowlist) = &settings.allowlist else {
             log::warn!(

@@ -12,14 +12,14 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use std::fmt;
 use url::Url;
 
-const OF_THE_BODY: [HeaderName; 5] = [
+const BODY_HEADERS: [HeaderName; 5] = [
     header::CONTENT_TYPE,
     header::CONTENT_ENCODING,
     header::CONTENT_LANGUAGE,
     header::CONTENT_LOCATION,
     header::CONTENT_LENGTH,
 ];
-const FOR_ONE_ORIGIN: [HeaderName; 3] = [
+const SAME_ORIGIN_HEADERS: [HeaderName; 3] = [
     header::AUTHORIZATION,
     header::COOKIE,
     header::PROXY_AUTHORIZATION,
@@ -63,7 +63,7 @@ impl Hop {
             redirect_status: 0,
             has_left_https: false,
         };
-        hop.tidy_url();
+        hop.normalize_url();
         hop
     }
 
@@ -94,21 +94,21 @@ impl Hop {
     pub(super) fn redirect(&mut self, status: u16, url: Url, secrets: &Secrets) {
         if self.method == Method::Post && status <= 303 {
             self.method = Method::Get;
-            self.headers.remove(&OF_THE_BODY);
+            self.headers.remove(&BODY_HEADERS);
         }
         if url.origin() != self.url.origin() {
-            self.headers.remove(&FOR_ONE_ORIGIN);
+            self.headers.remove(&SAME_ORIGIN_HEADERS);
         }
         self.headers.keep_secrets_for(&url, secrets);
         self.has_left_https |= self.url.scheme() == "https" && url.scheme() == "http";
         self.redirects += 1;
         self.redirect_status = status;
         self.url = url;
-        self.tidy_url();
+        self.normalize_url();
     }
 
     /// A login in the URL becomes a header.
-    fn tidy_url(&mut self) {
+    fn normalize_url(&mut self) {
         self.url.set_fragment(None);
         if let Some(login) = basic_login(&self.url) {
             self.headers.add_default(header::AUTHORIZATION, &login);

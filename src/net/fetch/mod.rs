@@ -64,15 +64,15 @@ impl RedirectChain {
 }
 
 impl Fetcher {
-    /// Asks `before` ahead of every hop. After an error the trip stands at that hop, and can be
+    /// Asks `before_hop` ahead of every hop. After an error the trip stands at that hop, and can be
     /// taken up again.
     pub fn follow<E: From<net::Error>>(
         &self,
         chain: &mut RedirectChain,
-        mut before: impl FnMut(&mut Hop) -> Result<(), E>,
+        mut before_hop: impl FnMut(&mut Hop) -> Result<(), E>,
     ) -> Result<FinalResponse, E> {
         loop {
-            before(&mut chain.hop)?;
+            before_hop(&mut chain.hop)?;
             let limit = self.client.limit(chain.time_left);
             let response = self.send(chain, &limit)?;
             let Some(location) = response.redirect(&chain.hop.url) else {

@@ -11,7 +11,7 @@ pub struct Head {
     pub headers: HeaderMap,
     pub framing: Framing,
     /// Whether the connection may carry another request.
-    is_lasting: bool,
+    is_keep_alive: bool,
 }
 
 /// Where a body ends.
@@ -46,7 +46,7 @@ impl Head {
             status,
             headers,
             framing,
-            is_lasting: is_offered && is_consistent && are_clean,
+            is_keep_alive: is_offered && is_consistent && are_clean,
         })
     }
 
@@ -68,7 +68,7 @@ impl Head {
             Framing::Chunked => out.extend_from_slice(b"transfer-encoding: chunked\r\n"),
             Framing::UntilClose => {}
         }
-        if !self.is_lasting {
+        if !self.is_keep_alive {
             out.extend_from_slice(b"connection: close\r\n");
         }
         out.extend_from_slice(b"\r\n");
@@ -183,7 +183,7 @@ mod tests {
             .map(|(name, value)| format!("{name}={value:?}"))
             .collect();
         assert_eq!(found, [r#"a="1""#, r#"b="2 3""#, r#"e="5 6""#]);
-        assert!(!head.is_lasting);
+        assert!(!head.is_keep_alive);
     }
 
     #[test]
@@ -202,7 +202,9 @@ mod tests {
             ("Content-Length: 5, 6", None),
             ("Content-Length: -5", None),
         ] {
-            let found = head(lines).ok().map(|head| (head.framing, head.is_lasting));
+            let found = head(lines)
+                .ok()
+                .map(|head| (head.framing, head.is_keep_alive));
             assert_eq!(found, expected, "{lines}");
         }
     }

@@ -94,7 +94,7 @@ impl Normalizer {
         let used = memchr::memchr(b'\n', input).map_or(input.len(), |at| at + 1);
         self.held.extend_from_slice(&input[..used]);
         if self.stage == Stage::Head {
-            self.look_at_head(out)?;
+            self.check_head(out)?;
         } else if self.held.len() > MAX_CHUNK_LINE_BYTES {
             return Err(PermanentError::MalformedChunks);
         } else if self.held.ends_with(b"\n") {
@@ -104,7 +104,7 @@ impl Normalizer {
         Ok(used)
     }
 
-    fn look_at_head(&mut self, out: &mut Vec<u8>) -> Result<(), PermanentError> {
+    fn check_head(&mut self, out: &mut Vec<u8>) -> Result<(), PermanentError> {
         // Such as a line end too many after the last response.
         if self.held.first().is_some_and(u8::is_ascii_whitespace) {
             self.held = self.held.trim_ascii_start().to_vec();
@@ -177,15 +177,15 @@ mod tests {
     use super::*;
 
     /// The same whole and a byte at a time.
-    fn tidied(response: &str) -> Result<String, String> {
+    fn normalized(response: &str) -> Result<String, String> {
         let in_pieces = |size| {
-            let (mut tidier, mut out) = (Normalizer::default(), Vec::new());
+            let (mut normalizer, mut out) = (Normalizer::default(), Vec::new());
             for piece in response.as_bytes().chunks(size) {
-                tidier
+                normalizer
                     .feed(piece, &mut out)
                     .map_err(|why| why.to_string())?;
             }
-            tidier.close(&mut out);
+            normalizer.close(&mut out);
             Ok(String::from_utf8(out).unwrap())
         };
         assert_eq!(in_pieces(1), in_pieces(usize::MAX));
@@ -197,7 +197,7 @@ mod tests {
         let head = "HTTP/1.1 100 Continue\n\n\r\nHTTP/1.1 200\nTransfer-Encoding: Chunked\n\n";
         let chunks = "0000000000000000000002 ;a=\"b\"\nab\n1\r\n\n\r\n0\nA: b\r\n\n";
         assert_eq!(
-            tidied(&format!("{head}{chunks}")).unwrap(),
+            normalized(&format!("{head}{chunks}")).unwrap(),
             "HTTP/1.1 200 -\r\ntransfer-encoding: chunked\r\n\r\n2\r\nab\r\n1\r\n\n\r\n0\r\n\r\n"
         );
         for chunks in [
@@ -207,18 +207,24 @@ mod tests {
             "1\r\nab\r\n",
             "10000000000000000\r\n",
         ] {
-            assert!(tidied(&format!("{head}{chunks}")).is_err(), "{chunks:?}");
+            assert!(
+                normalized(&format!("{head}{chunks}")).is_err(),
+                "{chunks:?}"
+            );
         }
     }
 
     #[test]
     fn a_head_that_is_cut_off_is_passed_on_only_if_nothing_can_be_missing() {
         assert!(
-            tidied("HTTP/1.1 302 Found\r\nLocation: /\r\n")
+            normalized("HTTP/1.1 302 Found\r\nLocation: /\r\n")
                 .unwrap()
                 .starts_with("HTTP/1.1 302")
         );
-        assert_eq!(tidied("HTTP/1.1 302 Found\r\nLocation: /a").unwrap(), "");
-        assert_eq!(tidied("HTTP/1.1 200 OK\r\nServer: a\r\n").unwrap(), "");
+        assert_eq!(
+            normalized("HTTP/1.1 302 Found\r\nLocation: /a").unwrap(),
+            ""
+        );
+        assert_eq!(normalized("HTTP/1.1 200 OK\r\nServer: a\r\n").unwrap(), "");
     }
 }

@@ -47,9 +47,9 @@ impl Trust {
         roots
     }
 
-    /// Starts TLS on `wire`, and checks that the other end is `host`.
-    pub fn secure(&self, wire: MaybeTlsStream, host: &Host) -> Result<MaybeTlsStream, Error> {
-        connect(wire, self.config()?, host)
+    /// Starts TLS on `stream`, and checks that the other end is `host`.
+    pub fn secure(&self, stream: MaybeTlsStream, host: &Host) -> Result<MaybeTlsStream, Error> {
+        connect(stream, self.config()?, host)
     }
 
     fn config(&self) -> Result<Arc<ClientConfig>, Error> {
@@ -74,7 +74,7 @@ impl Trust {
 }
 
 pub fn connect(
-    wire: MaybeTlsStream,
+    stream: MaybeTlsStream,
     config: Arc<ClientConfig>,
     host: &Host,
 ) -> Result<MaybeTlsStream, Error> {
@@ -84,7 +84,7 @@ pub fn connect(
             .map_err(|_| PermanentError::NoCertificateFor(host.clone()))?,
     };
     let connection = ClientConnection::new(config, name).map_err(PermanentError::Tls)?;
-    Ok(wire.secure(connection)?)
+    Ok(stream.secure(connection)?)
 }
 
 pub fn server_config(certificate: &Path, key: &Path) -> Result<Arc<ServerConfig>, FileError> {

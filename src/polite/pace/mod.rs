@@ -22,7 +22,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
 /// Whoever holds this file's lock may unlink or replace the others.
-const UPKEEP: &str = "swept";
+const MAINTENANCE_LOCK: &str = "swept";
 
 pub struct Pace {
     folder: PathBuf,
@@ -100,7 +100,7 @@ impl Pace {
             .ticket
             .get_or_insert_with(|| RandomState::new().hash_one(std::process::id()));
         let Some(file) = self.lock_site(&path)? else {
-            self.watch_visitor(site, &path, position)?;
+            self.replace_stale_lock(site, &path, position)?;
             return Ok(TurnAttempt::Wait(BUSY_POLL));
         };
         position.taken = None;
@@ -110,7 +110,7 @@ impl Pace {
         if record.last.is_none() {
             record.last = lock(&self.lost_at).map(|at| LastVisit::Ended(at, Duration::ZERO));
         }
-        let answer = record.ask(ticket, delay, sys::uptime());
+        let answer = record.try_begin(ticket, delay, sys::uptime());
         if record != stored {
             write(&file, &record).map_err(files::about(&path))?;
         }
@@ -149,7 +149,7 @@ impl Pace {
 
     /// A stopped process keeps its lock, so its file is replaced. By then its request has run out
     /// of time.
-    fn watch_visitor(
+    fn replace_stale_lock(
         &self,
         site: &Host,
         path: &Path,
@@ -162,7 +162,7 @@ impl Pace {
             return Ok(());
         };
         if since.elapsed() > self.longest_visit
-            && let Some(_upkeep) = Lock::attempt(&self.folder.join(UPKEEP))?
+            && let Some(_maintenance) = Lock::attempt(&self.folder.join(MAINTENANCE_LOCK))?
             && changed_at() == changed
         {
             log::warn!("a stopped si-agent process holds the turn at {site}; going on without it");
@@ -175,15 +175,15 @@ impl Pace {
     /// Forgets the sites of long ago, at most once an hour, so that the folder does not grow with
     /// history.
     fn sweep(&self) -> io::Result<()> {
-        let Some(upkeep) = Lock::attempt(&self.folder.join(UPKEEP))? else {
+        let Some(maintenance) = Lock::attempt(&self.folder.join(MAINTENANCE_LOCK))? else {
             return Ok(());
         };
         let now = sys::uptime();
-        if matches!(read(&upkeep)?.last, Some(LastVisit::Began(at)) if at <= now && now - at < SWEEP_EVERY)
+        if matches!(read(&maintenance)?.last, Some(LastVisit::Began(at)) if at <= now && now - at < SWEEP_EVERY)
         {
             return Ok(());
         }
-        write(&upkeep, &Record::of(LastVisit::Began(now)))?;
+        write(&maintenance, &Record::of(LastVisit::Began(now)))?;
         for name in files::names(&self.folder)? {
             // A stray entry costs only its own place.
             let _ = forget(&self.folder.join(name), now);

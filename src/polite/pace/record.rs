@@ -7,17 +7,17 @@ use std::time::Duration;
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(180);
 /// How soon to ask again while it is another job's turn.
 pub const BUSY_POLL: Duration = Duration::from_millis(20);
-/// A job in line asks so often, and loses its place after a silence of `PLACE_LASTS`.
-const KEEP_PLACE_EVERY: Duration = Duration::from_secs(1);
-const PLACE_LASTS: Duration = Duration::from_millis(2500);
-const MAX_LINE: usize = 64;
+/// A job in line asks so often, and loses its place after a silence of `POSITION_EXPIRES_AFTER`.
+const RENEW_POSITION_EVERY: Duration = Duration::from_secs(1);
+const POSITION_EXPIRES_AFTER: Duration = Duration::from_millis(2500);
+const MAX_QUEUE: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Record {
     pub last: Option<LastVisit>,
     /// The jobs that were passed over, first come first: a ticket, and when it last asked. Without
     /// a line, a job with a long delay would never get a turn beside one with a short delay.
-    line: Vec<(u64, Duration)>,
+    queue: Vec<(u64, Duration)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,12 +33,12 @@ impl Record {
     pub fn of(last: LastVisit) -> Record {
         Record {
             last: Some(last),
-            line: Vec::new(),
+            queue: Vec::new(),
         }
     }
 
     /// Begins a visit, or says how long to wait. Only who has a `ticket` takes a place in line.
-    pub fn ask(
+    pub fn try_begin(
         &mut self,
         ticket: Option<u64>,
         delay: Duration,
@@ -48,8 +48,9 @@ impl Record {
             // Its process died on the site, and we cannot know when.
             self.last = Some(LastVisit::Ended(now, Duration::ZERO));
         }
-        self.line
-            .retain(|&(holder, asked)| Some(holder) == ticket || since(asked, now) < PLACE_LASTS);
+        self.queue.retain(|&(holder, asked)| {
+            Some(holder) == ticket || since(asked, now) < POSITION_EXPIRES_AFTER
+        });
         let wait = match self.last {
             Some(LastVisit::Swept) => return Err(BUSY_POLL),
             Some(LastVisit::Ended(at, hold)) => delay
@@ -58,11 +59,11 @@ impl Record {
             Some(LastVisit::Began(_)) | None => Duration::ZERO,
         };
         let is_first = self
-            .line
+            .queue
             .first()
             .is_none_or(|&(holder, _)| Some(holder) == ticket);
         if is_first && wait.is_zero() {
-            self.line.retain(|&(holder, _)| Some(holder) != ticket);
+            self.queue.retain(|&(holder, _)| Some(holder) != ticket);
             self.last = Some(LastVisit::Began(now));
             return Ok(());
         }
@@ -70,18 +71,18 @@ impl Record {
         let Some(ticket) = ticket else {
             return Err(wait);
         };
-        match self.line.iter().position(|&(holder, _)| holder == ticket) {
-            Some(at) => self.line[at].1 = now,
-            None if self.line.len() < MAX_LINE => self.line.push((ticket, now)),
+        match self.queue.iter().position(|&(holder, _)| holder == ticket) {
+            Some(at) => self.queue[at].1 = now,
+            None if self.queue.len() < MAX_QUEUE => self.queue.push((ticket, now)),
             None => {}
         }
-        Err(wait.min(KEEP_PLACE_EVERY))
+        Err(wait.min(RENEW_POSITION_EVERY))
     }
 
     /// Nobody in line could ask during the visit, so that time does not count against them.
     pub fn end(&mut self, hold: Duration, now: Duration) {
         if let Some(LastVisit::Began(began)) = self.last {
-            for (_, asked) in &mut self.line {
+            for (_, asked) in &mut self.queue {
                 *asked = now.min(*asked + since(began, now));
             }
         }
@@ -109,7 +110,7 @@ impl Record {
         let position = || Some((number()?, Duration::from_micros(number()?)));
         Record {
             last,
-            line: std::iter::from_fn(position).collect(),
+            queue: std::iter::from_fn(position).collect(),
         }
     }
 }
@@ -124,7 +125,7 @@ impl fmt::Display for Record {
             Some(LastVisit::Swept) => f.write_str("swept")?,
             None => f.write_str("none")?,
         }
-        for (ticket, asked) in &self.line {
+        for (ticket, asked) in &self.queue {
             write!(f, " {ticket} {}", asked.as_micros())?;
         }
         writeln!(f)
@@ -144,7 +145,7 @@ mod tests {
     fn the_wait_runs_from_the_end_and_a_reboot_never_lengthens_it() {
         let s = Duration::from_secs;
         let wait = |ended, hold, now| {
-            Record::of(LastVisit::Ended(s(ended), s(hold))).ask(None, s(8), s(now))
+            Record::of(LastVisit::Ended(s(ended), s(hold))).try_begin(None, s(8), s(now))
         };
         assert_eq!(wait(100, 0, 103), Err(s(5)));
         assert_eq!(wait(100, 20, 103), Err(s(17)));
@@ -156,9 +157,9 @@ mod tests {
     fn a_job_that_left_the_line_holds_nobody_up_for_long() {
         let s = Duration::from_secs;
         let mut record = Record::of(LastVisit::Ended(s(100), s(0)));
-        assert!(record.ask(Some(1), s(30), s(101)).is_err());
-        assert_eq!(record.ask(None, s(0), s(102)), Err(BUSY_POLL));
-        assert_eq!(record.ask(None, s(0), s(104)), Ok(()));
+        assert!(record.try_begin(Some(1), s(30), s(101)).is_err());
+        assert_eq!(record.try_begin(None, s(0), s(102)), Err(BUSY_POLL));
+        assert_eq!(record.try_begin(None, s(0), s(104)), Ok(()));
     }
 
     /// Jobs with random delays ask whenever they are told to, in made-up time.
@@ -178,7 +179,7 @@ mod tests {
                 let job = (0..due.len()).min_by_key(|&job| due[job]).unwrap();
                 let now = due[job].max(last_end);
                 let mut record = Record::parse(&text);
-                match record.ask(has_asked[job].then_some(job as u64), delays[job], now) {
+                match record.try_begin(has_asked[job].then_some(job as u64), delays[job], now) {
                     Ok(()) => {
                         assert!(now - last_end >= delays[job]);
                         last_end = now + ms(random.u64(1..4000));

@@ -2,14 +2,14 @@
 
 use std::fmt::Write;
 
-type Fault = &'static str;
+type SyntaxError = &'static str;
 
 /// Checks a pattern. Returns its equivalent on ASCII text for the `regex` crate, if there is one.
-pub fn translate(source: &str) -> Result<Option<String>, Fault> {
+pub fn translate(source: &str) -> Result<Option<String>, SyntaxError> {
     let units: Vec<u16> = source.encode_utf16().collect();
     // Whether `\2` and `\k` are references depends on the groups of the whole pattern, so those are counted first.
-    let survey = Parser::new(&units, 0, false).run()?;
-    let parsed = Parser::new(&units, survey.groups, !survey.names.is_empty()).run()?;
+    let first_pass = Parser::new(&units, 0, false).run()?;
+    let parsed = Parser::new(&units, first_pass.groups, !first_pass.names.is_empty()).run()?;
     if parsed
         .references
         .iter()
@@ -89,7 +89,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn run(mut self) -> Result<Self, Fault> {
+    fn run(mut self) -> Result<Self, SyntaxError> {
         let mut repeatable = false;
         while self.at < self.units.len() {
             repeatable = match self.quantifier()? {
@@ -111,7 +111,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn quantifier(&mut self) -> Result<Option<String>, Fault> {
+    fn quantifier(&mut self) -> Result<Option<String>, SyntaxError> {
         if let Some(sign) = ["*", "+", "?"].into_iter().find(|sign| self.eat(sign)) {
             return Ok(Some(sign.to_owned()));
         }
@@ -137,7 +137,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads anything but a quantifier, and says whether one may follow.
-    fn term(&mut self) -> Result<bool, Fault> {
+    fn term(&mut self) -> Result<bool, SyntaxError> {
         if let Some(assertion) = ["^", "$", r"\b", r"\B"]
             .into_iter()
             .find(|text| self.eat(text))
@@ -175,7 +175,7 @@ impl<'a> Parser<'a> {
         Ok(true)
     }
 
-    fn group(&mut self) -> Result<(), Fault> {
+    fn group(&mut self) -> Result<(), SyntaxError> {
         let mut repeatable = true;
         if self.eat("?=") || self.eat("?!") {
             self.needs_browser = true;
@@ -212,7 +212,7 @@ impl<'a> Parser<'a> {
     }
 
     /// The `i-s:` of `(?i-s:`, or a bare `:`.
-    fn modifiers(&mut self) -> Result<(), Fault> {
+    fn modifiers(&mut self) -> Result<(), SyntaxError> {
         let mut seen = Vec::new();
         while let Some(flag) = ["i", "m", "s", "-"]
             .into_iter()
@@ -229,8 +229,8 @@ impl<'a> Parser<'a> {
     }
 
     /// A group's name, and the `>` after it.
-    fn name(&mut self) -> Result<String, Fault> {
-        const FAULT: Fault = "a group's name is not an identifier";
+    fn name(&mut self) -> Result<String, SyntaxError> {
+        const BAD_NAME: SyntaxError = "a group's name is not an identifier";
         let mut units = Vec::new();
         while !self.eat(">") {
             let unit = if self.eat(r"\u") {
@@ -238,17 +238,17 @@ impl<'a> Parser<'a> {
             } else {
                 self.next()
             };
-            units.push(unit.ok_or(FAULT)?);
+            units.push(unit.ok_or(BAD_NAME)?);
         }
-        let name = String::from_utf16(&units).map_err(|_| FAULT)?;
+        let name = String::from_utf16(&units).map_err(|_| BAD_NAME)?;
         let fits = name.starts_with(|c: char| !c.is_numeric())
             && name
                 .chars()
                 .all(|c| c.is_alphanumeric() || c == '$' || c == '_');
-        if fits { Ok(name) } else { Err(FAULT) }
+        if fits { Ok(name) } else { Err(BAD_NAME) }
     }
 
-    fn backreference(&mut self) -> Result<bool, Fault> {
+    fn backreference(&mut self) -> Result<bool, SyntaxError> {
         let start = self.at;
         if self.has_names && self.eat(r"\k<") {
             let name = self.name()?;
@@ -267,7 +267,7 @@ impl<'a> Parser<'a> {
         Ok(false)
     }
 
-    fn class(&mut self) -> Result<u128, Fault> {
+    fn class(&mut self) -> Result<u128, SyntaxError> {
         let (negated, mut bits) = (self.eat("^"), 0);
         while !self.eat("]") {
             let first = self.chars(true)?;
@@ -285,7 +285,7 @@ impl<'a> Parser<'a> {
     }
 
     /// A plain character or an escape.
-    fn chars(&mut self, in_class: bool) -> Result<Chars, Fault> {
+    fn chars(&mut self, in_class: bool) -> Result<Chars, SyntaxError> {
         if !self.eat("\\") {
             return self.next().map(Chars::One).ok_or("a [ is not closed");
         }

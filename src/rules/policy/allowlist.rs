@@ -1,6 +1,6 @@
 //! Allowlists, and the two questions asked of them: may this host be reached, and at this address?
 
-use super::{Entry, Host};
+use super::{AllowlistEntry, Host};
 use serde::{Deserialize, Serialize};
 use std::net::{IpAddr, SocketAddr};
 use std::ops::Deref;
@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 /// Entries in the order written. Even with 100,000 of them, a clone and a question are cheap.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "Vec<Entry>", into = "Vec<Entry>")]
+#[serde(from = "Vec<AllowlistEntry>", into = "Vec<AllowlistEntry>")]
 pub struct Allowlist {
-    entries: Arc<[Entry]>,
+    entries: Arc<[AllowlistEntry]>,
     /// Indexes into `entries`, in the order of their hosts.
     by_host: Arc<[usize]>,
 }
@@ -21,7 +21,7 @@ impl Allowlist {
     }
 
     /// The entries that are about this host, on some port.
-    pub fn covering<'a>(&'a self, host: &'a Host) -> impl Iterator<Item = &'a Entry> {
+    pub fn covering<'a>(&'a self, host: &'a Host) -> impl Iterator<Item = &'a AllowlistEntry> {
         let name = match host {
             Host::Name(name) => name.as_str(),
             Host::Address(_) => "",
@@ -39,7 +39,7 @@ impl Allowlist {
             .filter(move |entry| entry.covers(host))
     }
 
-    pub fn push(&mut self, entry: Entry) {
+    pub fn push(&mut self, entry: AllowlistEntry) {
         *self = self.iter().cloned().chain([entry]).collect();
     }
 
@@ -55,16 +55,16 @@ impl Allowlist {
 }
 
 impl Deref for Allowlist {
-    type Target = [Entry];
+    type Target = [AllowlistEntry];
 
-    fn deref(&self) -> &[Entry] {
+    fn deref(&self) -> &[AllowlistEntry] {
         &self.entries
     }
 }
 
-impl FromIterator<Entry> for Allowlist {
-    fn from_iter<I: IntoIterator<Item = Entry>>(entries: I) -> Allowlist {
-        let entries: Arc<[Entry]> = entries.into_iter().collect();
+impl FromIterator<AllowlistEntry> for Allowlist {
+    fn from_iter<I: IntoIterator<Item = AllowlistEntry>>(entries: I) -> Allowlist {
+        let entries: Arc<[AllowlistEntry]> = entries.into_iter().collect();
         let mut by_host: Vec<_> = (0..entries.len()).collect();
         by_host.sort_by_key(|&index| &entries[index].host);
         Allowlist {
@@ -74,14 +74,14 @@ impl FromIterator<Entry> for Allowlist {
     }
 }
 
-impl From<Vec<Entry>> for Allowlist {
-    fn from(entries: Vec<Entry>) -> Allowlist {
+impl From<Vec<AllowlistEntry>> for Allowlist {
+    fn from(entries: Vec<AllowlistEntry>) -> Allowlist {
         entries.into_iter().collect()
     }
 }
 
-impl From<Allowlist> for Vec<Entry> {
-    fn from(list: Allowlist) -> Vec<Entry> {
+impl From<Allowlist> for Vec<AllowlistEntry> {
+    fn from(list: Allowlist) -> Vec<AllowlistEntry> {
         list.to_vec()
     }
 }
@@ -136,7 +136,7 @@ mod tests {
         Access::default().within(Some(
             entries
                 .iter()
-                .map(|entry| Entry::parse(entry).unwrap())
+                .map(|entry| AllowlistEntry::parse(entry).unwrap())
                 .collect(),
         ))
     }
@@ -180,9 +180,9 @@ mod tests {
                 })
                 .collect();
             let text = format!("{before}{host}{dot}{port}{after}");
-            let entry = Entry::parse(&text).unwrap();
+            let entry = AllowlistEntry::parse(&text).unwrap();
             assert_eq!(entry.to_string(), format!("{clean}{port}"), "{text:?}");
-            assert_eq!(Entry::parse(&entry.to_string()), Ok(entry));
+            assert_eq!(AllowlistEntry::parse(&entry.to_string()), Ok(entry));
         }
     }
 
@@ -190,7 +190,7 @@ mod tests {
     fn a_malformed_entry_is_refused() {
         let entries = "|*|*.|.|a b|a,b|a.*.b|*a.b|.a.b|a..b|a:0|a:65536|a:|a/path|10.0.0.0/8|u@a|ftp://a|*.127.0.0.1";
         for entry in entries.split('|') {
-            assert!(Entry::parse(entry).is_err(), "{entry:?}");
+            assert!(AllowlistEntry::parse(entry).is_err(), "{entry:?}");
         }
     }
 
@@ -223,8 +223,8 @@ mod tests {
     #[test]
     fn two_lists_allow_only_what_both_do() {
         let both = access(&["*.example"]).within(Some(Allowlist::from(vec![
-            Entry::parse("a.example").unwrap(),
-            Entry::parse("b").unwrap(),
+            AllowlistEntry::parse("a.example").unwrap(),
+            AllowlistEntry::parse("b").unwrap(),
         ])));
         assert_eq!(
             ["http://a.example", "http://b.example", "http://b"].map(|url| allows(&both, url)),
@@ -272,7 +272,9 @@ mod tests {
                     ["", "*."][random.usize(..2)],
                     ["", ":1", ":2"][random.usize(..3)],
                 );
-                entries.push(Entry::parse(&format!("{star}{}{port}", name(&mut random))).unwrap());
+                entries.push(
+                    AllowlistEntry::parse(&format!("{star}{}{port}", name(&mut random))).unwrap(),
+                );
             }
             let host = Host::parse(&name(&mut random)).unwrap();
             let expected = entries.iter().any(|entry| entry.allows(&host, 1));

@@ -1,6 +1,6 @@
 //! One entry of an allowlist.
 
-use super::{Host, Malformed};
+use super::{Host, InvalidHost};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::net::Ipv6Addr;
@@ -8,25 +8,25 @@ use std::net::Ipv6Addr;
 /// `example.com`, `*.example.com` or an address, with or without a port.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct Entry {
+pub struct AllowlistEntry {
     pub host: Host,
     /// Stands for the names below `host`, and not for `host` itself.
     pub subdomains: bool,
     pub port: Option<u16>,
 }
 
-impl Entry {
-    pub fn parse(text: &str) -> Result<Entry, Malformed> {
+impl AllowlistEntry {
+    pub fn parse(text: &str) -> Result<AllowlistEntry, InvalidHost> {
         let mut text = text.trim();
         if let Some((scheme, rest)) = text.split_once("://") {
             if !scheme.eq_ignore_ascii_case("http") && !scheme.eq_ignore_ascii_case("https") {
-                return Err(Malformed::Scheme);
+                return Err(InvalidHost::Scheme);
             }
             text = rest;
         }
         text = text.strip_suffix('/').unwrap_or(text);
         if text.contains(['/', '?', '#', '@']) {
-            return Err(Malformed::MoreThanHost);
+            return Err(InvalidHost::MoreThanHost);
         }
         let (text, port) = match text.rsplit_once(':') {
             Some((host, port)) if !text.ends_with(']') && text.parse::<Ipv6Addr>().is_err() => (
@@ -35,7 +35,7 @@ impl Entry {
                     port.parse()
                         .ok()
                         .filter(|&port| port != 0)
-                        .ok_or(Malformed::Port)?,
+                        .ok_or(InvalidHost::Port)?,
                 ),
             ),
             _ => (text, None),
@@ -49,10 +49,10 @@ impl Entry {
                     .all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
         };
         match &host {
-            Host::Name(name) if name.contains('*') => Err(Malformed::MisplacedStar),
-            Host::Name(name) if !name.split('.').all(plain) => Err(Malformed::Name),
-            Host::Address(_) if below.is_some() => Err(Malformed::BelowAddress),
-            _ => Ok(Entry {
+            Host::Name(name) if name.contains('*') => Err(InvalidHost::MisplacedStar),
+            Host::Name(name) if !name.split('.').all(plain) => Err(InvalidHost::Name),
+            Host::Address(_) if below.is_some() => Err(InvalidHost::BelowAddress),
+            _ => Ok(AllowlistEntry {
                 host,
                 subdomains: below.is_some(),
                 port,
@@ -76,7 +76,7 @@ impl Entry {
     }
 }
 
-impl fmt::Display for Entry {
+impl fmt::Display for AllowlistEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
@@ -88,16 +88,16 @@ impl fmt::Display for Entry {
     }
 }
 
-impl TryFrom<String> for Entry {
-    type Error = Malformed;
+impl TryFrom<String> for AllowlistEntry {
+    type Error = InvalidHost;
 
-    fn try_from(text: String) -> Result<Entry, Malformed> {
-        Entry::parse(&text)
+    fn try_from(text: String) -> Result<AllowlistEntry, InvalidHost> {
+        AllowlistEntry::parse(&text)
     }
 }
 
-impl From<Entry> for String {
-    fn from(entry: Entry) -> String {
+impl From<AllowlistEntry> for String {
+    fn from(entry: AllowlistEntry) -> String {
         entry.to_string()
     }
 }

@@ -1,6 +1,6 @@
 //! A host in its one spelling.
 
-use super::Malformed;
+use super::InvalidHost;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::net::IpAddr;
@@ -16,13 +16,13 @@ pub enum Host {
 
 impl Host {
     /// Reads a host without a port; an IPv6 address may lack its brackets.
-    pub fn parse(text: &str) -> Result<Host, Malformed> {
+    pub fn parse(text: &str) -> Result<Host, InvalidHost> {
         if let Ok(address) = text.parse::<IpAddr>() {
             return Ok(Host::Address(address.to_canonical()));
         }
         url::Host::parse(text)
             .map(Host::normal)
-            .map_err(Malformed::Host)
+            .map_err(InvalidHost::Host)
     }
 
     /// The host and port of an http or https URL.
@@ -69,9 +69,9 @@ impl fmt::Display for Host {
 }
 
 impl TryFrom<String> for Host {
-    type Error = Malformed;
+    type Error = InvalidHost;
 
-    fn try_from(text: String) -> Result<Host, Malformed> {
+    fn try_from(text: String) -> Result<Host, InvalidHost> {
         Host::parse(&text)
     }
 }

@@ -2,13 +2,13 @@
 
 mod allowlist;
 mod entry;
+mod error;
 mod host;
-mod malformed;
 
 pub use allowlist::{Access, Allowlist};
-pub use entry::Entry;
+pub use entry::AllowlistEntry;
+pub use error::InvalidHost;
 pub use host::Host;
-pub use malformed::Malformed;
 
 use serde::{Deserialize, Serialize};
 

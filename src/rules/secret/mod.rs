@@ -176,7 +176,7 @@ impl Secrets {
     pub fn example(value: &str, hosts: &[&str]) -> Secrets {
         let hosts = hosts
             .iter()
-            .map(|host| crate::rules::policy::Entry::parse(host).unwrap());
+            .map(|host| crate::rules::policy::AllowlistEntry::parse(host).unwrap());
         let secret = Secret {
             value: Hidden::new(value.into()),
             reach: Reach {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use crate::base::Halt;
 use crate::base::panics;
 use crate::base::{ErrorName, Failure};
-use crate::browser::{self, Browser, Fence, Pacer, PageContext, PageResult, Policies, Starting};
+use crate::browser::{
+    self, AllowlistProxy, Browser, Pacer, PageContext, PageResult, Policies, StartingBrowser,
+};
 use crate::home::BrowserNetwork;
 use crate::job::Kind;
 use crate::job::browser::{Css, Page};
@@ -109,13 +111,13 @@ impl<'a> Loader<'a> {
     }
 }
 
-pub fn launch(context: &Context) -> Result<Starting, browser::Error> {
+pub fn launch(context: &Context) -> Result<StartingBrowser, browser::Error> {
     let mut fence = None;
     if is_fenced(context) {
-        let raised = Fence::raise(context.dialer(), context.discreet_on_refusal());
+        let raised = AllowlistProxy::start(context.dialer(), context.discreet_on_refusal());
         fence = Some(raised.map_err(Halt::Machine)?);
     }
-    Starting::new(&context.settings, &context.home, fence)
+    StartingBrowser::new(&context.settings, &context.home, fence)
 }
 
 fn is_fenced(context: &Context) -> bool {

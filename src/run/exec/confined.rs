@@ -8,8 +8,8 @@ use super::watch::{CommandResult, watch};
 use super::{environment, not_started};
 use crate::base::Halt;
 use crate::base::cancel::{Cancel, lock};
-use crate::confine::egress::{self, Destination, NoPassage};
-use crate::confine::sandbox::{self, Sandbox, Terms};
+use crate::confine::egress::{self, Destination, DialError};
+use crate::confine::sandbox::{self, Sandbox, SandboxOptions};
 use crate::job::exec::Exec;
 use crate::rules::policy::Host;
 use crate::run::Context;
@@ -20,19 +20,19 @@ const MAX_DENIED_HOSTS: usize = 1000;
 
 pub fn execute(mut command: Command, job: &Exec, context: &Context) -> Result<CommandResult, Halt> {
     let settings = &context.settings;
-    let sandbox = Sandbox::new(&Terms {
+    let sandbox = Sandbox::new(&SandboxOptions {
         home: context.home.path(),
         access: &context.access,
         writable: settings.writable.as_deref(),
-        needs_scratch: settings.ca_file.is_some(),
+        needs_temp_folder: settings.ca_file.is_some(),
         warnings: &context.warnings,
     })?;
     let folder = command.get_current_dir().unwrap_or(".".as_ref());
-    sandbox.vet_working_folder(folder, &context.warnings)?;
+    sandbox.check_working_folder(folder, &context.warnings)?;
     if settings.ca_file.is_some()
-        && let Some(scratch) = sandbox.scratch()
+        && let Some(temp_folder) = sandbox.temp_folder()
     {
-        environment::add_trust(&mut command, &settings.trust, scratch)?;
+        environment::add_trust(&mut command, &settings.trust, temp_folder)?;
     }
 
     let dialer = context.dialer();
@@ -40,7 +40,7 @@ pub fn execute(mut command: Command, job: &Exec, context: &Context) -> Result<Co
     let denied = Mutex::new(Vec::new());
     let gateway = |to: &Destination, ended: &Cancel| {
         let dialed = egress::dial(&dialer, to, ended);
-        if matches!(dialed, Err(NoPassage::Denied)) && remember(&denied, &to.host) {
+        if matches!(dialed, Err(DialError::Denied)) && remember(&denied, &to.host) {
             on_refusal(&to.host, to.port);
         }
         dialed

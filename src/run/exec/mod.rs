@@ -12,8 +12,8 @@ use std::{fmt, io};
 
 use super::{Context, Halt, Results};
 use crate::base::cancel::Stop;
-use crate::confine::process::{Piped, Tree};
-use crate::confine::sandbox::{self, Bounds, Unavailable};
+use crate::confine::process::{PipedOutputs, ProcessTree};
+use crate::confine::sandbox::{self, SandboxScope, Unavailable};
 use crate::home::{Home, Settings};
 use crate::job::exec::Exec;
 use crate::rules::policy::Access;
@@ -38,9 +38,9 @@ pub fn obstacle(home: &Home, settings: &Settings, access: &Access) -> Option<Str
     if !needs_sandbox(settings, access) {
         return None;
     }
-    let verdict = sandbox::check(home.path(), Bounds::of(&settings.writable));
-    let is_missing = verdict.mode.is_none();
-    is_missing.then(|| Unavailable(verdict).to_string())
+    let outcome = sandbox::check(home.path(), SandboxScope::of(&settings.writable));
+    let is_missing = outcome.mode.is_none();
+    is_missing.then(|| Unavailable(outcome).to_string())
 }
 
 pub fn needs_sandbox(settings: &Settings, access: &Access) -> bool {
@@ -78,8 +78,8 @@ fn execute(job: &Exec, context: &Context) -> Result<CommandResult, Halt> {
         let folder = context.home.folder("trust")?;
         environment::add_trust(&mut command, &context.settings.trust, &folder)?;
     }
-    let tree = Tree::spawn(command, Piped::Both).map_err(not_started)?;
-    Ok(watch(tree, job.timeout, context, Tree::release)?)
+    let tree = ProcessTree::spawn(command, PipedOutputs::Both).map_err(not_started)?;
+    Ok(watch(tree, job.timeout, context, ProcessTree::release)?)
 }
 
 fn shell(script: &str) -> Command {
@@ -117,9 +117,9 @@ mod confined {
     use super::*;
 
     pub fn execute(_: Command, _: &Exec, context: &Context) -> Result<CommandResult, Halt> {
-        let bounds = Bounds::of(&context.settings.writable);
-        let verdict = sandbox::check(context.home.path(), bounds);
-        Err(Halt::Failed(Unavailable(verdict).into()))
+        let scope = SandboxScope::of(&context.settings.writable);
+        let outcome = sandbox::check(context.home.path(), scope);
+        Err(Halt::Failed(Unavailable(outcome).into()))
     }
 }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::base::MB;
 use crate::base::cancel::{Cancel, POLL, Stop};
-use crate::confine::process::{Pipe, ProgramExit, Tree};
+use crate::confine::process::{Pipe, ProcessTree, ProgramExit};
 use crate::net::text::Text;
 use crate::rules::policy::Host;
 use crate::rules::secret::Mask;
@@ -52,10 +52,10 @@ impl CommandResult {
 
 /// `leave` gets the tree of a shell that ended by itself. An error is this machine's.
 pub fn watch(
-    mut tree: Tree,
+    mut tree: ProcessTree,
     timeout: Duration,
     context: &Context,
-    leave: fn(Tree),
+    leave: fn(ProcessTree),
 ) -> io::Result<CommandResult> {
     let mask = context.secrets.mask();
     let stdout = gather(tree.stdout.take(), mask)?;
@@ -84,7 +84,7 @@ pub fn watch(
     })
 }
 
-fn wait(tree: &mut Tree, deadline: Instant, cancel: &Cancel) -> Result<WatchEnd, Stop> {
+fn wait(tree: &mut ProcessTree, deadline: Instant, cancel: &Cancel) -> Result<WatchEnd, Stop> {
     loop {
         let left = deadline.saturating_duration_since(Instant::now());
         let exit = tree.wait(left.min(POLL));

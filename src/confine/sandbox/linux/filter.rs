@@ -35,12 +35,12 @@ pub fn build(mode: Mode) -> io::Result<Vec<sock_filter>> {
     let mut program = vec![
         load(4),
         jump(libc::BPF_JEQ, architecture, 1, 0),
-        verdict(libc::SECCOMP_RET_KILL_PROCESS),
+        return_action(libc::SECCOMP_RET_KILL_PROCESS),
         load(0),
         jump(libc::BPF_JGE, X32, 0, 1),
-        verdict(fail(libc::ENOSYS)),
+        return_action(fail(libc::ENOSYS)),
     ];
-    for Rule(call, tests, outcome) in rules(mode) {
+    for Rule(call, tests, action) in rules(mode) {
         let to_next_rule = |tests_left: usize| 3 * tests_left as u8 + 1;
         program.extend([
             load(0),
@@ -58,9 +58,9 @@ pub fn build(mode: Mode) -> io::Result<Vec<sock_filter>> {
                 ),
             ]);
         }
-        program.push(verdict(outcome));
+        program.push(return_action(action));
     }
-    program.push(verdict(ALLOW));
+    program.push(return_action(ALLOW));
     Ok(program)
 }
 
@@ -75,7 +75,7 @@ fn rules(mode: Mode) -> Vec<Rule> {
             Rule(SYS_socket, vec![is(0, AF_INET6)], ALLOW),
         ]
     } else {
-        // This is the machine's own network: only plain TCP, and only by way of the supervisor.
+        // This is the machine's own network: only plain TCP, and only by way of the connect broker.
         vec![
             Rule(
                 SYS_socket,
@@ -92,7 +92,7 @@ fn rules(mode: Mode) -> Vec<Rule> {
             Rule(SYS_sendto, vec![has(3, MSG_FASTOPEN)], fail(EOPNOTSUPP)),
             Rule(SYS_sendmsg, vec![has(2, MSG_FASTOPEN)], fail(EOPNOTSUPP)),
             Rule(SYS_sendmmsg, vec![has(3, MSG_FASTOPEN)], fail(EOPNOTSUPP)),
-            // If the supervisor died, a listener of the command's own could approve its
+            // If the connect broker died, a listener of the command's own could approve its
             // connections.
             Rule(
                 SYS_seccomp,
@@ -153,8 +153,8 @@ fn jump(comparison: u32, value: u32, if_true: u8, if_false: u8) -> sock_filter {
     }
 }
 
-fn verdict(outcome: u32) -> sock_filter {
-    step(libc::BPF_RET | libc::BPF_K, outcome)
+fn return_action(action: u32) -> sock_filter {
+    step(libc::BPF_RET | libc::BPF_K, action)
 }
 
 fn step(code: u32, k: u32) -> sock_filter {

@@ -1,7 +1,7 @@
-//! The two Linux modes, as the warden sets them up.
+//! The two Linux modes, as the init process sets them up.
 
+pub mod connect_broker;
 mod filter;
 pub mod landlock;
 mod mounts;
 pub mod namespaces;
-pub mod supervisor;

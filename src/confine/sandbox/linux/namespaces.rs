@@ -2,7 +2,7 @@
 //! process ids that end with the job, and a view of the files in which the state folder is covered.
 //!
 //! ```text
-//! agent ── warden ──(new namespaces)── warden, as process 1 and keeper ── command
+//! agent ── init process ──(new namespaces)── init process, as process 1 and supervisor ── command
 //! ```
 
 use std::collections::BTreeSet;
@@ -33,7 +33,7 @@ pub fn enter(view: &FileView, afterwards: impl FnOnce()) -> Result<(), StepError
     arrange_files(view)?;
     step("bringing up loopback", ns::bring_loopback_up())?;
     step("refusing tracers", privileges::refuse_tracing())?;
-    step("dropping privileges", privileges::drop_for_good())?;
+    step("dropping privileges", privileges::drop_permanently())?;
     let filter = step("making the seccomp filter", filter::build(Mode::Namespaces))?;
     step("loading the seccomp filter", seccomp::load(&filter))
 }
@@ -59,7 +59,7 @@ fn become_process_1(afterwards: impl FnOnce()) -> Result<(), StepError> {
         step("mapping user ids", map_ids(child))?;
     }
     step("releasing process 1", announce.write_all(&[0]))?;
-    step("letting go of the output", children::release_output())?;
+    step("letting go of the output", children::discard_output())?;
     // The child can be collected only when everything in its namespace is gone, so our exit tells
     // the agent that.
     children::reap(true);
@@ -95,7 +95,7 @@ fn identity_map(own: &str) -> String {
 fn arrange_files(view: &FileView) -> Result<(), StepError> {
     let FileView { home, binary, .. } = *view;
     let cwd = env::current_dir();
-    step("making mounts private", ns::detach_mounts())?;
+    step("making mounts private", ns::stop_mount_propagation())?;
     // First, so that what is covered below is covered in the writable folders too.
     if let Some(writable) = view.writable {
         step("making the files read-only", open_only(writable))?;
@@ -145,7 +145,7 @@ fn open_only(folders: &[PathBuf]) -> io::Result<()> {
     }
     let copies: io::Result<Vec<_>> = folders.iter().map(|path| ns::copy_mounts(path)).collect();
     let copies = copies?;
-    ns::freeze_all_mounts()?;
+    ns::make_all_read_only()?;
     for (copy, folder) in copies.iter().zip(folders) {
         ns::attach_mounts(copy, folder)?;
     }

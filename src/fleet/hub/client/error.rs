@@ -2,7 +2,7 @@
 
 use crate::fleet::queue::JobError;
 use crate::home::files;
-use crate::rules::policy::Entry;
+use crate::rules::policy::AllowlistEntry;
 use std::{fmt, io};
 
 /// `hub` is its URL.
@@ -31,7 +31,7 @@ pub enum Error {
     },
     /// What was typed cannot be an id.
     Job(JobError),
-    NotAsked(Entry),
+    NotAsked(AllowlistEntry),
     /// This machine's own trouble.
     Disk(io::Error),
 }

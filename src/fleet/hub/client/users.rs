@@ -10,7 +10,7 @@ use crate::job::{JobFile, Kind};
 use crate::net::Payload;
 use crate::net::http::Method;
 use crate::results::export::Columns;
-use crate::rules::policy::Entry;
+use crate::rules::policy::AllowlistEntry;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use std::io::Read;
@@ -163,7 +163,12 @@ impl Api {
 
     /// Decides the requests that the entry covers, of one device or of all. A refusal for one device
     /// does not keep the others from being decided.
-    pub fn decide(&self, entry: &Entry, decision: Decision, device: Option<&str>) -> Result<()> {
+    pub fn decide(
+        &self,
+        entry: &AllowlistEntry,
+        decision: Decision,
+        device: Option<&str>,
+    ) -> Result<()> {
         let mut asked = self.requests()?;
         asked.retain(|asked| entry.covers(&asked.request.host));
         asked.retain(|asked| device.is_none() || asked.device.as_deref() == device);

@@ -59,7 +59,7 @@ impl Connection<'_> {
         self.begin_lingering();
         let mut reader = BufReader::with_capacity(BUFFER_BYTES, Paced::new(self.open(stream)?));
         loop {
-            reader.get_mut().wire.look_up_every(self.doze())?;
+            reader.get_mut().wire.set_poll_interval(self.doze())?;
             reader.get_mut().allow(if self.is_welcome {
                 IDLE_TIME
             } else {

@@ -14,7 +14,7 @@ use crate::read::data::json_ld;
 
 /// A policy under which the browser cannot be driven.
 #[derive(Debug)]
-pub struct Forbidding {
+pub struct KnownPolicy {
     name: &'static str,
     /// The values that forbid it. The registry has 0 for `false`.
     values: &'static [&'static str],
@@ -23,26 +23,26 @@ pub struct Forbidding {
     effect: &'static str,
 }
 
-static FORBIDDING: [Forbidding; 4] = [
-    Forbidding {
+static KNOWN_POLICIES: [KnownPolicy; 4] = [
+    KnownPolicy {
         name: "HeadlessMode",
         values: &["2"],
         symptom: "Headless mode is disallowed",
         effect: "forbids it to run without a window",
     },
-    Forbidding {
+    KnownPolicy {
         name: "RemoteDebuggingAllowed",
         values: &["false", "0"],
         symptom: "remote debugging is disallowed",
         effect: "forbids other programs to drive it",
     },
-    Forbidding {
+    KnownPolicy {
         name: "IncognitoModeAvailability",
         values: &["2"],
         symptom: "Failed to open a new tab",
         effect: "forces incognito mode, in which no tab can be opened for us",
     },
-    Forbidding {
+    KnownPolicy {
         name: "DeveloperToolsAvailability",
         values: &["2"],
         symptom: "Not allowed",
@@ -70,7 +70,7 @@ struct Policy {
 
 /// A policy that stands in our way.
 #[derive(Debug)]
-pub struct Obstruction {
+pub struct BlockingPolicy {
     name: &'static str,
     /// The file or registry key, if we could read it.
     source: Option<String>,
@@ -123,35 +123,37 @@ impl Policies {
         policies
     }
 
-    /// The policy at fault, for a browser that did not start and `said` this.
-    pub fn blame(&self, said: &str) -> Option<Obstruction> {
-        let is_set = |policy: &&Forbidding| {
+    /// The policy at fault, for a browser that did not start and `stderr` this.
+    pub fn find_cause(&self, stderr: &str) -> Option<BlockingPolicy> {
+        let is_set = |policy: &&KnownPolicy| {
             let found = self.0.get(policy.name);
             found.is_some_and(|found| policy.values.contains(&found.value.as_str()))
         };
-        let policy = with_symptom(said).or_else(|| FORBIDDING.iter().find(is_set))?;
-        Some(self.obstruction(policy.name, policy.effect))
+        let policy = with_symptom(stderr).or_else(|| KNOWN_POLICIES.iter().find(is_set))?;
+        Some(self.blocking_policy(policy.name, policy.effect))
     }
 
-    pub fn proxy_override(&self) -> Option<Obstruction> {
+    pub fn proxy_override(&self) -> Option<BlockingPolicy> {
         let name = PROXY.into_iter().find(|name| self.0.contains_key(*name))?;
-        Some(self.obstruction(name, "overrides the agent's proxy settings"))
+        Some(self.blocking_policy(name, "overrides the agent's proxy settings"))
     }
 
     /// A policy under which a page could send something past our proxy.
-    pub fn way_around_proxy(&self) -> Option<Obstruction> {
+    pub fn way_around_proxy(&self) -> Option<BlockingPolicy> {
         let allows_udp = |name: &&str| {
             let found = self.0.get(*name);
             found.is_some_and(|policy| policy.value != "disable_non_proxied_udp")
         };
         match WEBRTC.into_iter().find(allows_udp) {
-            Some(name) => Some(self.obstruction(name, "lets WebRTC go around the agent's proxy")),
+            Some(name) => {
+                Some(self.blocking_policy(name, "lets WebRTC go around the agent's proxy"))
+            }
             None => self.proxy_override(),
         }
     }
 
-    fn obstruction(&self, name: &'static str, effect: &'static str) -> Obstruction {
-        Obstruction {
+    fn blocking_policy(&self, name: &'static str, effect: &'static str) -> BlockingPolicy {
+        BlockingPolicy {
             name,
             source: self.0.get(name).map(|policy| policy.source.clone()),
             effect,
@@ -176,7 +178,7 @@ impl Policies {
     fn read_preferences(&mut self, vendor: &Vendor) {
         let file = format!("/Library/Managed Preferences/{}.plist", vendor.bundle);
         if Path::new(&file).exists() {
-            let json = output("/usr/bin/plutil", &["-convert", "json", "-o", "-", &file]);
+            let json = stdout_of("/usr/bin/plutil", &["-convert", "json", "-o", "-", &file]);
             self.add_json(&json, &file);
         }
     }
@@ -185,7 +187,7 @@ impl Policies {
         // The machine's policies outrank the user's.
         for hive in ["HKCU", "HKLM"] {
             let key = format!(r"{hive}\SOFTWARE\Policies\{}", vendor.registry_key);
-            self.add_registry_listing(&output("reg.exe", &["query", &key]), &key);
+            self.add_registry_listing(&stdout_of("reg.exe", &["query", &key]), &key);
         }
     }
 
@@ -222,20 +224,20 @@ impl Policies {
 }
 
 /// The policy whose effect the browser describes with these words.
-pub fn with_symptom(said: &str) -> Option<&'static Forbidding> {
-    FORBIDDING
+pub fn with_symptom(stderr: &str) -> Option<&'static KnownPolicy> {
+    KNOWN_POLICIES
         .iter()
-        .find(|policy| said.contains(policy.symptom))
+        .find(|policy| stderr.contains(policy.symptom))
 }
 
 /// Empty if the program cannot be run.
-fn output(program: &str, args: &[&str]) -> String {
+fn stdout_of(program: &str, args: &[&str]) -> String {
     let ran = Command::new(program).args(args).output();
     let bytes = ran.map(|ran| ran.stdout).unwrap_or_default();
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-impl fmt::Display for Obstruction {
+impl fmt::Display for BlockingPolicy {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.source {
             Some(source) => write!(f, "the browser's policy {}, in {source},", self.name)?,
@@ -261,18 +263,18 @@ mod tests {
             r#"{"HeadlessMode": 1, /* ours */ "ProxySettings": {},}"#,
             "a.json",
         );
-        assert!(policies.blame("it has exited").is_none());
+        assert!(policies.find_cause("it has exited").is_none());
         assert_eq!(policies.proxy_override().unwrap().name, "ProxySettings");
 
         let listing =
             "\r\nHKEY_LOCAL_MACHINE\\X\r\n    RemoteDebuggingAllowed    REG_DWORD    0x0\r\n";
         policies.add_registry_listing(listing, "HKLM");
-        let blamed = policies.blame("it has exited").unwrap().to_string();
+        let blamed = policies.find_cause("it has exited").unwrap().to_string();
         assert!(
             blamed.contains("RemoteDebuggingAllowed, in HKLM,"),
             "{blamed}"
         );
-        let blamed = policies.blame("Not allowed").unwrap().to_string();
+        let blamed = policies.find_cause("Not allowed").unwrap().to_string();
         assert!(
             blamed.starts_with("it seems that the browser's policy DeveloperToolsAvailability")
         );

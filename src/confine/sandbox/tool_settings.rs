@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
-use super::scratch::PrivateFolder;
 use super::step::{StepError, step};
-use super::{Mode, Terms};
+use super::temp_folder::TempFolder;
+use super::{Mode, SandboxOptions};
 use crate::confine::process::changed_variable;
 use crate::rules::policy::{Access, Host};
 
@@ -46,49 +46,49 @@ const CACHES: [(&str, &str); 2] = [
 
 /// Lives as long as the command.
 #[derive(Default)]
-pub struct Surroundings {
+pub struct ToolSettings {
     /// Made only if it is needed.
-    scratch: Option<PrivateFolder>,
+    temp_folder: Option<TempFolder>,
     replaces_temp: bool,
     replaces_caches: bool,
-    steers_pip: bool,
+    configures_pip: bool,
     curlrc: Option<PathBuf>,
     exceptions: String,
 }
 
-impl Surroundings {
+impl ToolSettings {
     /// Must come before the confinement, since Landlock grants only folders that exist.
-    pub fn prepare(mode: Mode, home: &Path, terms: &Terms) -> Result<Self, StepError> {
-        let confines_writes = terms.writable.is_some();
+    pub fn prepare(mode: Mode, home: &Path, options: &SandboxOptions) -> Result<Self, StepError> {
+        let confines_writes = options.writable.is_some();
         if !confines_writes {
             create_tool_folders(mode, home);
         }
         let mut this = Self {
-            scratch: None,
-            replaces_temp: confines_writes || mode.freezes(&env::temp_dir(), home),
+            temp_folder: None,
+            replaces_temp: confines_writes || mode.blocks_new_entries(&env::temp_dir(), home),
             replaces_caches: confines_writes,
-            steers_pip: mode == Mode::Seatbelt,
+            configures_pip: mode == Mode::Seatbelt,
             curlrc: users_curlrc(),
-            exceptions: exceptions(mode, terms.access),
+            exceptions: exceptions(mode, options.access),
         };
-        if confines_writes || terms.needs_scratch {
-            this.scratch = Some(step("making a temporary folder", PrivateFolder::create())?);
-        } else if this.replaces_temp || this.steers_pip || this.curlrc.is_some() {
+        if confines_writes || options.needs_temp_folder {
+            this.temp_folder = Some(step("making a temporary folder", TempFolder::create())?);
+        } else if this.replaces_temp || this.configures_pip || this.curlrc.is_some() {
             // Most commands do without.
-            match PrivateFolder::create() {
-                Ok(scratch) => this.scratch = Some(scratch),
+            match TempFolder::create() {
+                Ok(temp_folder) => this.temp_folder = Some(temp_folder),
                 Err(error) => {
                     let warning =
                         format!("cannot make a temporary folder for the command: {error}");
-                    terms.warnings.add(warning);
+                    options.warnings.add(warning);
                 }
             }
         }
         Ok(this)
     }
 
-    pub fn scratch(&self) -> Option<&Path> {
-        self.scratch.as_ref().map(PrivateFolder::path)
+    pub fn temp_folder(&self) -> Option<&Path> {
+        self.temp_folder.as_ref().map(TempFolder::path)
     }
 
     /// What `command` has been given already stays, but for the proxy.
@@ -103,41 +103,41 @@ impl Surroundings {
                 None => command.env_remove(name),
             };
         }
-        let Some(scratch) = self.scratch() else {
+        let Some(temp_folder) = self.temp_folder() else {
             return Ok(());
         };
         if self.replaces_temp {
-            set_default(command, "TMPDIR", scratch);
+            set_default(command, "TMPDIR", temp_folder);
         }
         if self.replaces_caches {
             for (name, folder) in CACHES {
-                set_default(command, name, &scratch.join(folder));
+                set_default(command, name, &temp_folder.join(folder));
             }
         }
-        if self.steers_pip {
-            steer_pip(command, scratch)?;
+        if self.configures_pip {
+            configure_pip(command, temp_folder)?;
         }
         if let Some(users) = &self.curlrc {
-            self.steer_curl(command, scratch, users, proxy_url)?;
+            self.configure_curl(command, temp_folder, users, proxy_url)?;
         }
         Ok(())
     }
 
     /// No variable outranks a proxy in curl's own file, so curl gets a file that reads that one
     /// first.
-    fn steer_curl(
+    fn configure_curl(
         &self,
         command: &mut Command,
-        scratch: &Path,
+        temp_folder: &Path,
         users: &Path,
         proxy_url: &str,
     ) -> io::Result<()> {
-        let mut file = File::create_new(scratch.join(".curlrc"))?;
+        let mut file = File::create_new(temp_folder.join(".curlrc"))?;
         file.write_all(b"config = \"")?;
         file.write_all(&quote_for_curl(users))?;
         writeln!(file, "\"\nproxy = \"{proxy_url}\"")?;
         writeln!(file, "noproxy = \"{}\"", self.exceptions)?;
-        command.env("CURL_HOME", scratch);
+        command.env("CURL_HOME", temp_folder);
         Ok(())
     }
 }
@@ -149,7 +149,7 @@ fn create_tool_folders(mode: Mode, home: &Path) {
     for folder in TOOL_FOLDERS.map(|name| user_home.join(name)) {
         if folder
             .parent()
-            .is_some_and(|parent| mode.freezes(parent, home))
+            .is_some_and(|parent| mode.blocks_new_entries(parent, home))
         {
             let _ = DirBuilder::new().mode(0o700).create(folder);
         }
@@ -183,8 +183,8 @@ fn set_default(command: &mut Command, name: &str, value: &Path) {
 }
 
 /// `sitecustomize.py` says why.
-fn steer_pip(command: &mut Command, scratch: &Path) -> io::Result<()> {
-    let folder = scratch.join(".python");
+fn configure_pip(command: &mut Command, temp_folder: &Path) -> io::Result<()> {
+    let folder = temp_folder.join(".python");
     fs::create_dir(&folder)?;
     let mut file = File::create_new(folder.join("sitecustomize.py"))?;
     file.write_all(include_bytes!("sitecustomize.py"))?;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Bounds, SelfCheck};
+use super::{SandboxScope, SelfCheck};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {}
@@ -21,9 +21,9 @@ impl Mode {
     }
 }
 
-pub fn check(_home: &Path, bounds: Bounds) -> SelfCheck {
+pub fn check(_home: &Path, scope: SandboxScope) -> SelfCheck {
     SelfCheck {
-        bounds,
+        scope,
         mode: None,
         failures: Vec::new(),
     }

@@ -43,12 +43,12 @@ pub fn interception() -> Intercept {
 }
 
 /// Sends on a request that [`interception`] paused.
-pub fn resume<'a>(identity: &SetUserAgent, paused: &'a Paused) -> ContinueRequest<'a> {
+pub fn resume<'a>(user_agent: &SetUserAgent, paused: &'a Paused) -> ContinueRequest<'a> {
     if !paused.request.headers.contains_key("Service-Worker") {
         return ContinueRequest::unchanged(&paused.id);
     }
     let mut headers = paused.request.headers.clone();
-    headers.insert("User-Agent".into(), identity.user_agent.clone());
+    headers.insert("User-Agent".into(), user_agent.user_agent.clone());
     let headers = headers
         .into_iter()
         .map(|(name, value)| Header { name, value });

@@ -1,6 +1,6 @@
-//! What the agent and a keeper say to each other: JSON, each message after its length, on a socket
-//! that is the keeper's standard input. When the agent's end closes, for whatever reason, the
-//! keeper kills the tree.
+//! What the agent and a supervisor say to each other: JSON, each message after its length, on a socket
+//! that is the supervisor's standard input. When the agent's end closes, for whatever reason, the
+//! supervisor kills the tree.
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
@@ -10,7 +10,7 @@ use std::process::Command;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// The agent's first message. It is not on the keeper's command line, where `pkill -f` would match
+/// The agent's first message. It is not on the supervisor's command line, where `pkill -f` would match
 /// it.
 #[derive(Serialize, Deserialize)]
 pub struct Program {
@@ -25,14 +25,14 @@ pub struct Program {
 
 /// The agent's later messages.
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum Instruction {
     /// Send SIGTERM to the program's process group.
     Terminate,
     /// Exit, and let what is left of the tree live.
     Release,
 }
 
-/// The keeper's answer to a [`Program`]: the process id, or `errno`. Its last message is the exit
+/// The supervisor's answer to a [`Program`]: the process id, or `errno`. Its last message is the exit
 /// code.
 pub type Started = Result<i32, i32>;
 
@@ -69,17 +69,18 @@ impl From<Program> for Command {
     }
 }
 
-pub fn send(mut link: &UnixStream, message: &impl Serialize) -> io::Result<()> {
+pub fn send(mut control: &UnixStream, message: &impl Serialize) -> io::Result<()> {
     let json = serde_json::to_vec(message)?;
-    link.write_all(&[&(json.len() as u64).to_ne_bytes(), &json[..]].concat())
+    control.write_all(&[&(json.len() as u64).to_ne_bytes(), &json[..]].concat())
 }
 
 /// Reads one message and no further, so that waiting on the socket still tells whether there is
 /// another.
-pub fn receive<T: DeserializeOwned>(mut link: &UnixStream) -> io::Result<T> {
+pub fn receive<T: DeserializeOwned>(mut control: &UnixStream) -> io::Result<T> {
     let (mut length, mut json) = ([0; 8], Vec::new());
-    link.read_exact(&mut length)?;
-    link.take(u64::from_ne_bytes(length))
+    control.read_exact(&mut length)?;
+    control
+        .take(u64::from_ne_bytes(length))
         .read_to_end(&mut json)?;
     Ok(serde_json::from_slice(&json)?)
 }

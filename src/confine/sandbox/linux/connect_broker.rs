@@ -1,5 +1,5 @@
 //! The network of the Landlock mode. Seccomp holds each `connect` of the command, and the
-//! supervisor either refuses it or makes the connection itself, to the proxy's listener and never
+//! connect broker either refuses it or makes the connection itself, to the proxy's listener and never
 //! to an address that the command gave.
 
 use std::collections::HashSet;
@@ -17,13 +17,13 @@ use crate::sys::seccomp::{self, SystemCall};
 use crate::sys::sockets;
 
 #[derive(Clone)]
-pub struct Supervisor {
+pub struct ConnectBroker {
     proxy: SocketAddrV4,
     /// Where the connections that it made come from, until they are accepted.
     made: Arc<Mutex<HashSet<SocketAddr>>>,
 }
 
-impl Supervisor {
+impl ConnectBroker {
     pub fn new(proxy: SocketAddrV4) -> Self {
         Self {
             proxy,

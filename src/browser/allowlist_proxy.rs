@@ -15,12 +15,12 @@ use url::Url;
 use super::devtools::commands::{
     AnswerChallenge, ChallengeAnswer, ContinueRequest, Intercept, Navigate,
 };
-use super::devtools::events::{Challenger, Event};
-use super::devtools::{Arrival, CallError, DevTools, Session};
-use super::{proxy, soon};
+use super::devtools::events::{AuthSource, Event};
+use super::devtools::{CallError, DevTools, Incoming, Session};
+use super::{proxy, reply_deadline};
 use crate::base::cancel::{Cancel, lock};
 use crate::base::crypto;
-use crate::confine::egress::{self, Destination, FilteringProxy, Manner, NoPassage};
+use crate::confine::egress::{self, Destination, DialError, FilteringProxy, RefusalMode};
 use crate::net::{Dialer, Proxies, Proxy};
 use crate::polite::OnRefusal;
 use crate::rules::policy::Host;
@@ -48,17 +48,17 @@ const VENDOR_DOMAINS: [&str; 14] = [
 ];
 
 /// Dropping it ends the proxy, and cuts its connections.
-pub struct Fence {
+pub struct AllowlistProxy {
     proxy: Proxy,
     refused: Arc<Mutex<BTreeSet<(Host, u16)>>>,
     /// The hosts in [`VENDOR_DOMAINS`] that the page has asked for.
     asked: BTreeSet<Host>,
     on_refusal: OnRefusal,
-    _standing: Sender<()>,
+    _keep_running: Sender<()>,
 }
 
-impl Fence {
-    pub fn raise(dialer: Dialer, on_refusal: OnRefusal) -> io::Result<Fence> {
+impl AllowlistProxy {
+    pub fn start(dialer: Dialer, on_refusal: OnRefusal) -> io::Result<AllowlistProxy> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         // Any user of the machine can reach the port, and must not borrow our way out.
         let password = crypto::random(16)?;
@@ -72,24 +72,24 @@ impl Fence {
         let gateway = move |to: &Destination, ended: &Cancel| {
             let dialed = egress::dial(&dialer, to, ended);
             let mut record = lock(&record);
-            if matches!(dialed, Err(NoPassage::Denied)) && record.len() < MAX_REFUSALS {
+            if matches!(dialed, Err(DialError::Denied)) && record.len() < MAX_REFUSALS {
                 record.insert((to.host.clone(), to.port));
             }
             dialed
         };
-        let (standing, dropped) = mpsc::channel();
+        let (keep_running, dropped) = mpsc::channel();
         thread::Builder::new().spawn(move || {
-            let proxy = FilteringProxy::new(&gateway, Some(&password), Manner::HangUp);
+            let proxy = FilteringProxy::new(&gateway, Some(&password), RefusalMode::HangUp);
             if let Err(error) = proxy.serve_during(&listener, || dropped.recv()) {
                 log::warn!("the browser's filtering proxy cannot start: {error}");
             }
         })?;
-        Ok(Fence {
+        Ok(AllowlistProxy {
             proxy,
             refused,
             asked: BTreeSet::new(),
             on_refusal,
-            _standing: standing,
+            _keep_running: keep_running,
         })
     }
 
@@ -117,21 +117,21 @@ impl Fence {
     /// `tab` is sent to the proxy's own port, so nothing else is touched either way. The browser
     /// then keeps the login, for the requests that we are not asked about.
     pub fn is_used(&self, devtools: &mut DevTools, tab: &Session) -> Result<bool, CallError> {
-        devtools.call(tab, Intercept::every_request(), soon())?;
+        devtools.call(tab, Intercept::every_request(), reply_deadline())?;
         let url = &format!("http://{}/", self.proxy);
         let navigation = devtools.send(tab, Navigate { url });
-        let deadline = soon();
+        let deadline = reply_deadline();
         let mut is_used = false;
         loop {
             match devtools.next(deadline)? {
-                Arrival::Event(session, Event::Paused(paused)) => {
+                Incoming::Event(session, Event::Paused(paused)) => {
                     devtools.send(&session, ContinueRequest::unchanged(&paused.id));
                 }
-                Arrival::Event(session, Event::Challenged(challenged)) => {
+                Incoming::Event(session, Event::AuthRequired(challenged)) => {
                     let challenge = &challenged.auth_challenge;
                     let mut answer = ChallengeAnswer::CancelAuth;
                     if !is_used
-                        && challenge.source == Some(Challenger::Proxy)
+                        && challenge.source == Some(AuthSource::Proxy)
                         && let Some(login) = proxy::login(&self.proxies(), &challenge.origin)
                     {
                         answer = ChallengeAnswer::with(login);
@@ -143,7 +143,7 @@ impl Fence {
                     };
                     devtools.send(&session, command);
                 }
-                Arrival::Reply(id, _) if id == navigation.id => break,
+                Incoming::Reply(id, _) if id == navigation.id => break,
                 _ => {}
             }
         }
@@ -155,7 +155,7 @@ impl Fence {
     pub fn note_request(&mut self, url: &str) {
         let url = Url::parse(url).ok();
         let host = url.and_then(|url| Host::parse(url.host_str()?).ok());
-        if let Some(host) = host.filter(is_vendors)
+        if let Some(host) = host.filter(is_vendor_host)
             && self.asked.len() < MAX_REFUSALS
         {
             self.asked.insert(host);
@@ -168,7 +168,7 @@ impl Fence {
         let asked = mem::take(&mut self.asked);
         let mut hosts = Vec::new();
         for (host, port) in refused {
-            if !is_vendors(&host) || asked.contains(&host) {
+            if !is_vendor_host(&host) || asked.contains(&host) {
                 (self.on_refusal)(&host, port);
                 hosts.push(host);
             }
@@ -178,7 +178,7 @@ impl Fence {
     }
 }
 
-fn is_vendors(host: &Host) -> bool {
+fn is_vendor_host(host: &Host) -> bool {
     let name = format!(".{host}");
     let is_below = |domain| {
         name.strip_suffix(domain)

@@ -1,4 +1,4 @@
-//! The warden: the keeper of a sandboxed command. It sets up the confinement, listens on the one
+//! The init process: the supervisor of a sandboxed command. It sets up the confinement, listens on the one
 //! port that the command can reach, and hands its connections to the agent, where the proxy is.
 
 use std::ffi::OsString;
@@ -12,31 +12,31 @@ use std::sync::{Arc, Mutex};
 use serde::{Deserialize, Serialize};
 
 use super::step::{StepError, step};
-use super::{Mode, scratch};
+use super::{Mode, temp_folder};
 use crate::base::cancel::{POLL, lock};
 use crate::confine::egress;
-use crate::confine::process::{keeper, link};
-use crate::sys::passing;
+use crate::confine::process::{control, supervisor};
+use crate::sys::fd_passing;
 
-/// The argument that makes the binary a warden.
-pub const ROLE: &str = "--internal-warden";
+/// The argument that makes the binary an init process.
+pub const ROLE: &str = "--internal-sandbox-init";
 
 /// The agent's first message. A socket for the connections follows it. All paths are
 /// canonical, and are not `PathBuf`s because those can be serialized only if they are UTF-8.
 #[derive(Serialize, Deserialize)]
-pub struct WardenPlan {
+pub struct SetupPlan {
     pub mode: Mode,
     pub home: OsString,
     pub binary: Option<OsString>,
     /// The only folders in which the command may write, if it is held to some.
     pub writable: Option<Vec<OsString>>,
     /// The job's temporary folder, which a killed agent cannot remove.
-    pub scratch: Option<OsString>,
+    pub temp_folder: Option<OsString>,
 }
 
-/// The warden's answer: the proxy's port, or the step that failed. From then on it is a keeper like
+/// The init process's answer: the proxy's port, or the step that failed. From then on it is a supervisor like
 /// any other.
-pub type Ready = Result<u16, StepError>;
+pub type SetupResult = Result<u16, StepError>;
 
 type Spawn = Box<dyn FnOnce(Command) -> io::Result<Child>>;
 /// The socket on which connections, or their listener, go to the agent.
@@ -49,42 +49,42 @@ struct Confinement {
 }
 
 pub fn main() -> io::Result<()> {
-    let agent = keeper::begin()?;
-    let plan: WardenPlan = link::receive(&agent)?;
-    let handover = passing::receive(&agent)?.ok_or(io::ErrorKind::UnexpectedEof)?;
+    let agent = supervisor::detach()?;
+    let plan: SetupPlan = control::receive(&agent)?;
+    let handover = fd_passing::receive(&agent)?.ok_or(io::ErrorKind::UnexpectedEof)?;
     let handover = Arc::new(Mutex::new(handover.into()));
-    let kept = match confine(&plan, handover) {
-        Ok(confinement) => keep(&agent, confinement),
-        Err(step) => link::send(&agent, &Ready::Err(step)),
+    let supervised = match confine(&plan, handover) {
+        Ok(confinement) => supervise(&agent, confinement),
+        Err(step) => control::send(&agent, &SetupResult::Err(step)),
     };
-    plan.tidy_up();
-    kept
+    plan.remove_temp_folder();
+    supervised
 }
 
-fn keep(agent: &UnixStream, confinement: Confinement) -> io::Result<()> {
-    link::send(agent, &Ready::Ok(confinement.port))?;
-    keeper::keep(agent, confinement.spawn)
+fn supervise(agent: &UnixStream, confinement: Confinement) -> io::Result<()> {
+    control::send(agent, &SetupResult::Ok(confinement.port))?;
+    supervisor::supervise(agent, confinement.spawn)
 }
 
-impl WardenPlan {
+impl SetupPlan {
     fn writable(&self) -> Option<Vec<PathBuf>> {
         let folders = self.writable.as_ref()?;
         Some(folders.iter().map(PathBuf::from).collect())
     }
 
-    fn tidy_up(&self) {
-        if let Some(folder) = &self.scratch {
-            scratch::remove(Path::new(folder));
+    fn remove_temp_folder(&self) {
+        if let Some(folder) = &self.temp_folder {
+            temp_folder::remove(Path::new(folder));
         }
     }
 }
 
 #[cfg(target_os = "linux")]
-fn confine(plan: &WardenPlan, handover: Handover) -> Result<Confinement, StepError> {
+fn confine(plan: &SetupPlan, handover: Handover) -> Result<Confinement, StepError> {
     use std::os::fd::AsFd;
 
     use super::linux::namespaces::{self, FileView};
-    use super::linux::{landlock, supervisor::Supervisor};
+    use super::linux::{connect_broker::ConnectBroker, landlock};
 
     let home = Path::new(&plan.home);
     let writable = plan.writable();
@@ -95,10 +95,10 @@ fn confine(plan: &WardenPlan, handover: Handover) -> Result<Confinement, StepErr
             writable: writable.as_deref(),
         };
         // Inside, the temporary folder may be a mount point, which cannot be removed.
-        namespaces::enter(&view, || plan.tidy_up())?;
+        namespaces::enter(&view, || plan.remove_temp_folder())?;
         let (listener, port) = listen()?;
         // Nobody else is in this network, so there is no connection to turn away.
-        let handed = passing::send(&lock(&handover), listener.as_fd());
+        let handed = fd_passing::send(&lock(&handover), listener.as_fd());
         step("handing the listener to the agent", handed)?;
         let spawn = Box::new(|mut command: Command| command.spawn());
         return Ok(Confinement { port, spawn });
@@ -106,16 +106,16 @@ fn confine(plan: &WardenPlan, handover: Handover) -> Result<Confinement, StepErr
     let files = landlock::rules(home, writable.as_deref())?;
     let (listener, port) = listen()?;
     step("refusing tracers", crate::sys::privileges::refuse_tracing())?;
-    let supervisor = Supervisor::new(std::net::SocketAddrV4::new(Ipv4Addr::LOCALHOST, port));
-    let witness = supervisor.clone();
-    let admits = move |peer| witness.made_connection_from(peer);
+    let broker = ConnectBroker::new(std::net::SocketAddrV4::new(Ipv4Addr::LOCALHOST, port));
+    let accepting = broker.clone();
+    let admits = move |peer| accepting.made_connection_from(peer);
     forward(listener, handover, admits)?;
-    let spawn = Box::new(|command| supervisor.spawn(command, files));
+    let spawn = Box::new(|command| broker.spawn(command, files));
     Ok(Confinement { port, spawn })
 }
 
 #[cfg(target_os = "macos")]
-fn confine(plan: &WardenPlan, handover: Handover) -> Result<Confinement, StepError> {
+fn confine(plan: &SetupPlan, handover: Handover) -> Result<Confinement, StepError> {
     // Seatbelt's "localhost" is ::1 as well, so nobody else may have the port there.
     for _ in 0..16 {
         let (listener, port) = listen()?;
@@ -129,7 +129,7 @@ fn confine(plan: &WardenPlan, handover: Handover) -> Result<Confinement, StepErr
         let writable = plan.writable();
         let spawn = Box::new(move |command: Command| {
             let wrapped = super::seatbelt::wrap(&command, &home, writable.as_deref(), port);
-            keeper::tie(wrapped).spawn()
+            supervisor::bind_to_self(wrapped).spawn()
         });
         return Ok(Confinement { port, spawn });
     }

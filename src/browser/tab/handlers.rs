@@ -10,10 +10,10 @@ use crate::browser::devtools::commands::{
     SetAutoAttach,
 };
 use crate::browser::devtools::events::{
-    Attached, Challenged, Challenger, DialogKind, Event, Paused, ResourceType, TargetKind,
+    Attached, AuthRequired, AuthSource, DialogKind, Event, Paused, ResourceType, TargetKind,
 };
 use crate::browser::devtools::{BROWSER, CallId, Reply, Session};
-use crate::browser::{identity, proxy};
+use crate::browser::{proxy, user_agent};
 
 const CAPTURE_BUFFERS: Buffers = Buffers {
     max_total_buffer_size: 64 << 20,
@@ -34,7 +34,7 @@ impl Tab<'_> {
             devtools.send(session, EnableNetwork { buffers });
         }
         devtools.send(session, BypassServiceWorker { bypass: true });
-        devtools.send(session, self.browser.identity.clone());
+        devtools.send(session, self.browser.user_agent.clone());
         devtools.send(session, SetAutoAttach::holding(&[]));
     }
 
@@ -74,7 +74,7 @@ impl Tab<'_> {
         }
     }
 
-    pub(super) fn react(&mut self, session: Session, event: Event) {
+    pub(super) fn handle_event(&mut self, session: Session, event: Event) {
         let is_own = session == self.target.session;
         // A closed tab may go on sending for a moment.
         if !is_own && session != *BROWSER && !self.children.contains(&session) {
@@ -82,7 +82,7 @@ impl Tab<'_> {
         }
         match event {
             Event::Paused(paused) => self.paused(session, *paused),
-            Event::Challenged(challenged) => self.challenged(&session, challenged),
+            Event::AuthRequired(challenged) => self.challenged(&session, challenged),
             Event::Attached(attached) => self.attached(attached),
             Event::Detached(detached) => self.detached(&detached.session_id),
             Event::Crashed(_) => self.has_crashed |= is_own,
@@ -93,7 +93,7 @@ impl Tab<'_> {
             }
             event => {
                 self.count_request(&event);
-                self.tell_fence(&event);
+                self.note_request(&event);
                 if let Some(recorder) = &mut self.recorder {
                     recorder.event(&mut self.browser.devtools, &session, &event);
                 }
@@ -109,21 +109,21 @@ impl Tab<'_> {
             return;
         };
         match event {
-            Event::RequestBegan(began) if is_stream(began.resource_type) => return,
-            Event::RequestBegan(began) => open.insert(began.request_id.clone()),
+            Event::RequestWillBeSent(began) if is_stream(began.resource_type) => return,
+            Event::RequestWillBeSent(began) => open.insert(began.request_id.clone()),
             Event::RequestFinished(finished) => open.remove(&finished.request_id),
             Event::RequestFailed(failed) => open.remove(&failed.request_id),
             _ => return,
         };
     }
 
-    fn tell_fence(&mut self, event: &Event) {
-        let Some(fence) = &mut self.browser.fence else {
+    fn note_request(&mut self, event: &Event) {
+        let Some(allowlist_proxy) = &mut self.browser.allowlist_proxy else {
             return;
         };
         match event {
-            Event::RequestBegan(began) => fence.note_request(&began.request.url),
-            Event::SocketOpened(address) => fence.note_request(&address.url),
+            Event::RequestWillBeSent(began) => allowlist_proxy.note_request(&began.request.url),
+            Event::SocketOpened(address) => allowlist_proxy.note_request(&address.url),
             _ => {}
         }
     }
@@ -141,7 +141,7 @@ impl Tab<'_> {
             }
             let url = &committed.frame.address.url;
             let devtools = &mut self.browser.devtools;
-            self.checkpoint.examine_arrival(devtools, url);
+            self.navigation_guard.examine_arrival(devtools, url);
         }
     }
 
@@ -171,7 +171,7 @@ impl Tab<'_> {
             return;
         }
         let target_id = &attached.target_info.target_id;
-        let mut ours = self.scratch.iter().chain([&self.target]);
+        let mut ours = self.pattern_tab.iter().chain([&self.target]);
         let devtools = &mut self.browser.devtools;
         let session = &attached.session_id;
         if ours.any(|target| target.id == *target_id) {
@@ -199,9 +199,13 @@ impl Tab<'_> {
             && paused.frame_id.as_ref() == Some(&self.target.id)
             && !paused.is_response();
         if session == *BROWSER {
-            devtools.send(BROWSER, identity::resume(&self.browser.identity, &paused));
+            devtools.send(
+                BROWSER,
+                user_agent::resume(&self.browser.user_agent, &paused),
+            );
         } else if is_navigation {
-            self.checkpoint.examine(devtools, &mut self.load, paused);
+            self.navigation_guard
+                .examine(devtools, &mut self.load, paused);
         } else if let Some(recorder) = &mut self.recorder
             && paused.is_response()
         {
@@ -212,11 +216,11 @@ impl Tab<'_> {
     }
 
     /// A proxy gets its login once a request; a site gets none, and shows its own 401 page.
-    fn challenged(&mut self, session: &Session, challenged: Challenged) {
+    fn challenged(&mut self, session: &Session, challenged: AuthRequired) {
         let request_id = &challenged.request_id;
         let challenge = &challenged.auth_challenge;
         let mut answer = ChallengeAnswer::CancelAuth;
-        if challenge.source == Some(Challenger::Proxy)
+        if challenge.source == Some(AuthSource::Proxy)
             && !self.logins_given.contains(request_id)
             && let Some(login) = proxy::login(&self.browser.proxies, &challenge.origin)
         {

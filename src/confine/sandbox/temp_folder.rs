@@ -7,14 +7,14 @@ use std::{env, io};
 
 use crate::base::crypto;
 
-pub struct PrivateFolder(PathBuf);
+pub struct TempFolder(PathBuf);
 
-impl PrivateFolder {
-    pub fn create() -> io::Result<PrivateFolder> {
+impl TempFolder {
+    pub fn create() -> io::Result<TempFolder> {
         let name = format!("si-exec-{}", crypto::random(6)?);
         let folder = env::temp_dir().canonicalize()?.join(name);
         DirBuilder::new().mode(0o700).create(&folder)?;
-        Ok(PrivateFolder(folder))
+        Ok(TempFolder(folder))
     }
 
     /// It is canonical.
@@ -23,7 +23,7 @@ impl PrivateFolder {
     }
 }
 
-impl Drop for PrivateFolder {
+impl Drop for TempFolder {
     fn drop(&mut self) {
         remove(&self.0);
     }
@@ -33,13 +33,13 @@ pub fn remove(folder: &Path) {
     let removed = fs::remove_dir_all(folder);
     // Some tools, such as Go's, leave their folders read-only.
     if removed.is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
-        open_up(folder);
+        make_deletable(folder);
         let _ = fs::remove_dir_all(folder);
     }
 }
 
 /// Lets us delete in every folder below `top`. Links are not followed.
-fn open_up(top: &Path) {
+fn make_deletable(top: &Path) {
     let mut left = vec![top.to_owned()];
     while let Some(path) = left.pop() {
         if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {

@@ -1,4 +1,4 @@
-//! The keeper: a copy of the agent that is the parent of one program. It reports the program's
+//! The supervisor: a copy of the agent that is the parent of one program. It reports the program's
 //! exit, collects orphans, and kills whatever is left when the agent hangs up. Being a process of
 //! its own, it can still do so after the agent was killed.
 
@@ -8,53 +8,53 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
-use super::link::{self, Order, Program, Started};
+use super::control::{self, Instruction, Program, Started};
 use crate::sys::children::{self, Reaped};
-use crate::sys::{self, passing, signals};
+use crate::sys::{self, fd_passing, signals};
 
-/// The argument that makes the binary a keeper.
-pub const ROLE: &str = "--internal-keeper";
+/// The argument that makes the binary a supervisor.
+pub const ROLE: &str = "--internal-supervisor";
 
 pub fn main() -> io::Result<()> {
-    keep(&begin()?, |mut command| command.spawn())
+    supervise(&detach()?, |mut command| command.spawn())
 }
 
 /// Cuts this process off from the agent's terminal, signals and descriptors. Returns the link to
 /// the agent.
-pub fn begin() -> io::Result<UnixStream> {
+pub fn detach() -> io::Result<UnixStream> {
     children::start_session();
-    // A service manager signals all of a service at once; the keeper must stay until the agent has
+    // A service manager signals all of a service at once; the supervisor must stay until the agent has
     // gone.
     for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
-        signals::survive(signal);
+        signals::catch_and_ignore(signal);
     }
-    children::withhold_descriptors()?;
+    children::close_descriptors_on_exec()?;
     Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
 }
 
 /// Starts the program that the agent names, by way of `spawn`, and watches over it to the end.
-pub fn keep(
+pub fn supervise(
     agent: &UnixStream,
     spawn: impl FnOnce(Command) -> io::Result<Child>,
 ) -> io::Result<()> {
     children::adopt_orphans();
-    let deaths = signals::catch([libc::SIGCHLD])?;
-    let program: Program = link::receive(agent)?;
+    let sigchld = signals::catch([libc::SIGCHLD])?;
+    let program: Program = control::receive(agent)?;
     sys::set_file_limit(program.file_limit);
     let has_duplex = program.has_duplex;
-    let mut command = tie(program.into());
+    let mut command = bind_to_self(program.into());
     if has_duplex {
-        let socket = passing::receive(agent)?.ok_or(io::ErrorKind::UnexpectedEof)?;
+        let socket = fd_passing::receive(agent)?.ok_or(io::ErrorKind::UnexpectedEof)?;
         children::pass_as_3_and_4(&mut command, socket);
     }
     let program = match spawn(command) {
         Ok(child) => child.id() as i32,
         Err(error) => {
             let errno = error.raw_os_error().unwrap_or(libc::EINVAL);
-            return link::send(agent, &Started::Err(errno));
+            return control::send(agent, &Started::Err(errno));
         }
     };
-    let released = watch(agent, &deaths, program);
+    let released = watch(agent, &sigchld, program);
     if released.is_err() {
         kill_tree(program);
     }
@@ -62,8 +62,8 @@ pub fn keep(
 }
 
 /// Gives a program its empty input and a process group of its own, and ties its life to the
-/// keeper's.
-pub fn tie(mut command: Command) -> Command {
+/// supervisor's.
+pub fn bind_to_self(mut command: Command) -> Command {
     command.stdin(Stdio::null()).process_group(0);
     // Where the kernel ties them already, the program can start without a costly fork.
     if !is_process_1() {
@@ -77,18 +77,19 @@ fn is_process_1() -> bool {
     std::process::id() == 1
 }
 
-/// Succeeds only if the keeper has nothing left to kill, or the agent releases the tree.
-fn watch(agent: &UnixStream, mut deaths: &UnixStream, program: i32) -> io::Result<()> {
+/// Succeeds only if the supervisor has nothing left to kill, or the agent releases the tree.
+fn watch(agent: &UnixStream, mut sigchld: &UnixStream, program: i32) -> io::Result<()> {
     // Inside a PID namespace our numbers would name strangers to the agent.
     let group = if is_process_1() { 0 } else { program };
-    link::send(agent, &Started::Ok(group))?;
-    children::release_output()?;
+    control::send(agent, &Started::Ok(group))?;
+    children::discard_output()?;
     loop {
-        let [ordered, died] = sys::readable([agent.as_fd(), deaths.as_fd()], None)?;
-        if died && deaths.read(&mut [0; 256])? > 0 {
+        let [has_instruction, child_exited] =
+            sys::readable([agent.as_fd(), sigchld.as_fd()], None)?;
+        if child_exited && sigchld.read(&mut [0; 256])? > 0 {
             while let Reaped::Child(pid, status) = children::reap(false) {
                 if pid == program {
-                    link::send(agent, &status.code())?;
+                    control::send(agent, &status.code())?;
                     // No order could let the rest outlive us.
                     if is_process_1() {
                         return Ok(());
@@ -96,10 +97,10 @@ fn watch(agent: &UnixStream, mut deaths: &UnixStream, program: i32) -> io::Resul
                 }
             }
         }
-        if ordered {
-            match link::receive(agent)? {
-                Order::Terminate => drop(children::signal_group(program, libc::SIGTERM)),
-                Order::Release => return Ok(()),
+        if has_instruction {
+            match control::receive(agent)? {
+                Instruction::Terminate => drop(children::signal_group(program, libc::SIGTERM)),
+                Instruction::Release => return Ok(()),
             }
         }
     }

@@ -9,8 +9,8 @@ use url::Url;
 use super::PageContext;
 use super::devtools::commands::{ContinueRequest, FailRequest};
 use super::devtools::events::{PauseId, Paused};
-use super::devtools::{DevTools, Session, SideTask};
-use super::load::Load;
+use super::devtools::{BackgroundTask, DevTools, Session};
+use super::load::LoadTracker;
 use crate::base::{ErrorName, Failure};
 use crate::polite::{Admission, Gate, GateError};
 
@@ -21,7 +21,7 @@ const MAX_OPEN_CHECKS: usize = 32;
 /// Blocks until the admitted site may be visited.
 pub type Pacer = Arc<dyn Fn(&Admission) -> Result<(), GateError> + Send + Sync>;
 
-pub struct Checkpoint {
+pub struct NavigationGuard {
     gate: Arc<Gate>,
     pacer: Option<Pacer>,
     /// A step has acted, and no navigation has come of it yet.
@@ -37,7 +37,7 @@ struct Check {
     /// `None` if the browser went there without asking.
     pause: Option<PauseId>,
     phase: Phase,
-    verdict: SideTask<Result<Admission, GateError>>,
+    verdict: BackgroundTask<Result<Admission, GateError>>,
 }
 
 #[derive(PartialEq)]
@@ -47,9 +47,9 @@ enum Phase {
     Pace,
 }
 
-impl Checkpoint {
-    pub fn new(context: &PageContext, session: Session) -> Checkpoint {
-        Checkpoint {
+impl NavigationGuard {
+    pub fn new(context: &PageContext, session: Session) -> NavigationGuard {
+        NavigationGuard {
             gate: Arc::clone(&context.gate),
             pacer: context.pacer.clone(),
             is_next_paced: false,
@@ -74,7 +74,7 @@ impl Checkpoint {
     }
 
     /// Takes over a navigation that the browser has paused.
-    pub fn examine(&mut self, devtools: &mut DevTools, load: &mut Load, paused: Paused) {
+    pub fn examine(&mut self, devtools: &mut DevTools, load: &mut LoadTracker, paused: Paused) {
         let url = match Url::parse(&paused.request.url) {
             Ok(url) => url,
             Err(error) => {
@@ -102,7 +102,7 @@ impl Checkpoint {
     }
 
     /// Acts on the verdicts that have come.
-    pub fn tick(&mut self, devtools: &mut DevTools, load: &mut Load) {
+    pub fn tick(&mut self, devtools: &mut DevTools, load: &mut LoadTracker) {
         let mut due = Vec::new();
         for check in std::mem::take(&mut self.checks) {
             match check.verdict.take() {
@@ -150,7 +150,7 @@ impl Checkpoint {
     fn pace(
         &mut self,
         devtools: &mut DevTools,
-        load: &Load,
+        load: &LoadTracker,
         mut check: Check,
         admission: Admission,
     ) {
@@ -169,7 +169,7 @@ impl Checkpoint {
         self.checks.push(check);
     }
 
-    fn admit(&mut self, devtools: &mut DevTools, load: &Load, check: Check) {
+    fn admit(&mut self, devtools: &mut DevTools, load: &LoadTracker, check: Check) {
         let Some(pause) = &check.pause else { return };
         if load.has_ended() {
             return self.abort(devtools, pause);
@@ -182,7 +182,13 @@ impl Checkpoint {
         self.admitted = Some(check.url);
     }
 
-    fn refuse(&self, devtools: &mut DevTools, load: &mut Load, check: Check, failure: Failure) {
+    fn refuse(
+        &self,
+        devtools: &mut DevTools,
+        load: &mut LoadTracker,
+        check: Check,
+        failure: Failure,
+    ) {
         if let Some(pause) = &check.pause {
             self.abort(devtools, pause);
         }

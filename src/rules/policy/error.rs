@@ -1,0 +1,32 @@
+//! Why text is not a host or an allowlist's entry.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InvalidHost {
+    Host(url::ParseError),
+    Scheme,
+    MoreThanHost,
+    Port,
+    MisplacedStar,
+    Name,
+    BelowAddress,
+}
+
+impl fmt::Display for InvalidHost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            InvalidHost::Host(why) => return write!(f, "not a host name or address ({why})"),
+            InvalidHost::Scheme => "only an http or https URL can stand for a host",
+            InvalidHost::MoreThanHost => {
+                "an entry allows a whole host, so it takes no path, login or address range"
+            }
+            InvalidHost::Port => "the port must be from 1 to 65535",
+            InvalidHost::MisplacedStar => "a * stands only at the start, as in *.example.com",
+            InvalidHost::Name => "not a host name; give one host an entry",
+            InvalidHost::BelowAddress => "an address has no subdomains",
+        })
+    }
+}
+
+impl std::error::Error for InvalidHost {}
