@@ -2,14 +2,13 @@
 //!
 //! Values stay unparsed text until they are asked for, so what is ignored costs no memory.
 
+use crate::base::json;
 use crate::base::text::{did_you_mean, excerpt};
-use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::RangeInclusive;
-
-const MAX_KEYS: usize = 1000;
 
 /// What is wrong with a document, and where.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -173,7 +172,7 @@ impl<'a> Node<'a> {
         if !self.is_object() {
             return Err(self.must_be("an object"));
         }
-        let parsed = serde_json::Deserializer::from_str(self.json).deserialize_map(Members);
+        let parsed = json::members(self.json);
         let mut entries: Vec<(String, Node)> = Vec::new();
         for (key, raw) in parsed.map_err(|error| self.invalid(error))? {
             let node = Node {
@@ -343,30 +342,6 @@ impl<'de> Visitor<'de> for Items {
             count += 1;
         }
         Ok((items, count))
-    }
-}
-
-/// Reads an object's members as text, in the order written.
-pub struct Members;
-
-impl<'de> Visitor<'de> for Members {
-    type Value = Vec<(String, &'de RawValue)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Self::Value, A::Error> {
-        let mut entries = Vec::new();
-        while let Some(entry) = object.next_entry()? {
-            if entries.len() == MAX_KEYS {
-                return Err(serde::de::Error::custom(format!(
-                    "at most {MAX_KEYS} fields"
-                )));
-            }
-            entries.push(entry);
-        }
-        Ok(entries)
     }
 }
 

@@ -41,6 +41,7 @@ impl PageDecoder<'_> {
             read.rows = self.or_warn("rows", table)?.unwrap_or_default();
         }
 
+        result.row_count = read.rows.count();
         let mask = self.context.secrets.mask();
         let mut add = |name, json: Option<String>| result.add(name, json.map(|it| mask.json(it)));
         if page.reading.rows.is_some() {

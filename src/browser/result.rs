@@ -1,5 +1,6 @@
 //! What came of one page, and its line in the results.
 
+use crate::results::tally::Facts;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::mem;
@@ -28,6 +29,8 @@ pub struct PageResult {
     pub failure: Option<Failure>,
     #[serde(flatten)]
     pub extracts: BTreeMap<&'static str, Box<RawValue>>,
+    #[serde(skip)]
+    pub row_count: usize,
 }
 
 /// They can be serialized only once: each is freed as soon as it is written, so that fifty bodies
@@ -59,6 +62,13 @@ impl PageResult {
         PageResult {
             failure: Some(failure),
             ..PageResult::new(page)
+        }
+    }
+
+    pub fn facts(&self) -> Facts {
+        Facts {
+            rows: self.row_count,
+            ..Facts::of_response(&self.id, self.status, self.failure.as_ref())
         }
     }
 

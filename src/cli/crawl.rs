@@ -3,9 +3,11 @@
 use super::presentation::{FILES, FORMAT};
 use super::run::{self, FAIL, OUT};
 use super::{Args, Command, Exit, Flag, Result, print};
+use crate::base::json::OrderedObject;
 use crate::job::JobFile;
-use serde::{Serialize, Serializer};
-use serde_json::{Map, Number, Value};
+use serde::Serialize;
+use serde_json::{Number, Value};
+use std::io;
 
 pub const CRAWL: Command = Command {
     name: "crawl",
@@ -95,32 +97,16 @@ pub const CRAWL: Command = Command {
     run: crawl,
 };
 
-#[derive(Serialize)]
-struct File {
-    #[serde(rename = "type")]
-    kind: &'static str,
-    input: Members,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    expect: Option<Map<String, Value>>,
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Member {
-    Plain(Value),
-    Object(Members),
-}
-
-/// An object that keeps its order, as the columns of a table must.
-struct Members(Vec<(String, Member)>);
-
 fn crawl(args: &Args) -> Result {
-    let file = File {
-        kind: "crawl",
-        input: input(args)?,
-        expect: args.has("fail").then(Map::new),
-    };
-    let text = serde_json::to_vec(&file).map_err(std::io::Error::from)?;
+    let mut file = OrderedObject::default();
+    add(&mut file, "type", Some("crawl"))?;
+    add(&mut file, "input", Some(input(args)?))?;
+    add(
+        &mut file,
+        "expect",
+        args.has("fail").then(OrderedObject::default),
+    )?;
+    let text = serde_json::to_vec(&file).map_err(io::Error::from)?;
     let checked = JobFile::parse(&text)?;
     for warning in &checked.warnings {
         log::warn!("{warning}");
@@ -132,14 +118,14 @@ fn crawl(args: &Args) -> Result {
     }
 }
 
-fn input(args: &Args) -> Result<Members> {
+fn input(args: &Args) -> Result<OrderedObject<'static>> {
     let urls = (0..args.operands.len()).map(|index| with_scheme(args.operand(index).trim()));
-    let mut input = Members(Vec::new());
-    input.add("start", Some(urls.collect()));
-    input.add("follow", follow(args.all("follow")));
-    input.add("sitemaps", args.has("sitemaps").then_some(true.into()));
+    let mut input = OrderedObject::default();
+    add(&mut input, "start", Some(urls.collect::<Vec<_>>()))?;
+    add(&mut input, "follow", follow(args.all("follow")))?;
+    add(&mut input, "sitemaps", args.has("sitemaps").then_some(true))?;
     for (flag, key) in [("only", "only"), ("except", "except"), ("keep", "files")] {
-        input.add(key, listed(args.all(flag)));
+        add(&mut input, key, listed(args.all(flag)))?;
     }
     for (flag, key) in [
         ("max-pages", "maxPages"),
@@ -151,22 +137,24 @@ fn input(args: &Args) -> Result<Members> {
                 .parse::<Number>()
                 .map_err(|_| "must be a number".to_owned())
         })?;
-        input.add(key, number.map(Value::Number));
+        add(&mut input, key, number)?;
     }
     let extracts = args.all("extract").join(",");
     let extracts = extracts.split(',').filter(|name| !name.trim().is_empty());
-    input.add("extract", args.has("extract").then(|| extracts.collect()));
-    input.add("main", args.text("main").map(Value::String));
+    add(
+        &mut input,
+        "extract",
+        args.has("extract").then(|| extracts.collect::<Vec<_>>()),
+    )?;
+    add(&mut input, "main", args.text("main"))?;
     if args.has("each") || args.has("field") {
-        input
-            .0
-            .push(("rows".to_owned(), Member::Object(rows(args)?)));
+        add(&mut input, "rows", Some(rows(args)?))?;
     }
     Ok(input)
 }
 
-fn rows(args: &Args) -> Result<Members> {
-    let mut fields = Members(Vec::new());
+fn rows(args: &Args) -> Result<OrderedObject<'static>> {
+    let mut fields = OrderedObject::default();
     for field in args.all("field") {
         let Some((name, selector)) = field
             .split_once('=')
@@ -176,16 +164,16 @@ fn rows(args: &Args) -> Result<Members> {
                 "--field: must be NAME=CSS, as in price=.price or link=a@href".into(),
             ));
         };
-        fields.add(name.trim(), Some(selector.into()));
+        add(&mut fields, name.trim(), Some(selector))?;
     }
-    if fields.0.is_empty() {
+    if fields.is_empty() {
         return Err(Exit::Usage(
             "--each needs a --field; --field text= takes each row's own text".into(),
         ));
     }
-    let mut rows = Members(Vec::new());
-    rows.add("each", args.text("each").map(Value::String));
-    rows.0.push(("fields".to_owned(), Member::Object(fields)));
+    let mut rows = OrderedObject::default();
+    add(&mut rows, "each", args.text("each"))?;
+    add(&mut rows, "fields", Some(fields))?;
     Ok(rows)
 }
 
@@ -209,15 +197,9 @@ fn listed(values: Vec<String>) -> Option<Value> {
     (!values.is_empty()).then(|| values.into())
 }
 
-impl Members {
-    fn add(&mut self, key: &str, value: Option<Value>) {
-        self.0
-            .extend(value.map(|value| (key.to_owned(), Member::Plain(value))));
-    }
-}
-
-impl Serialize for Members {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
+fn add(object: &mut OrderedObject, key: &str, value: Option<impl Serialize>) -> io::Result<()> {
+    match value {
+        Some(value) => Ok(object.push(key, &value)?),
+        None => Ok(()),
     }
 }

@@ -4,9 +4,9 @@ use super::backend::Backend;
 use super::presentation::{FILES, FORMAT, Presentation};
 use super::{Args, Command, Exit, Flag, Result, print, run};
 use crate::base::clock;
+use crate::base::json::OrderedObject;
 use crate::fleet::hub::client::Api;
 use crate::fleet::queue::{self, Local, State, Summary};
-use crate::job::edit::Members;
 use crate::job::{JobFile, options};
 use std::io;
 use std::time::Duration;
@@ -113,7 +113,7 @@ fn with_flags(file: JobFile, args: &Args) -> Result<JobFile> {
         return Ok(file);
     }
     let edit = || {
-        let mut members = Members::parse(&file.text)?;
+        let mut members = OrderedObject::parse(&file.text)?;
         if let Some(name) = &name {
             members.set("name", name)?;
         }
@@ -125,9 +125,9 @@ fn with_flags(file: JobFile, args: &Args) -> Result<JobFile> {
             members.set("labels", &options::Labels::from_iter(labels))?;
         }
         if must_expect {
-            members.set("expect", &Members::default())?;
+            members.set("expect", &OrderedObject::default())?;
         }
-        members.text()
+        members.to_pretty()
     };
     Ok(JobFile::parse(edit().map_err(io::Error::from)?.as_bytes())?)
 }

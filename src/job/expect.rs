@@ -1,9 +1,7 @@
-//! `expect`: what a job must achieve to count as done. Pure.
+//! `expect`: what a job must achieve to count as done. Judging a job by it is left to `results`.
 
 use super::notes::Notes;
-use super::tally::{CommandEnd, Tally};
 use crate::base::json_input::{Invalid, Node};
-use std::fmt;
 
 const MAX_LISTED: usize = 1000;
 
@@ -11,27 +9,11 @@ const MAX_LISTED: usize = 1000;
 #[derive(Clone, Debug, Default)]
 pub struct Expect {
     /// `None` is 200 to 399.
-    statuses: Option<Vec<usize>>,
-    max_errors: usize,
-    min_rows: usize,
+    pub statuses: Option<Vec<usize>>,
+    pub max_errors: usize,
+    pub min_rows: usize,
     /// `None` is 0 alone.
-    codes: Option<Vec<i64>>,
-}
-
-/// How a job fell short.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Miss {
-    BadItems {
-        bad: usize,
-        items: usize,
-        allowed: usize,
-        first: String,
-    },
-    FewRows {
-        rows: usize,
-        wanted: usize,
-    },
-    Command(CommandEnd),
+    pub codes: Option<Vec<i64>>,
 }
 
 impl Expect {
@@ -47,53 +29,6 @@ impl Expect {
             codes: expect.get("codes", |node| node.list(MAX_LISTED, exit_code))?,
         })
     }
-
-    /// Judges a job that has run to its end.
-    pub fn check(&self, tally: &Tally) -> Result<(), Miss> {
-        if let Some(end) = tally.command {
-            let is_good = !end.timed_out && end.code.is_some_and(|code| self.accepts_code(code));
-            return if is_good {
-                Ok(())
-            } else {
-                Err(Miss::Command(end))
-            };
-        }
-        let mut bad_groups = vec![&tally.errors];
-        for (&status, group) in &tally.by_status {
-            if !self.accepts_status(status) {
-                bad_groups.push(group);
-            }
-        }
-        let bad = bad_groups.iter().map(|group| group.count).sum();
-        let first = bad_groups
-            .iter()
-            .filter_map(|group| group.first.as_ref())
-            .min();
-        match first {
-            Some((_, first)) if bad > self.max_errors => Err(Miss::BadItems {
-                bad,
-                items: tally.items,
-                allowed: self.max_errors,
-                first: first.clone(),
-            }),
-            _ if tally.rows < self.min_rows => Err(Miss::FewRows {
-                rows: tally.rows,
-                wanted: self.min_rows,
-            }),
-            _ => Ok(()),
-        }
-    }
-
-    fn accepts_status(&self, status: u16) -> bool {
-        match &self.statuses {
-            Some(statuses) => statuses.contains(&status.into()),
-            None => (200..400).contains(&status),
-        }
-    }
-
-    fn accepts_code(&self, code: i32) -> bool {
-        self.codes.as_deref().unwrap_or(&[0]).contains(&code.into())
-    }
 }
 
 /// Windows has negative ones.
@@ -103,85 +38,4 @@ fn exit_code(node: &Node) -> Result<i64, Invalid> {
         return Err(node.invalid("must be a whole number"));
     }
     Ok(code as i64)
-}
-
-impl fmt::Display for Miss {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Miss::BadItems {
-                bad,
-                items,
-                allowed,
-                first,
-            } => write!(
-                f,
-                "{bad} of {items} items went wrong, and at most {allowed} may; the first is {first}"
-            ),
-            Miss::FewRows { rows, wanted } => {
-                write!(f, "it has {rows} rows, and at least {wanted} are expected")
-            }
-            Miss::Command(end) if end.timed_out => f.write_str("the command timed out"),
-            Miss::Command(end) => match end.code {
-                Some(code) => write!(f, "the command exited with {code}, which is not expected"),
-                None => f.write_str("the command was ended by a signal"),
-            },
-        }
-    }
-}
-
-impl std::error::Error for Miss {}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::job::tally::Facts;
-
-    fn verdict(expect: &str, items: &[&str]) -> Result<(), String> {
-        let expect = Expect::parse(&Node::root(expect).unwrap(), &mut Notes::default()).unwrap();
-        let mut tally = Tally::default();
-        for (index, item) in items.iter().enumerate().rev() {
-            tally.add(index, &Facts::of(item.as_bytes()));
-        }
-        expect.check(&tally).map_err(|miss| miss.to_string())
-    }
-
-    #[test]
-    fn items_are_judged_by_error_status_and_rows() {
-        let items = [
-            r#"{"id": "a", "status": 301, "rows": [{}, {}]}"#,
-            r#"{"id": "b", "status": 404}"#,
-            r#"{"url": "c", "status": 200, "error": "TypeError"}"#,
-        ];
-        assert_eq!(
-            verdict("{}", &items).unwrap_err(),
-            "2 of 3 items went wrong, and at most 0 may; the first is b (status 404)"
-        );
-        let listed = verdict(r#"{"statuses": [200, 301, 404]}"#, &items);
-        assert!(listed.unwrap_err().ends_with("c (TypeError)"));
-        assert_eq!(verdict(r#"{"maxErrors": 2, "minRows": 2}"#, &items), Ok(()));
-        let few = verdict(r#"{"maxErrors": 2, "minRows": 3}"#, &items);
-        assert!(few.unwrap_err().starts_with("it has 2 rows"));
-    }
-
-    #[test]
-    fn a_command_is_judged_by_its_code_and_its_time() {
-        for (expect, item, is_good) in [
-            ("{}", r#"{"code": 0, "timedOut": false}"#, true),
-            ("{}", r#"{"code": 3, "timedOut": false}"#, false),
-            ("{}", r#"{"code": null, "timedOut": false}"#, false),
-            ("{}", r#"{"code": null, "timedOut": true}"#, false),
-            (
-                r#"{"codes": [3]}"#,
-                r#"{"code": 3, "timedOut": false}"#,
-                true,
-            ),
-            (
-                r#"{"codes": [3]}"#,
-                r#"{"code": 0, "timedOut": false}"#,
-                false,
-            ),
-        ] {
-            assert_eq!(verdict(expect, &[item]).is_ok(), is_good, "{expect} {item}");
-        }
-    }
 }

@@ -3,7 +3,6 @@
 pub mod browser;
 #[cfg(feature = "crawl")]
 pub mod crawl;
-pub mod edit;
 pub mod exec;
 pub mod expect;
 pub mod http;
@@ -14,7 +13,6 @@ mod reading;
 #[cfg(feature = "crawl")]
 pub mod rows;
 pub mod steps;
-pub mod tally;
 pub mod value;
 
 pub use expect::Expect;

@@ -23,9 +23,6 @@ pub static WORKERS: LazyLock<Budget> = LazyLock::new(|| {
 pub static IDLE_CONNECTIONS: LazyLock<Budget> =
     LazyLock::new(|| Budget::new((spare_files() / 2).max(4)));
 
-/// Threads that help a worker with a large body. They pay only while each has a core of its own.
-pub static SECOND_THREADS: LazyLock<Budget> = LazyLock::new(|| Budget::new(core_count() / 2));
-
 pub struct Budget {
     left: AtomicUsize,
 }

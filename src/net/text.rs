@@ -9,8 +9,6 @@ use std::sync::LazyLock;
 /// How far into a document its own declaration may stand.
 const DECLARATION_BYTES: usize = 1024;
 const DECODED_PIECE_BYTES: usize = 16 * 1024;
-/// A piece may go to another thread, and a smaller one is not worth waking it.
-const PASSED_PIECE_BYTES: usize = 64 * 1024;
 
 /// Text that is fed in pieces.
 pub struct Text {
@@ -65,14 +63,6 @@ impl Text {
         }
     }
 
-    /// Writes into the memory of an earlier text.
-    #[cfg(feature = "crawl")]
-    pub fn reusing(mut self, mut text: String) -> Text {
-        text.clear();
-        self.text = text;
-        self
-    }
-
     /// Secrets are masked before the text is cut, so that no part of one stays.
     pub fn masked(mut self, mask: &Mask) -> Text {
         self.mask = mask.clone();
@@ -94,38 +84,13 @@ impl Text {
     }
 
     /// Reads until the end or the limit. After an error the text so far stays.
-    pub fn read_from(&mut self, source: impl Read) -> io::Result<()> {
-        self.read_pieces(source, |_| {})
-    }
-
-    /// As `read_from`, but hands a long text on in pieces, which `take` must leave empty. `finish`
-    /// then gives only the last piece.
-    pub fn pass_on(
-        &mut self,
-        source: impl Read,
-        mut take: impl FnMut(&mut String),
-    ) -> io::Result<()> {
-        self.read_pieces(source, |this| {
-            if this.text.len() >= PASSED_PIECE_BYTES {
-                this.max_chars -= this.text.chars().count();
-                this.counted = (0, 0);
-                take(&mut this.text);
-            }
-        })
-    }
-
-    fn read_pieces(
-        &mut self,
-        mut source: impl Read,
-        mut after_each: impl FnMut(&mut Text),
-    ) -> io::Result<()> {
+    pub fn read_from(&mut self, mut source: impl Read) -> io::Result<()> {
         let mut buffer = [0; 32 * 1024];
         while !self.truncated {
             match source.read(&mut buffer)? {
                 0 => break,
                 amount => self.push(&buffer[..amount]),
             }
-            after_each(self);
         }
         Ok(())
     }
@@ -331,26 +296,5 @@ mod tests {
             ("é😀".into(), true)
         );
         assert_eq!(decode("text/html", b"ab\xc3", 2), ("ab".into(), true));
-    }
-
-    #[test]
-    fn text_that_is_passed_on_is_the_text_that_would_be_kept() {
-        let mut random = fastrand::Rng::with_seed(5);
-        let secrets = crate::rules::secret::Secrets::example("0123456789abcdef", &[]);
-        for _ in 0..20 {
-            let words = ["é", "plain ", "😀", "0123456789abcdef", "01234"];
-            let length = random.usize(..80_000);
-            let source: String = (0..length).map(|_| words[random.usize(..5)]).collect();
-            let max_chars = random.usize(..320_000);
-            let new = || Text::of_response("text/html", max_chars).masked(secrets.mask());
-
-            let mut keeping = new();
-            keeping.read_from(source.as_bytes()).unwrap();
-            let (mut passing, mut passed) = (new(), String::new());
-            let take = |piece: &mut String| passed.extend(piece.drain(..));
-            passing.pass_on(source.as_bytes(), take).unwrap();
-            let (last_piece, truncated) = passing.finish();
-            assert_eq!((passed + &last_piece, truncated), keeping.finish());
-        }
     }
 }

@@ -1,5 +1,7 @@
 //! What becomes of a job's items: they are stored in a journal, counted, and written out in the
 //! format that the user chose. Making the items is left to `run`.
 
+pub mod expect;
 pub mod export;
 pub mod journal;
+pub mod tally;

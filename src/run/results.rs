@@ -3,8 +3,8 @@
 use crate::base::cancel::lock;
 use crate::base::warnings::Warnings;
 use crate::job::Job;
-use crate::job::tally::{Facts, Tally};
 use crate::results::journal::{self, Journal, Mark, Record};
+use crate::results::tally::{Facts, Tally};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::io;
@@ -131,14 +131,10 @@ impl<'a> Results<'a> {
         lock(&self.state).sink.append(record)
     }
 
-    pub fn put(&self, index: usize, item: &impl Serialize) -> io::Result<()> {
+    /// Stores the item of a batch. Its `facts` are what is counted.
+    pub fn put(&self, index: usize, facts: &Facts, item: &impl Serialize) -> io::Result<()> {
         let json = serde_json::to_vec(item)?;
-        self.put_json(index, &Facts::of(&json), &json)
-    }
-
-    /// For an item whose facts are at hand, which spares reading its JSON again.
-    pub fn put_json(&self, index: usize, facts: &Facts, json: &[u8]) -> io::Result<()> {
-        self.store(&mut lock(&self.state), index, facts, json, b"")
+        self.store(&mut lock(&self.state), index, facts, &json, b"")
     }
 
     /// Ends a job that grows with the items that it has.

@@ -3,7 +3,7 @@
 use super::error::JobError;
 use super::items::{self, ItemEnd};
 use super::record::Record;
-use crate::job::edit::Members;
+use crate::base::json::OrderedObject;
 use crate::job::{Job, JobFile, Kind, http};
 use crate::rules::policy::Host;
 use serde::Deserialize;
@@ -62,8 +62,9 @@ fn narrow(
     ends: &[ItemEnd],
     warnings: &mut Vec<String>,
 ) -> serde_json::Result<Option<String>> {
-    let mut top = Members::parse(&file.text)?;
-    let mut input = Members::parse(top.get("input"))?;
+    let mut top = OrderedObject::parse(&file.text)?;
+    let written_input = top.json("input").to_owned();
+    let mut input = OrderedObject::parse(&written_input)?;
     let kept = match &file.job {
         Job::Http(batch) => {
             let is_get = |at: usize, _: &RawValue| {
@@ -82,7 +83,7 @@ fn narrow(
         return Ok(None);
     }
     top.set("input", &input)?;
-    top.text().map(Some)
+    top.to_pretty().map(Some)
 }
 
 fn may_go_better(end: &ItemEnd) -> bool {
@@ -91,13 +92,13 @@ fn may_go_better(end: &ItemEnd) -> bool {
 
 /// Gives the number of items that stay.
 fn narrow_list(
-    input: &mut Members,
+    input: &mut OrderedObject,
     key: &str,
     ends: &[ItemEnd],
     is_safe: impl Fn(usize, &RawValue) -> bool,
     warnings: &mut Vec<String>,
 ) -> serde_json::Result<usize> {
-    let listed: Vec<Box<RawValue>> = serde_json::from_str(input.get(key))?;
+    let listed: Vec<Box<RawValue>> = serde_json::from_str(input.json(key))?;
     let mut kept = Vec::new();
     let mut left_out = 0;
     for (at, (item, end)) in listed.into_iter().zip(ends).enumerate() {
@@ -128,7 +129,7 @@ fn has_steps(page: &RawValue) -> bool {
 
 /// The failed pages become the start, and nothing is followed. Gives their number.
 fn narrow_crawl(
-    input: &mut Members,
+    input: &mut OrderedObject,
     ends: &[ItemEnd],
     warnings: &mut Vec<String>,
 ) -> serde_json::Result<usize> {
@@ -136,7 +137,7 @@ fn narrow_crawl(
     let mut start: Vec<_> = failed.filter_map(|end| end.url.as_deref()).collect();
     let failed_pages = start.len();
     // A crawl's headers go to the hosts of its start, so a new host there would get them too.
-    if input.get("headers") != "null" {
+    if input.json("headers") != "null" {
         let trusted = start_hosts(input)?;
         start.retain(|url| host_of(url).is_some_and(|host| trusted.contains(&host)));
     }
@@ -162,8 +163,8 @@ fn narrow_crawl(
     Ok(start.len())
 }
 
-fn start_hosts(input: &Members) -> serde_json::Result<BTreeSet<Host>> {
-    let written = input.get("start");
+fn start_hosts(input: &OrderedObject) -> serde_json::Result<BTreeSet<Host>> {
+    let written = input.json("start");
     let urls: Vec<String> = match serde_json::from_str(written) {
         Ok(one) => vec![one],
         Err(_) => serde_json::from_str(written)?,
@@ -188,7 +189,8 @@ mod tests {
     #[test]
     fn a_crawl_starts_from_its_failed_pages_and_keeps_its_headers_from_new_hosts() {
         let written = json!({"start": "https://a.test/", "sitemaps": true, "headers": {"K": "v"}});
-        let mut input = Members::parse(&written.to_string()).unwrap();
+        let written = written.to_string();
+        let mut input = OrderedObject::parse(&written).unwrap();
         let results = ends(json!([
             {"url": "https://a.test/", "status": 200},
             {"url": "https://a.test/gone", "status": 404},
@@ -198,7 +200,7 @@ mod tests {
         let mut warnings = Vec::new();
         narrow_crawl(&mut input, &results, &mut warnings).unwrap();
         assert_eq!(
-            serde_json::from_str::<Value>(&input.text().unwrap()).unwrap(),
+            serde_json::from_str::<Value>(&input.to_pretty().unwrap()).unwrap(),
             json!({"start": ["https://a.test/busy"], "follow": false, "headers": {"K": "v"}})
         );
         assert!(warnings[0].starts_with("1 of the failed pages left out"));
@@ -207,12 +209,12 @@ mod tests {
     #[test]
     fn a_page_with_steps_is_left_out() {
         let pages = r#"{"pages": [{"id": 1, "steps": [{}]}, {"id": 2, "steps": []}, {"id": 3}]}"#;
-        let mut input = Members::parse(pages).unwrap();
+        let mut input = OrderedObject::parse(pages).unwrap();
         let results = ends(json!([{"status": 500}, {"status": 429}, {"status": 403}]));
         let mut warnings = Vec::new();
         let is_safe = |_, page: &RawValue| !has_steps(page);
         narrow_list(&mut input, "pages", &results, is_safe, &mut warnings).unwrap();
-        assert_eq!(input.get("pages"), r#"[{"id": 2, "steps": []}]"#);
+        assert_eq!(input.json("pages"), r#"[{"id": 2, "steps": []}]"#);
         assert_eq!(warnings.len(), 1);
     }
 }

@@ -2,17 +2,14 @@
 //! is served and as a browser has rendered it. Parsing, selectors and Markdown are libraries' work;
 //! this module chooses what they work on, and keeps a page's cost within limits.
 
-mod excerpt;
 mod form;
 mod links;
 mod markdown;
-mod names;
 mod page;
 mod parser;
 pub mod rows;
 mod scripts;
 mod selector;
-mod source;
 mod text;
 
 pub use form::{Form, Submission};

@@ -1,10 +1,7 @@
-//! Text to a tree, as a browser builds it. html5gum cuts the text into tokens, and html5ever's
-//! tree builder arranges them. html5ever has a tokenizer too, but it costs more than all the rest
-//! of a crawl.
+//! Parses HTML into a tree, as a browser does. html5gum cuts the text into tokens, and html5ever's
+//! tree builder arranges them. html5ever has a tokenizer too, but with it a real page takes a
+//! quarter to a half longer to parse. The limits on a page are left to `page`.
 
-use super::excerpt::{Excerpt, as_text};
-use super::names::Name;
-use super::source::Unread;
 use dom_query::{Document, NodeId};
 use html5ever::tendril::StrTendril;
 use html5ever::tokenizer::states::RawKind;
@@ -28,10 +25,10 @@ struct Bridge<'a, E> {
     check: Check<'a, E>,
     /// Tokens and attributes since the last check.
     steps: u32,
-    text: Excerpt<'a>,
+    text: Vec<u8>,
     tag: PartialTag,
-    attribute_name: Name,
-    attribute_value: Excerpt<'a>,
+    attribute_name: Vec<u8>,
+    attribute_value: Vec<u8>,
     doctype: PartialDoctype,
     /// Only its end tag ends a script, a style or the like.
     last_start_tag: Option<LocalName>,
@@ -40,7 +37,7 @@ struct Bridge<'a, E> {
 #[derive(Default)]
 struct PartialTag {
     is_end: bool,
-    name: Name,
+    name: Vec<u8>,
     is_self_closing: bool,
     attributes: Vec<Attribute>,
 }
@@ -54,20 +51,20 @@ struct PartialDoctype {
 }
 
 pub fn parse<E>(text: &str, check: Check<E>) -> Result<Document, E> {
-    let source = StrTendril::from(text.strip_prefix('\u{feff}').unwrap_or(text));
+    let source = text.strip_prefix('\u{feff}').unwrap_or(text);
     let builder = TreeBuilder::new(Document::default(), Default::default());
     let bridge = Bridge {
         builder: &builder,
         check,
         steps: 0,
-        text: Excerpt::of(&source),
+        text: Vec::new(),
         tag: PartialTag::default(),
-        attribute_name: Name::default(),
-        attribute_value: Excerpt::of(&source),
+        attribute_name: Vec::new(),
+        attribute_value: Vec::new(),
         doctype: PartialDoctype::default(),
         last_start_tag: None,
     };
-    let mut tokenizer = Tokenizer::new_with_emitter(Unread(source.as_bytes()), bridge);
+    let mut tokenizer = Tokenizer::new_with_emitter(source, bridge);
     // The bridge keeps every token to itself, and yields only a failed check.
     if let Some(Ok(failure)) = tokenizer.next() {
         return Err(failure);
@@ -86,13 +83,13 @@ impl<E> Bridge<'_, E> {
     }
 
     fn finish_attribute(&mut self) {
-        if self.attribute_name.as_bytes().is_empty() {
+        if self.attribute_name.is_empty() {
             return;
         }
         self.steps += 1;
-        let name = self.attribute_name.intern();
+        let name = LocalName::from(as_text(&self.attribute_name));
         self.attribute_name.clear();
-        let value = self.attribute_value.take();
+        let value = take_text(&mut self.attribute_value);
         // Of two attributes with one name, the first counts. An end tag's are dropped.
         let attributes = &mut self.tag.attributes;
         if !self.tag.is_end && attributes.iter().all(|old| old.name.local != name) {
@@ -105,7 +102,7 @@ impl<E> Bridge<'_, E> {
         if self.text.is_empty() {
             return;
         }
-        let text = self.text.take();
+        let text = take_text(&mut self.text);
         if memchr::memchr(0, text.as_bytes()).is_none() {
             self.pass(Token::CharacterTokens(text));
             return;
@@ -121,10 +118,10 @@ impl<E> Bridge<'_, E> {
     /// Returns how the text after the token is to be read, if not as markup.
     fn pass(&mut self, token: Token) -> Option<State> {
         self.steps += 1;
-        let wish = self.builder.process_token(token, LINE);
+        let next_state = self.builder.process_token(token, LINE);
         // Nobody reads them, and a broken page has millions.
         self.builder.sink.errors.borrow_mut().clear();
-        match wish {
+        match next_state {
             TokenSinkResult::Plaintext => Some(State::PlainText),
             TokenSinkResult::RawData(RawKind::Rcdata) => Some(State::RcData),
             TokenSinkResult::RawData(RawKind::Rawtext) => Some(State::RawText),
@@ -147,7 +144,7 @@ impl<E> Emitter for Bridge<'_, E> {
     }
 
     fn emit_string(&mut self, piece: &[u8]) {
-        self.text.push(piece);
+        self.text.extend_from_slice(piece);
     }
 
     fn emit_eof(&mut self) {
@@ -163,7 +160,7 @@ impl<E> Emitter for Bridge<'_, E> {
     }
 
     fn push_tag_name(&mut self, piece: &[u8]) {
-        self.tag.name.push(piece);
+        self.tag.name.extend_from_slice(piece);
     }
 
     fn set_self_closing(&mut self) {
@@ -175,17 +172,17 @@ impl<E> Emitter for Bridge<'_, E> {
     }
 
     fn push_attribute_name(&mut self, piece: &[u8]) {
-        self.attribute_name.push(piece);
+        self.attribute_name.extend_from_slice(piece);
     }
 
     fn push_attribute_value(&mut self, piece: &[u8]) {
-        self.attribute_value.push(piece);
+        self.attribute_value.extend_from_slice(piece);
     }
 
     fn emit_current_tag(&mut self) -> Option<State> {
         self.pass_text();
         self.finish_attribute();
-        let name = self.tag.name.intern();
+        let name = LocalName::from(as_text(&self.tag.name));
         let (kind, last_start_tag) = match self.tag.is_end {
             true => (TagKind::EndTag, None),
             false => (TagKind::StartTag, Some(name.clone())),
@@ -205,7 +202,7 @@ impl<E> Emitter for Bridge<'_, E> {
 
     fn current_is_appropriate_end_tag_token(&mut self) -> bool {
         let open = self.last_start_tag.as_ref();
-        self.tag.is_end && open.is_some_and(|name| name.as_bytes() == self.tag.name.as_bytes())
+        self.tag.is_end && open.is_some_and(|name| name.as_bytes() == self.tag.name)
     }
 
     fn adjusted_current_node_present_but_not_in_html_namespace(&mut self) -> bool {
@@ -275,6 +272,18 @@ impl<E> Emitter for Bridge<'_, E> {
     fn set_last_start_tag(&mut self, _: Option<&[u8]>) {}
 }
 
+/// Empties a buffer, and keeps its memory for the next token.
+fn take_text(buffer: &mut Vec<u8>) -> StrTendril {
+    let text = StrTendril::from_slice(as_text(buffer));
+    buffer.clear();
+    text
+}
+
+/// The tokenizer is given UTF-8 and ends a token only at an ASCII byte, so each token is UTF-8.
+fn as_text(bytes: &[u8]) -> &str {
+    str::from_utf8(bytes).unwrap_or("\u{fffd}")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -284,7 +293,7 @@ mod tests {
         <option>|<script>|</script>|<style>|</style>|<textarea>|</textarea>|<title>|</title>|<pre>|\
         <svg>|</svg>|<math>|<![CDATA[|]]>|<template>|</template>|<noscript>|<plaintext>|<frameset>|\
         <!DOCTYPE html>|<!doctype HTML PUBLIC \"-//W3C//DTD HTML 3.2//EN\" 'x'>|<!--c-->|\
-        <b title='longer than a small tendril'>|a text that is shared with the source|\
+        <b title='longer than a small tendril'>|a text that is longer than one|\
         <my-Tag2 data-é=a/B?c=1 aria-hidden>|</my-tag2>|\
         <I A=1 a='2' b=\"&amp;&lt\" c>|<br/>|</br x=y>|<meta charset=utf-8>|<|>|/|=|\
         \"|'|<u |&|&amp|&notit;|&#x80;|&#0;|\0|\r\n|\n|\r| |text|é😀";

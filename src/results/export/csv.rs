@@ -1,6 +1,6 @@
 //! Results as a table that a spreadsheet opens safely.
 
-use super::item::Object;
+use crate::base::json::OrderedObject;
 use crate::base::text::printable;
 use crate::job::{Job, Kind};
 use csv_core::{Terminator, WriteResult, WriterBuilder};
@@ -95,15 +95,15 @@ impl Table {
         self.has_path_column = matches!(self.columns, Columns::Items { .. });
     }
 
-    pub fn add(&mut self, out: &mut impl Write, json: &[u8]) -> io::Result<()> {
+    pub fn add(&mut self, out: &mut impl Write, json: &str) -> io::Result<()> {
         self.write_header(out)?;
-        let item = Object::parse(json)?;
+        let item = OrderedObject::parse(json)?;
         match &self.columns {
             Columns::Rows(fields) => {
                 self.failed_pages += usize::from(has_gone_wrong(&item));
                 let rows = item.get("rows").map_or("[]", RawValue::get);
                 for row in serde_json::from_str::<Vec<&RawValue>>(rows)? {
-                    let row = Object::parse(row.get().as_bytes())?;
+                    let row = OrderedObject::parse(row.get())?;
                     let values = [item.get("finalUrl")]
                         .into_iter()
                         .chain(fields.iter().map(|name| row.get(name)));
@@ -113,10 +113,11 @@ impl Table {
             }
             Columns::Items { members, fields } => {
                 let found = item.object("fields");
+                let file = item.object("file");
                 let mut values: Vec<_> = members.iter().map(|name| item.get(name)).collect();
                 values.extend(fields.iter().map(|name| found.as_ref()?.get(name)));
                 if self.has_path_column {
-                    let of_file = item.object("file").and_then(|file| file.get("path"));
+                    let of_file = file.as_ref().and_then(|file| file.get("path"));
                     values.push(of_file.or_else(|| PATHS.iter().find_map(|name| item.get(name))));
                 }
                 self.write_line(out, values.into_iter().map(cell))
@@ -179,7 +180,7 @@ impl Table {
     }
 }
 
-fn has_gone_wrong(item: &Object) -> bool {
+fn has_gone_wrong(item: &OrderedObject) -> bool {
     let status = item
         .get("status")
         .and_then(|status| status.get().parse::<u16>().ok());
@@ -215,7 +216,7 @@ mod tests {
         );
         let mut out = Vec::new();
         for item in items {
-            table.add(&mut out, item.as_bytes()).unwrap();
+            table.add(&mut out, item).unwrap();
         }
         let warning = table.finish(&mut out, items.len()).unwrap();
         (String::from_utf8(out).unwrap(), warning)

@@ -2,7 +2,6 @@
 //! through one at a time, whether they come from a running job or from stored results.
 
 mod csv;
-mod item;
 mod names;
 mod saving;
 
@@ -92,11 +91,10 @@ impl<W: Write> Export<W> {
 
     /// `json` is on one line.
     pub fn add(&mut self, json: &[u8]) -> io::Result<()> {
-        let with_paths = self
-            .saver
-            .as_mut()
-            .map(|saver| saver.save(json))
-            .transpose()?;
+        let with_paths = match &mut self.saver {
+            Some(saver) => Some(saver.save(as_text(json)?)?),
+            None => None,
+        };
         let json = with_paths.as_deref().unwrap_or(json);
         match &mut self.writer {
             Writer::Json => {
@@ -108,7 +106,7 @@ impl<W: Write> Export<W> {
                 files::write_in_pieces(&mut self.out, json)?;
                 self.out.write_all(b"\n")?;
             }
-            Writer::Csv(table) => table.add(&mut self.out, json)?,
+            Writer::Csv(table) => table.add(&mut self.out, as_text(json)?)?,
         }
         self.items += 1;
         Ok(())
@@ -159,6 +157,10 @@ impl<W: Write> Export<W> {
             Some(_) => self.add(json.replace(['\n', '\r'], " ").as_bytes()),
         }
     }
+}
+
+fn as_text(json: &[u8]) -> io::Result<&str> {
+    str::from_utf8(json).map_err(|why| io::Error::new(io::ErrorKind::InvalidData, why))
 }
 
 struct EachItem<'a, W> {

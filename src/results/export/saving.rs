@@ -1,8 +1,7 @@
 //! `--files`: an item's files, Markdown, base64 body and screenshot, each as a file of its own.
 
-use super::item::Object;
 use super::names::{Names, Use, Wish};
-use crate::base::json::quote;
+use crate::base::json::OrderedObject;
 use crate::home::files::{self, Draft};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use std::fs::{self, File};
@@ -24,36 +23,37 @@ impl Saver {
     }
 
     /// Gives the item with a path in the place of each content.
-    pub fn save(&mut self, json: &[u8]) -> io::Result<Vec<u8>> {
-        let item = Object::parse(json)?;
-        let mut changes = Vec::new();
+    pub fn save(&mut self, json: &str) -> io::Result<Vec<u8>> {
+        let item = OrderedObject::parse(json)?;
+        let mut saved = item.clone();
         if let Some(markdown) = item.text("markdown") {
             let line_end = if markdown.is_empty() { "" } else { "\n" };
             let path = self.write(&item, ".md", (markdown + line_end).as_bytes())?;
-            changes.push(("markdown", "markdownPath", path));
+            saved.replace("markdown", "markdownPath", &path)?;
         }
         if let Some(picture) = item.text("screenshot") {
-            changes.push((
-                "screenshot",
-                "screenshotPath",
-                self.write(&item, ".png", &decoded(picture)?)?,
-            ));
+            let path = self.write(&item, ".png", &decoded(picture)?)?;
+            saved.replace("screenshot", "screenshotPath", &path)?;
         }
         // Only a body in base64 has a digest.
-        if let Some(body) = item.get("sha256").and_then(|_| item.text("body")) {
-            changes.push(("body", "bodyPath", self.write(&item, "", &decoded(body)?)?));
+        if item.get("sha256").is_some()
+            && let Some(body) = item.text("body")
+        {
+            let path = self.write(&item, "", &decoded(body)?)?;
+            saved.replace("body", "bodyPath", &path)?;
         }
-        if let Some(file) = item.object("file")
+        if let Some(mut file) = item.object("file")
             && let Some(content) = file.text("base64")
         {
             let path = self.write(&item, "", &decoded(content)?)?;
-            changes.push(("file", "file", file.changed(&[("base64", "path", path)])));
+            file.replace("base64", "path", &path)?;
+            saved.set("file", &file)?;
         }
-        Ok(item.changed(&changes).into_bytes())
+        Ok(serde_json::to_vec(&saved)?)
     }
 
-    /// Gives the path as JSON.
-    fn write(&mut self, item: &Object, ending: &str, content: &[u8]) -> io::Result<String> {
+    /// Returns the file's path, relative to the folder.
+    fn write(&mut self, item: &OrderedObject, ending: &str, content: &[u8]) -> io::Result<String> {
         let url = item.text("finalUrl").and_then(|url| url.parse().ok());
         let wish = match (item.text("id"), url) {
             (None, Some(url)) => Wish::of_url(&url, ending),
@@ -72,7 +72,7 @@ impl Saver {
         let mut draft = Draft::new(&path, File::options())?;
         files::write_in_pieces(&mut draft.file, content).map_err(files::about(&path))?;
         draft.publish()?;
-        Ok(quote(&name))
+        Ok(name)
     }
 }
 

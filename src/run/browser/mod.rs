@@ -76,7 +76,7 @@ pub fn run(batch: &Batch, context: &Context, results: &Results) -> Result<(), Ha
         let result = loader.load(page, Some(visiting.pacer()))?;
         previous_end = Some(Instant::now());
         drop(visiting);
-        results.put(index, &result)?;
+        results.put(index, &result.facts(), &result)?;
         // A page that ended on another site was a visit to that site too.
         if let Some(last) = site_reached(&result).filter(|last| *last != admission.site) {
             drop(pace.try_turn(&last, Duration::ZERO, &mut QueuePosition::default())?);
@@ -119,7 +119,8 @@ pub fn abandon(
     } else {
         failure.clone()
     };
-    results.put(index, &PageResult::failed(&batch.pages[index], failure))
+    let result = PageResult::failed(&batch.pages[index], failure);
+    results.put(index, &result.facts(), &result)
 }
 
 fn interrupted() -> Failure {

@@ -15,7 +15,7 @@ mod received;
 mod scope;
 mod sitemaps;
 
-use super::web::{Lanes, RequestWork, Scratch, Step, Visit, Web};
+use super::web::{Lanes, RequestWork, Step, Visit, Web};
 use super::{Context, Halt, Results};
 use crate::base::cancel::lock;
 use crate::base::panics::Panic;
@@ -240,12 +240,7 @@ impl<'a, 'r> Crawler<'a, 'r> {
 impl RequestWork for Crawler<'_, '_> {
     type Task = Task;
 
-    fn advance(
-        &self,
-        number: usize,
-        task: &mut Option<Task>,
-        scratch: &mut Scratch,
-    ) -> Result<Step, Halt> {
+    fn advance(&self, number: usize, task: &mut Option<Task>) -> Result<Step, Halt> {
         if task.is_none() {
             *task = self.begin(number);
         }
@@ -253,7 +248,7 @@ impl RequestWork for Crawler<'_, '_> {
             return Ok(Step::Done);
         };
         match task.route.purpose {
-            Purpose::Page => self.advance_page(task, scratch),
+            Purpose::Page => self.advance_page(task),
             Purpose::Sitemap => self.advance_sitemap(task),
             Purpose::Site => self.advance_site(task),
         }

@@ -11,14 +11,14 @@ use crate::base::text::excerpt;
 use crate::base::{ErrorName, Failure};
 use crate::job::crawl::Extract;
 use crate::job::rows::Dataset;
-use crate::job::tally::Facts;
 use crate::net::fetch::{Headers, Hop};
 use crate::read::data;
 use crate::read::html::Page;
 use crate::read::request::Purpose;
+use crate::results::tally::Facts;
 use crate::run::crawl::content::{Content, Extracts, Syntax};
 use crate::run::crawl::cores;
-use crate::run::web::{Advance, Ending, Line, Scratch, Step};
+use crate::run::web::{Advance, Ending, Step};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
@@ -45,6 +45,8 @@ struct Item<'a> {
     extracts: BTreeMap<&'static str, Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<File<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -63,16 +65,12 @@ struct Yield {
 }
 
 impl Crawler<'_, '_> {
-    pub(super) fn advance_page(
-        &self,
-        task: &mut Task,
-        scratch: &mut Scratch,
-    ) -> Result<Step, Halt> {
+    pub(super) fn advance_page(&self, task: &mut Task) -> Result<Step, Halt> {
         let Task { visit, route } = task;
         let asked = route.url.clone();
         let mask = self.web.context.secrets.mask();
         let mut received = Received::nothing();
-        let read = |answer| received.read(answer, self.crawl, &asked, mask, &mut scratch.text);
+        let read = |answer| received.read(answer, self.crawl, &asked, mask);
         let mut ending = match visit.advance(
             &self.web,
             &mut OnRoute {
@@ -98,12 +96,7 @@ impl Crawler<'_, '_> {
                 Err(failure) => ending.failure = Some(failure),
             }
         }
-        self.put(route, &ending, &received, made, scratch)?;
-        if let Some(received) = Arc::into_inner(received)
-            && received.text.capacity() > scratch.text.capacity()
-        {
-            scratch.text = received.text;
-        }
+        self.put(route, &ending, &received, made)?;
         Ok(Step::Done)
     }
 
@@ -118,13 +111,7 @@ impl Crawler<'_, '_> {
             attempts: 0,
             failure: Some(failure),
         };
-        self.put(
-            &route,
-            &ending,
-            &Received::nothing(),
-            Yield::default(),
-            &mut Scratch::default(),
-        )
+        self.put(&route, &ending, &Received::nothing(), Yield::default())
     }
 
     /// A page whose request never left gets one for its error, unless it is only a link that
@@ -212,7 +199,6 @@ impl Crawler<'_, '_> {
         ending: &Ending,
         received: &Received,
         made: Yield,
-        scratch: &mut Scratch,
     ) -> Result<(), Halt> {
         let mask = self.web.context.secrets.mask();
         let mut extracts = BTreeMap::new();
@@ -237,6 +223,7 @@ impl Crawler<'_, '_> {
             failure: ending.failure.as_ref(),
             attempts: (self.crawl.manners.retries > 0).then_some(ending.attempts),
             extracts,
+            body: has_body.then_some(&received.text),
             file: file.map(|file| File {
                 bytes: file.bytes,
                 sha256: &file.sha256,
@@ -247,16 +234,7 @@ impl Crawler<'_, '_> {
             rows: made.extracts.rows,
             ..Facts::of_response(item.url, item.status, item.failure)
         };
-        let memory = &mut scratch.json;
-        let json = if has_body {
-            let mut line = Line::new(memory);
-            line.add_to_body(&received.text);
-            line.finish(&item)?
-        } else {
-            memory.clear();
-            serde_json::to_writer(&mut *memory, &item).map_err(std::io::Error::from)?;
-            memory
-        };
+        let json = &serde_json::to_vec(&item).map_err(std::io::Error::from)?;
 
         let depth = route.depth.saturating_add(1);
         let found = made

@@ -41,14 +41,13 @@ impl Received {
         }
     }
 
-    /// After an error, the text so far stays. `memory` is that of an earlier text.
+    /// After an error, the text so far stays.
     pub fn read(
         &mut self,
         answer: FinalResponse,
         crawl: &Crawl,
         asked: &Url,
         mask: &Mask,
-        memory: &mut String,
     ) -> Result<(), net::Error> {
         let content_type = answer.content_type();
         let essence = media::essence(&content_type);
@@ -70,9 +69,7 @@ impl Received {
             return Ok(());
         }
 
-        let mut text = Text::of_response(&content_type, MAX_BODY_CHARS)
-            .masked(mask)
-            .reusing(std::mem::take(memory));
+        let mut text = Text::of_response(&content_type, MAX_BODY_CHARS).masked(mask);
         let read = answer
             .bytes()
             .and_then(|body| match (wants_file, wants_text) {

@@ -55,7 +55,7 @@ pub fn run(job: &Exec, context: &Context, results: &Results) -> Result<(), Halt>
         Err(stop @ Stop::Canceled) => CommandResult::stopped(stop),
         Err(stop @ Stop::Shutdown) => return Err(stop.into()),
     };
-    results.put(0, &result)?;
+    results.put(0, &result.facts(), &result)?;
     match result.stop {
         Some(stop) => Err(stop.into()),
         None => Ok(()),

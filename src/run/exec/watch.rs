@@ -1,5 +1,6 @@
 //! Watches a started command to its end, and gathers its output.
 
+use crate::results::tally::{CommandEnd, Facts};
 use std::io;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -41,6 +42,13 @@ enum WatchEnd {
 }
 
 impl CommandResult {
+    pub fn facts(&self) -> Facts {
+        Facts::of_command(CommandEnd {
+            code: self.code,
+            timed_out: self.timed_out,
+        })
+    }
+
     pub fn stopped(stop: Stop) -> CommandResult {
         CommandResult {
             canceled: stop == Stop::Canceled,

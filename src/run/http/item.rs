@@ -4,19 +4,21 @@ use crate::base::Failure;
 use crate::base::text::excerpt;
 use crate::job::MAX_BODY_CHARS;
 use crate::job::http::{Batch, BodyForm, Include, Request};
-use crate::job::tally::Facts;
 use crate::net::fetch::FinalResponse;
 use crate::net::text::Text;
 use crate::net::{self, Response, media};
+use crate::results::tally::Facts;
 use crate::rules::secret::Mask;
-use crate::run::web::{Ending, ExactBytes, Line, relay};
+use crate::run::web::{Ending, ExactBytes};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
-/// What was kept of a response, besides its body. The default is that there was none.
+/// What was kept of a response, with its secrets masked. The default is that there was none.
 #[derive(Default)]
 pub struct Received {
     headers: Option<BTreeMap<String, String>>,
+    /// As text, or in base64.
+    body: String,
     truncated: bool,
     /// The length and the digest of a body in base64.
     exact: Option<(usize, String)>,
@@ -44,59 +46,48 @@ pub struct Item<'a> {
     bytes: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     sha256: Option<&'a str>,
+    body: &'a str,
 }
 
 impl Received {
-    /// Writes the body straight into `line`, so that it is in memory only once. After an error, the
-    /// text so far stays.
+    /// After an error, the text so far stays.
     pub fn read(
         &mut self,
         answer: FinalResponse,
         batch: &Batch,
         request: &Request,
         mask: &Mask,
-        line: &mut Line,
     ) -> Result<(), net::Error> {
         if batch.include.contains(&Include::Headers) {
             self.headers = Some(joined_headers(&answer.response, mask));
         }
         match request.response {
-            BodyForm::Text => self.read_text(answer, mask, line),
-            BodyForm::Base64 => self.read_exactly(answer, line),
+            BodyForm::Text => self.read_text(answer, mask),
+            BodyForm::Base64 => self.read_exactly(answer),
         }
     }
 
-    fn read_text(
-        &mut self,
-        answer: FinalResponse,
-        mask: &Mask,
-        line: &mut Line,
-    ) -> Result<(), net::Error> {
+    fn read_text(&mut self, answer: FinalResponse, mask: &Mask) -> Result<(), net::Error> {
         let content_type = answer.content_type();
         let mut text = Text::of_response(&content_type, MAX_BODY_CHARS).masked(mask);
-        let mut keep = |piece: &str| line.add_to_body(piece);
-        let read = answer
-            .bytes()
-            .and_then(|body| Ok(relay(&mut keep, |give| text.pass_on(body, give))?));
+        let read = answer.bytes().and_then(|body| Ok(text.read_from(body)?));
         text.end();
         let media_type = media::essence(&content_type);
         if text.has_lost_bytes() && !media::is_text(&media_type) {
             self.garbled_type = Some(mask.text(media_type));
         }
-        let (last_piece, truncated) = if read.is_ok() {
+        (self.body, self.truncated) = if read.is_ok() {
             text.finish()
         } else {
             text.finish_unfinished()
         };
-        self.truncated = truncated;
-        keep(&last_piece);
         read
     }
 
-    fn read_exactly(&mut self, answer: FinalResponse, line: &mut Line) -> Result<(), net::Error> {
+    fn read_exactly(&mut self, answer: FinalResponse) -> Result<(), net::Error> {
         match ExactBytes::read(answer.bytes()?, |_| {})? {
             Ok(exact) => {
-                line.set_body_in_base64(exact.base64);
+                self.body = exact.base64;
                 self.exact = Some((exact.bytes, exact.sha256));
             }
             Err(too_large) => self.failure = Some(too_large),
@@ -157,6 +148,7 @@ impl<'a> Item<'a> {
             headers: received.headers.as_ref(),
             bytes: received.exact.as_ref().map(|(bytes, _)| *bytes),
             sha256: received.exact.as_ref().map(|(_, sha256)| sha256.as_str()),
+            body: &received.body,
         }
     }
 

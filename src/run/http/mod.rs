@@ -2,7 +2,7 @@
 
 mod item;
 
-use super::web::{Advance, Ending, Escort, Lanes, Line, RequestWork, Scratch, Step, Visit, Web};
+use super::web::{Advance, Ending, Escort, Lanes, RequestWork, Step, Visit, Web};
 use super::{Context, Halt, Results};
 use crate::base::panics::Panic;
 use crate::base::{ErrorName, Failure};
@@ -65,9 +65,7 @@ pub fn abandon(
         failure.clone()
     };
     let item = Item::unsent(batch, index, &failure);
-    let mut memory = Vec::new();
-    let json = Line::new(&mut memory).finish(&item)?;
-    results.put_json(index, &item.facts(), json)
+    results.put(index, &item.facts(), &item)
 }
 
 fn interrupted() -> Failure {
@@ -78,12 +76,7 @@ fn interrupted() -> Failure {
 impl RequestWork for Requests<'_, '_> {
     type Task = Visit;
 
-    fn advance(
-        &self,
-        index: usize,
-        task: &mut Option<Visit>,
-        scratch: &mut Scratch,
-    ) -> Result<Step, Halt> {
+    fn advance(&self, index: usize, task: &mut Option<Visit>) -> Result<Step, Halt> {
         let request = &self.batch.requests[index];
         let secrets = &self.web.context.secrets;
         let visit = match task {
@@ -97,8 +90,7 @@ impl RequestWork for Requests<'_, '_> {
             },
         };
         let mut received = Received::default();
-        let mut line = Line::new(&mut scratch.json);
-        let read = |answer| received.read(answer, self.batch, request, secrets.mask(), &mut line);
+        let read = |answer| received.read(answer, self.batch, request, secrets.mask());
         match visit.advance(
             &self.web,
             &mut Noting {
@@ -108,7 +100,7 @@ impl RequestWork for Requests<'_, '_> {
             read,
         )? {
             Advance::Wait(wait) => return Ok(Step::Wait(wait)),
-            Advance::Ended(ending) => self.put(index, ending, received, line)?,
+            Advance::Ended(ending) => self.put(index, ending, received)?,
         }
         Ok(Step::Done)
     }
@@ -119,13 +111,12 @@ impl RequestWork for Requests<'_, '_> {
 }
 
 impl Requests<'_, '_> {
-    fn put(&self, index: usize, ending: Ending, received: Received, line: Line) -> io::Result<()> {
+    fn put(&self, index: usize, ending: Ending, received: Received) -> io::Result<()> {
         if let Some(warning) = received.warning(&self.batch.requests[index]) {
             self.web.context.warnings.add(warning);
         }
         let item = Item::new(self.batch, index, &ending, &received);
-        let json = line.finish(&item)?;
-        self.results.put_json(index, &item.facts(), json)
+        self.results.put(index, &item.facts(), &item)
     }
 }
 

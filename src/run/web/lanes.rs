@@ -1,7 +1,6 @@
 //! The threads of one job, which take requests from its lanes. A request that must wait is parked,
 //! and takes up no thread. Threads are added as lanes are ready for them, within the budget.
 
-use super::Scratch;
 use super::schedule::{Next, Schedule};
 use super::visit::Wait;
 use crate::base::Halt;
@@ -26,12 +25,7 @@ pub trait RequestWork: Sync {
     type Task: Send;
 
     /// Goes on as far as it can without waiting. `task` is `None` the first time.
-    fn advance(
-        &self,
-        number: usize,
-        task: &mut Option<Self::Task>,
-        scratch: &mut Scratch,
-    ) -> Result<Step, Halt>;
+    fn advance(&self, number: usize, task: &mut Option<Self::Task>) -> Result<Step, Halt>;
 
     /// Ends a request that a bug has cut short.
     fn crashed(&self, number: usize, task: Option<Self::Task>, panic: Panic) -> Result<(), Halt>;
@@ -102,7 +96,6 @@ impl<'a, T: Send> Lanes<'a, T> {
         scope: &'s Scope<'s, '_>,
         permit: Option<Permit>,
     ) {
-        let mut scratch = Scratch::default();
         let mut state = lock(&self.state);
         while state.halt.is_none() && !state.schedule.is_finished() {
             if let Err(stop) = self.context.cancel.check() {
@@ -130,12 +123,11 @@ impl<'a, T: Send> Lanes<'a, T> {
                 self.add_thread(work, scope, permit);
             }
 
-            let step = panics::catch(|| work.advance(number, &mut task, &mut scratch));
+            let step = panics::catch(|| work.advance(number, &mut task));
             let step = step.unwrap_or_else(|panic| {
                 work.crashed(number, task.take(), panic)
                     .map(|()| Step::Done)
             });
-            scratch.trim();
 
             state = lock(&self.state);
             state.busy -= 1;
@@ -229,12 +221,7 @@ mod tests {
     impl RequestWork for Buggy {
         type Task = ();
 
-        fn advance(
-            &self,
-            number: usize,
-            _: &mut Option<()>,
-            _: &mut Scratch,
-        ) -> Result<Step, Halt> {
+        fn advance(&self, number: usize, _: &mut Option<()>) -> Result<Step, Halt> {
             let mut ended = lock(&self.0);
             assert!(!number.is_multiple_of(3), "a bug");
             ended.push((number, true));

@@ -8,8 +8,6 @@
 
 mod exact;
 mod lanes;
-mod line;
-mod relay;
 mod schedule;
 mod visit;
 #[cfg(feature = "crawl")]
@@ -17,8 +15,6 @@ mod whole;
 
 pub use exact::ExactBytes;
 pub use lanes::{Lanes, RequestWork, Step};
-pub use line::Line;
-pub use relay::relay;
 pub use visit::{Advance, Ending, Escort, Visit};
 #[cfg(feature = "crawl")]
 pub use {
@@ -27,14 +23,10 @@ pub use {
 };
 
 use super::Context;
-use crate::base::MB;
 use crate::job::Kind;
 use crate::job::http::Manners;
 use crate::polite::{Gate, Pace, Retries};
 use std::io;
-
-/// More than a body of 5 MB takes. Only a file makes a buffer larger.
-const MAX_KEPT_BYTES: usize = 16 * MB;
 
 /// One job's way to the web.
 pub struct Web<'a> {
@@ -57,20 +49,5 @@ impl<'a> Web<'a> {
             pace: Pace::new(&context.home, Kind::Http)?,
             manners,
         })
-    }
-}
-
-/// Memory that a thread's items hand on to each other. Fresh pages cost more than the copying does.
-#[derive(Default)]
-pub struct Scratch {
-    pub text: String,
-    pub json: Vec<u8>,
-}
-
-impl Scratch {
-    fn trim(&mut self) {
-        if self.text.capacity() + self.json.capacity() > MAX_KEPT_BYTES {
-            *self = Scratch::default();
-        }
     }
 }

@@ -1,5 +1,6 @@
 //! The routes with which people and their programs work the queue.
 
+use crate::base::json::OrderedObject;
 use crate::base::json_input::choose;
 use crate::base::{clock, crypto};
 use crate::fleet::hub::account::{self, Scope};
@@ -10,7 +11,6 @@ use crate::fleet::hub::server::call::{Call, require};
 use crate::fleet::hub::server::reply::{Answer, Rejection, Reply};
 use crate::fleet::hub::store::{Blob, Query};
 use crate::fleet::queue::{Demand, Filter, JobError, Record, State, Summary};
-use crate::job::edit::Members;
 use crate::job::{self, JobFile, Kind, options};
 use crate::results::export::{Export, Format};
 use crate::results::journal::Shape;
@@ -47,9 +47,9 @@ fn with_label(file: &JobFile, label: String) -> Answer<JobFile> {
     let mut labels = file.options.labels.clone();
     labels.insert(label);
     let edit = || {
-        let mut members = Members::parse(&file.text)?;
+        let mut members = OrderedObject::parse(&file.text)?;
         members.set("labels", &labels)?;
-        members.text()
+        members.to_pretty()
     };
     let text = edit().map_err(|why| Rejection::new(400, why))?;
     JobFile::parse(text.as_bytes()).map_err(|why| Rejection::new(400, why))

@@ -54,6 +54,13 @@ impl Facts {
         }
     }
 
+    pub fn of_command(end: CommandEnd) -> Facts {
+        Facts {
+            command: Some(end),
+            ..Facts::default()
+        }
+    }
+
     /// Reads the item of any type of job.
     pub fn of(json: &[u8]) -> Facts {
         #[derive(Default, Deserialize)]
