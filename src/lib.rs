@@ -1,5 +1,7 @@
 //! The inside of the `si-agent` binary. It is not an interface: see `docs/code.md` for a map.
 
+#![cfg_attr(not(feature = "crawl"), allow(dead_code))]
+
 mod base;
 mod browser;
 pub mod cli;

@@ -43,12 +43,15 @@ struct Date {
 impl Date {
     fn of(ms: u64) -> Date {
         let days = ms / DAY_MS;
-        let year = (1970 + days / 366..)
-            .find(|year| days_before(year + 1, 0) > days)
-            .unwrap_or_default();
-        let month = (0..12)
-            .rfind(|&month| days_before(year, month) <= days)
-            .unwrap_or_default();
+        // No year has more than 366 days, so this first guess is never too late.
+        let mut year = 1970 + days / 366;
+        while days_before(year + 1, 0) <= days {
+            year += 1;
+        }
+        let mut month = 11;
+        while days_before(year, month) > days {
+            month -= 1;
+        }
         let day = days - days_before(year, month) + 1;
         Date { year, month, day }
     }
@@ -101,13 +104,14 @@ impl fmt::Display for BadDuration {
 
 /// Reads any of HTTP's three date formats; in each the day comes before the year.
 pub fn http_date(text: &str) -> Option<u64> {
-    let words = || text.split([' ', ',', '-']);
-    let month = words().find_map(|word| {
+    let words: Vec<&str> = text.split([' ', ',', '-']).collect();
+    let month = words.iter().find_map(|word| {
         MONTHS
             .iter()
             .position(|month| month.eq_ignore_ascii_case(word))
     })?;
-    let mut numbers = words()
+    let mut numbers = words
+        .iter()
         .filter_map(|word| word.parse::<u16>().ok())
         .map(u64::from);
     let (day, year) = (numbers.next()?, numbers.next()?);
@@ -116,7 +120,11 @@ pub fn http_date(text: &str) -> Option<u64> {
     } else {
         year.max(1970)
     };
-    let mut time = words().find(|word| word.contains(':'))?.split(':').take(3);
+    let mut time = words
+        .iter()
+        .find(|word| word.contains(':'))?
+        .split(':')
+        .take(3);
     let second = time.try_fold(0, |sum, part| {
         Some(sum * 60 + u64::from(part.parse::<u8>().ok()?))
     })?;
@@ -125,10 +133,14 @@ pub fn http_date(text: &str) -> Option<u64> {
 
 /// Days from 1970 to the first of a month, which counts from 0.
 fn days_before(year: u64, month: usize) -> u64 {
-    let leap_days = |through: u64| through / 4 - through / 100 + through / 400;
     let in_year = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334][month];
-    (year - 1970) * 365 + leap_days(if month > 1 { year } else { year - 1 }) - leap_days(1969)
-        + in_year
+    // This year's leap day, if it has one, counts only once February is over.
+    let last_february = if month > 1 { year } else { year - 1 };
+    (year - 1970) * 365 + leap_years_through(last_february) - leap_years_through(1969) + in_year
+}
+
+fn leap_years_through(year: u64) -> u64 {
+    year / 4 - year / 100 + year / 400
 }
 
 #[cfg(test)]

@@ -132,11 +132,14 @@ impl<'a> Node<'a> {
     pub fn items(&self, keep: usize) -> Result<(Vec<Node<'a>>, usize), Invalid> {
         let parsed = serde_json::Deserializer::from_str(self.json).deserialize_seq(Items(keep));
         let (items, count) = parsed.map_err(|_| self.must_be("a list"))?;
-        let node = |(n, raw): (usize, &'a RawValue)| Node {
-            json: raw.get(),
-            path: format!("{}[{n}]", self.path),
-        };
-        Ok((items.into_iter().enumerate().map(node).collect(), count))
+        let mut nodes = Vec::new();
+        for (index, raw) in items.into_iter().enumerate() {
+            nodes.push(Node {
+                json: raw.get(),
+                path: format!("{}[{index}]", self.path),
+            });
+        }
+        Ok((nodes, count))
     }
 
     /// Every item of a list of at most `most`, each read by `read`.
@@ -154,7 +157,6 @@ impl<'a> Node<'a> {
     }
 
     /// As `list`, but one string will do.
-    #[cfg(feature = "crawl")]
     pub fn one_or_list<T>(
         &self,
         most: usize,

@@ -12,19 +12,21 @@ pub fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -
         .into_iter()
         .map(|word| {
             (
-                edits(typed.as_bytes(), word.to_lowercase().as_bytes()),
+                edit_distance(typed.as_bytes(), word.to_lowercase().as_bytes()),
                 word,
             )
         })
         .min();
     match closest {
-        Some((edits, word)) if edits <= word.len().div_ceil(3) => format!("; did you mean {word}?"),
+        Some((distance, word)) if distance <= word.len().div_ceil(3) => {
+            format!("; did you mean {word}?")
+        }
         _ => String::new(),
     }
 }
 
 /// Insertions, deletions, replacements and swaps of neighbours that turn one word into the other.
-fn edits(from: &[u8], to: &[u8]) -> usize {
+fn edit_distance(from: &[u8], to: &[u8]) -> usize {
     let mut rows: Vec<Vec<usize>> = vec![(0..=to.len()).collect()];
     for i in 0..from.len() {
         let mut row = vec![i + 1];
@@ -44,20 +46,22 @@ fn edits(from: &[u8], to: &[u8]) -> usize {
 
 /// Text that cannot steer a terminal: control characters and direction overrides are spelled out.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let steers =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(steers) {
+    if !text.contains(steers_terminal) {
         return text.into();
     }
-    text.chars()
-        .map(|c| {
-            if steers(c) {
-                c.escape_default().to_string()
-            } else {
-                c.to_string()
-            }
-        })
-        .collect()
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if steers_terminal(c) {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped.into()
+}
+
+fn steers_terminal(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// The start of a value that may be of any length, for quoting in a message.

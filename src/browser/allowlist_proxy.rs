@@ -180,9 +180,7 @@ impl AllowlistProxy {
 
 fn is_vendor_host(host: &Host) -> bool {
     let name = format!(".{host}");
-    let is_below = |domain| {
-        name.strip_suffix(domain)
-            .is_some_and(|front| front.ends_with('.'))
-    };
-    VENDOR_DOMAINS.into_iter().any(is_below)
+    VENDOR_DOMAINS
+        .iter()
+        .any(|domain| name.ends_with(&format!(".{domain}")))
 }

@@ -1,6 +1,5 @@
 //! Starts the browser's process, and reaches its DevTools or learns why it did not start.
 
-use crate::base::Halt;
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -15,6 +14,7 @@ use super::error::{Error, StartError};
 use super::policies::Policies;
 use super::profile::{self, Profile};
 use super::stderr::Stderr;
+use crate::base::Halt;
 use crate::base::cancel::{Cancel, POLL};
 use crate::confine::process::{self, Duplex, PipedOutputs, ProcessTree};
 use crate::home::{Channel, Home};

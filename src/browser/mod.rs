@@ -89,10 +89,6 @@ pub struct Browser {
 #[derive(Clone)]
 pub struct PageContext {
     pub gate: Arc<Gate>,
-    #[cfg_attr(
-        not(feature = "crawl"),
-        allow(dead_code, reason = "only parsing HTML needs it")
-    )]
     pub cancel: Cancel,
     pub warnings: Warnings,
     pub secrets: Secrets,

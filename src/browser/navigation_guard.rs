@@ -1,7 +1,6 @@
 //! Holds each navigation of a tab's main frame until the gate has judged it, and one that a
 //! step caused until it is the site's turn too.
 
-use crate::base::Halt;
 use std::sync::Arc;
 
 use url::Url;
@@ -11,6 +10,7 @@ use super::devtools::commands::{ContinueRequest, FailRequest};
 use super::devtools::events::{PauseId, Paused};
 use super::devtools::{BackgroundTask, DevTools, Session};
 use super::load::LoadTracker;
+use crate::base::Halt;
 use crate::base::{ErrorName, Failure};
 use crate::polite::{Admission, Gate, GateError};
 
@@ -37,7 +37,7 @@ struct Check {
     /// `None` if the browser went there without asking.
     pause: Option<PauseId>,
     phase: Phase,
-    verdict: BackgroundTask<Result<Admission, GateError>>,
+    task: BackgroundTask<Result<Admission, GateError>>,
 }
 
 #[derive(PartialEq)]
@@ -105,24 +105,26 @@ impl NavigationGuard {
     pub fn tick(&mut self, devtools: &mut DevTools, load: &mut LoadTracker) {
         let mut due = Vec::new();
         for check in std::mem::take(&mut self.checks) {
-            match check.verdict.take() {
-                None => self.checks.push(check),
-                Some(Ok(Ok(admission))) if check.phase == Phase::GateThenPace => {
-                    due.push((check, admission))
+            let outcome = match check.task.take() {
+                None => {
+                    self.checks.push(check);
+                    continue;
                 }
-                Some(Ok(Ok(_))) => self.admit(devtools, load, check),
-                Some(Ok(Err(GateError::Refused(failure)))) => {
-                    self.refuse(devtools, load, check, failure)
-                }
-                Some(Ok(Err(GateError::Halt(Halt::Stopped(stop))))) => {
+                Some(Ok(outcome)) => outcome,
+                Some(Err(panic)) => Err(GateError::Refused(panic.into())),
+            };
+            match outcome {
+                Ok(admission) if check.phase == Phase::GateThenPace => due.push((check, admission)),
+                Ok(_) => self.admit(devtools, load, check),
+                Err(GateError::Refused(failure)) => self.refuse(devtools, load, check, failure),
+                Err(GateError::Halt(Halt::Stopped(stop))) => {
                     self.refuse(devtools, load, check, stop.into())
                 }
                 // The navigation stays held, and is dropped with its tab.
-                Some(Ok(Err(GateError::Halt(halt)))) => {
+                Err(GateError::Halt(halt)) => {
                     devtools.report_halt(halt);
                     self.checks.push(check);
                 }
-                Some(Err(panic)) => self.refuse(devtools, load, check, panic.into()),
             }
         }
         for (check, admission) in due {
@@ -133,7 +135,7 @@ impl NavigationGuard {
     fn check(&mut self, devtools: &mut DevTools, url: Url, pause: Option<PauseId>) {
         let gate = Arc::clone(&self.gate);
         let asked = url.clone();
-        let verdict = devtools.spawn(move || gate.admit(&asked));
+        let task = devtools.spawn(move || gate.admit(&asked));
         let phase = if self.is_next_paced && pause.is_some() {
             Phase::GateThenPace
         } else {
@@ -143,7 +145,7 @@ impl NavigationGuard {
             url,
             pause,
             phase,
-            verdict,
+            task,
         });
     }
 
@@ -165,7 +167,7 @@ impl NavigationGuard {
             return;
         }
         check.phase = Phase::Pace;
-        check.verdict = devtools.spawn(move || pacer(&admission).map(|()| admission));
+        check.task = devtools.spawn(move || pacer(&admission).map(|()| admission));
         self.checks.push(check);
     }
 

@@ -125,12 +125,14 @@ impl Policies {
 
     /// The policy at fault, for a browser that did not start and `stderr` this.
     pub fn find_cause(&self, stderr: &str) -> Option<BlockingPolicy> {
-        let is_set = |policy: &&KnownPolicy| {
-            let found = self.0.get(policy.name);
-            found.is_some_and(|found| policy.values.contains(&found.value.as_str()))
-        };
-        let policy = with_symptom(stderr).or_else(|| KNOWN_POLICIES.iter().find(is_set))?;
+        let policy = with_symptom(stderr)
+            .or_else(|| KNOWN_POLICIES.iter().find(|policy| self.is_set(policy)))?;
         Some(self.blocking_policy(policy.name, policy.effect))
+    }
+
+    fn is_set(&self, policy: &KnownPolicy) -> bool {
+        let found = self.0.get(policy.name);
+        found.is_some_and(|found| policy.values.contains(&found.value.as_str()))
     }
 
     pub fn proxy_override(&self) -> Option<BlockingPolicy> {
@@ -168,7 +170,10 @@ impl Policies {
             // Of two files, the later name wins.
             files.sort();
             for file in files {
-                let bytes = fs::read(&file).unwrap_or_default();
+                // The browser runs as our user, so it cannot read such a file either.
+                let Ok(bytes) = fs::read(&file) else {
+                    continue;
+                };
                 let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
                 self.add_json(&text, &file.display().to_string());
             }
@@ -196,8 +201,10 @@ impl Policies {
         let Ok(json) = json_ld::parse(text) else {
             return;
         };
-        let members = serde_json::from_str::<BTreeMap<String, Value>>(&json.into_text());
-        for (name, value) in members.unwrap_or_default() {
+        let Ok(Value::Object(members)) = serde_json::from_str(&json.into_text()) else {
+            return;
+        };
+        for (name, value) in members {
             self.add(&name, value.to_string().trim_matches('"'), source);
         }
     }
@@ -232,9 +239,13 @@ pub fn with_symptom(stderr: &str) -> Option<&'static KnownPolicy> {
 
 /// Empty if the program cannot be run.
 fn stdout_of(program: &str, args: &[&str]) -> String {
-    let ran = Command::new(program).args(args).output();
-    let bytes = ran.map(|ran| ran.stdout).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).into_owned()
+    match Command::new(program).args(args).output() {
+        Ok(output) => String::from_utf8_lossy(&output.stdout).into_owned(),
+        Err(error) => {
+            log::warn!("cannot run {program} to read the browser's policies: {error}");
+            String::new()
+        }
+    }
 }
 
 impl fmt::Display for BlockingPolicy {

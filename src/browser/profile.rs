@@ -2,7 +2,6 @@
 //! lives, so that what a killed agent left can be found without searching the shared temporary
 //! folder.
 
-use crate::base::Halt;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -10,6 +9,7 @@ use std::time::Duration;
 use std::{env, thread};
 
 use super::Error;
+use crate::base::Halt;
 use crate::base::crypto;
 use crate::home::Home;
 use crate::sys;

@@ -37,10 +37,7 @@ pub fn flags(proxies: &Proxies) -> Vec<String> {
 }
 
 fn bypass_rules(entry: &str) -> Option<String> {
-    let is_range = |(network, bits): (&str, &str)| {
-        network.parse::<IpAddr>().is_ok() && bits.parse::<u8>().is_ok()
-    };
-    if entry == "*" || entry.split_once('/').is_some_and(is_range) {
+    if entry == "*" || is_address_range(entry) {
         return Some(format!(";{entry}"));
     }
     let AllowlistEntry { host, port, .. } =
@@ -51,6 +48,13 @@ fn bypass_rules(entry: &str) -> Option<String> {
     } else {
         format!(";{rule};*.{rule}")
     })
+}
+
+fn is_address_range(entry: &str) -> bool {
+    let Some((network, bits)) = entry.split_once('/') else {
+        return false;
+    };
+    network.parse::<IpAddr>().is_ok() && bits.parse::<u8>().is_ok()
 }
 
 pub fn has_login(proxies: &Proxies) -> bool {

@@ -30,18 +30,22 @@ impl ScriptFile {
     /// `arguments` is a tuple or an array.
     pub fn call<R>(self, function: &str, arguments: impl Serialize) -> Script<R> {
         let ScriptFile(source) = self;
-        // Only a map with keys other than text could fail, and none is passed.
-        let arguments = serde_json::to_string(&arguments).unwrap_or_default();
         // A plain call passes through nothing that a page could replace, as `apply` would.
-        let listed = arguments
-            .strip_prefix('[')
-            .and_then(|rest| rest.strip_suffix(']'));
-        let call = format!("return {function}({});", listed.unwrap_or_default());
+        let call = match argument_list(arguments) {
+            Some(arguments) => format!("return {function}({arguments});"),
+            None => format!("throw new Error('si-agent cannot pass its arguments to {function}');"),
+        };
         Script {
             expression: format!("(() => {{\n{source}\n{call}\n}})()"),
             returns: PhantomData,
         }
     }
+}
+
+/// The items of a JSON array, without its brackets. `None` if `arguments` is not an array.
+fn argument_list(arguments: impl Serialize) -> Option<String> {
+    let array = serde_json::to_string(&arguments).ok()?;
+    Some(array.strip_prefix('[')?.strip_suffix(']')?.to_owned())
 }
 
 impl<R: DeserializeOwned> Script<R> {

@@ -217,16 +217,16 @@ impl StepRunner<'_, '_> {
 
     /// Waits until the document is parsed, and no other is on its way.
     fn await_document(&mut self) -> Result<(), CallError> {
-        let is_announced = |tab: &Tab| tab.load.pending_navigation == PendingNavigation::Announced;
         while !self.tab.load.has_ended() && !self.tab.load.has_reached(LoadStage::Parsed) {
             self.tab
                 .pause(self.after(ANNOUNCED_TIME), |tab| !is_announced(tab))?;
             if is_announced(self.tab) {
                 self.tab.load.pending_navigation = PendingNavigation::No;
             }
-            let is_parsed = |tab: &Tab| tab.load.has_reached(LoadStage::Parsed);
-            self.tab
-                .wait(self.end, |tab| is_parsed(tab) || is_announced(tab))?;
+
+            self.tab.wait(self.end, |tab| {
+                tab.load.has_reached(LoadStage::Parsed) || is_announced(tab)
+            })?;
         }
         Ok(())
     }
@@ -267,6 +267,10 @@ impl StepRunner<'_, '_> {
     fn after(&self, time: Duration) -> PageTime {
         self.tab.clock.after(time, self.end)
     }
+}
+
+fn is_announced(tab: &Tab) -> bool {
+    tab.load.pending_navigation == PendingNavigation::Announced
 }
 
 fn mouse(kind: &'static str, Point { x, y }: Point) -> DispatchMouse {

@@ -155,19 +155,22 @@ impl Client {
 impl IdleSessions {
     fn take(&self, host: &Host, port: u16, secure: bool) -> Option<OriginSession> {
         let mut sessions = lock(&self.0);
-        let is_wanted = |origin: &Origin| {
-            origin.port == port && origin.secure == secure && origin.host == *host
-        };
         let at = sessions
             .iter()
-            .position(|(session, _)| is_wanted(&session.origin))?;
+            .position(|(OriginSession { origin, .. }, _)| {
+                origin.port == port && origin.secure == secure && origin.host == *host
+            })?;
         sessions.remove(at).map(|(session, _)| session)
     }
 
     fn keep(&self, session: OriginSession) {
         let mut sessions = lock(&self.0);
-        let of_the_oldest = || sessions.pop_front().map(|(_, permit)| permit);
-        if let Some(permit) = budget::IDLE_CONNECTIONS.take().or_else(of_the_oldest) {
+        let mut permit = budget::IDLE_CONNECTIONS.take();
+        if permit.is_none() {
+            // The budget is used up, so the oldest session is closed to make room.
+            permit = sessions.pop_front().map(|(_, permit)| permit);
+        }
+        if let Some(permit) = permit {
             sessions.push_back((session, permit));
         }
     }

@@ -32,7 +32,6 @@ pub fn decoded(response: Response, limit: &TimeLimit) -> Result<Box<dyn Read>, E
 }
 
 /// For a file that is itself compressed, as a sitemap may be.
-#[cfg(feature = "crawl")]
 pub fn unzipped(file: Box<dyn Read>, limit: &TimeLimit) -> Result<Box<dyn Read>, Error> {
     let mut file = BufReader::new(file);
     let is_zipped = file.fill_buf()?.first() == Some(&GZIP_FIRST_BYTE);
@@ -50,12 +49,8 @@ fn unwrap_layers(
     has_marked_end: bool,
     limit: &TimeLimit,
 ) -> Result<Box<dyn Read>, Error> {
-    let known = |word: &str| {
-        CODINGS
-            .into_iter()
-            .find(|coding| coding.eq_ignore_ascii_case(word.trim()))
-    };
-    for (depth, coding) in label.rsplit(',').filter_map(known).enumerate() {
+    // The header lists the codings in the order in which they were applied.
+    for (depth, coding) in label.rsplit(',').filter_map(known_coding).enumerate() {
         let state = Rc::<RefCell<SourceState>>::default();
         let observed = ObservedSource {
             source: body,
@@ -86,6 +81,12 @@ fn unwrap_layers(
         body = Box::new(layer);
     }
     Ok(body)
+}
+
+fn known_coding(word: &str) -> Option<&'static str> {
+    CODINGS
+        .into_iter()
+        .find(|coding| coding.eq_ignore_ascii_case(word.trim()))
 }
 
 type Compressed = BufReader<ObservedSource>;

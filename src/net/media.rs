@@ -17,7 +17,6 @@ pub fn is_text(essence: &str) -> bool {
     essence.starts_with("text/") || endings.iter().any(|ending| essence.ends_with(ending))
 }
 
-#[cfg(feature = "crawl")]
 pub fn is_html(essence: &str) -> bool {
     matches!(essence, "text/html" | "application/xhtml+xml")
 }

@@ -1,7 +1,7 @@
 //! Which company proxy, if any, a connection goes through. Variables mean what they mean to curl.
 
 use super::{ConnectionError, Error, PermanentError};
-use crate::rules::policy::Host;
+use crate::rules::policy::{AllowlistEntry, Host};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 use std::fmt;
@@ -118,77 +118,92 @@ impl Proxies {
         no_proxy: &[String],
         variable: impl Fn(&str) -> Option<String>,
     ) -> Proxies {
-        let either_case = |name: &str| {
-            let set = |name: String| {
-                variable(&name)
-                    .filter(|value| !value.trim().is_empty())
-                    .map(|value| (name, value))
-            };
-            set(name.to_owned()).or_else(|| set(name.to_uppercase()))
+        let listed = match lookup(&variable, "no_proxy") {
+            Some((_, value)) => value,
+            None => no_proxy.join(","),
         };
-        let choose = |name| match either_case(name).or_else(|| either_case("all_proxy")) {
-            Some((name, value)) => Some(Proxy::parse(&value).map_err(|why| InvalidProxy {
-                variable: Some(name),
-                ..why
-            })),
-            None => proxy.clone().map(Ok),
-        };
-        let listed = either_case("no_proxy")
-            .map_or_else(|| no_proxy.join(","), |(_, value)| value)
-            .to_lowercase();
-        let no_proxy = listed
+        let listed = listed.to_lowercase();
+        let entries = listed
             .split([',', ' ', '\t'])
-            .filter(|entry| !entry.is_empty())
-            .map(str::to_owned)
-            .collect();
+            .filter(|entry| !entry.is_empty());
         Proxies {
-            http: choose("http_proxy"),
-            https: choose("https_proxy"),
-            no_proxy,
+            http: from_variable(&variable, "http_proxy").or(proxy.clone().map(Ok)),
+            https: from_variable(&variable, "https_proxy").or(proxy.map(Ok)),
+            no_proxy: entries.map(str::to_owned).collect(),
         }
     }
 
     pub fn choose(&self, secure: bool, host: &Host, port: u16) -> Result<Option<&Proxy>, Error> {
-        match if secure { &self.https } else { &self.http } {
+        if self
+            .no_proxy
+            .iter()
+            .any(|entry| bypasses(entry, host, port))
+        {
+            return Ok(None);
+        }
+        let setting = if secure { &self.https } else { &self.http };
+        match setting {
             None => Ok(None),
-            Some(_)
-                if self
-                    .no_proxy
-                    .iter()
-                    .any(|entry| bypasses(entry, host, port)) =>
-            {
-                Ok(None)
-            }
             Some(Ok(proxy)) => Ok(Some(proxy)),
             Some(Err(why)) => Err(PermanentError::ProxySetting(why.clone()).into()),
         }
     }
 }
 
-fn bypasses(entry: &str, host: &Host, port: u16) -> bool {
-    if let (Some((network, bits)), Host::Address(address)) = (entry.split_once('/'), host) {
-        let wide = |address: &IpAddr| match address {
-            IpAddr::V4(address) => (u128::from(address.to_bits()) << 96, 32),
-            IpAddr::V6(address) => (address.to_bits(), 128),
-        };
-        let (Ok(Host::Address(network)), Ok(bits)) = (Host::parse(network), bits.parse::<u32>())
-        else {
-            return false;
-        };
-        let ((network, width), (address, own_width)) = (wide(&network), wide(address));
-        return width == own_width && bits <= width && (network ^ address).leading_zeros() >= bits;
+/// The proxy in the variable `name`, or else in `all_proxy`.
+fn from_variable(
+    variable: &impl Fn(&str) -> Option<String>,
+    name: &str,
+) -> Option<Result<Proxy, InvalidProxy>> {
+    let (name, value) = lookup(variable, name).or_else(|| lookup(variable, "all_proxy"))?;
+    Some(Proxy::parse(&value).map_err(|why| InvalidProxy {
+        variable: Some(name),
+        ..why
+    }))
+}
+
+/// The name and value of a variable that is set and not blank. Lower case wins over upper case.
+fn lookup(variable: &impl Fn(&str) -> Option<String>, name: &str) -> Option<(String, String)> {
+    for name in [name.to_owned(), name.to_uppercase()] {
+        if let Some(value) = variable(&name)
+            && !value.trim().is_empty()
+        {
+            return Some((name, value));
+        }
     }
-    let covers = |listed: crate::rules::policy::AllowlistEntry| {
-        listed.allows(host, port)
-            || crate::rules::policy::AllowlistEntry {
-                subdomains: true,
-                ..listed
-            }
-            .allows(host, port)
+    None
+}
+
+/// Whether one entry of `no_proxy` exempts this host.
+fn bypasses(entry: &str, host: &Host, port: u16) -> bool {
+    if entry == "*" {
+        return true;
+    }
+    if let (Some((network, bits)), Host::Address(address)) = (entry.split_once('/'), host) {
+        return match (Host::parse(network), bits.parse()) {
+            (Ok(Host::Address(network)), Ok(bits)) => is_in_range(*address, network, bits),
+            _ => false,
+        };
+    }
+    let Ok(mut listed) = AllowlistEntry::parse(entry.trim_start_matches('.')) else {
+        return false;
     };
-    entry == "*"
-        || crate::rules::policy::AllowlistEntry::parse(entry.trim_start_matches('.'))
-            .is_ok_and(covers)
+    if listed.allows(host, port) {
+        return true;
+    }
+    // Unlike an allowlist's entry, a domain here covers its subdomains too.
+    listed.subdomains = true;
+    listed.allows(host, port)
+}
+
+/// Whether the first `bits` of the two addresses are the same, as in `10.0.0.0/8`.
+fn is_in_range(address: IpAddr, network: IpAddr, bits: u32) -> bool {
+    let same_bits = match (address, network) {
+        (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
+        (IpAddr::V6(a), IpAddr::V6(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
+        _ => return false,
+    };
+    same_bits >= bits
 }
 
 #[cfg(test)]

@@ -23,6 +23,8 @@ pub enum Framing {
 /// A status and a reason with which to turn a request away.
 pub type Refusal = (u16, &'static str);
 
+const NOT_HTTP: Refusal = (400, "this is not an HTTP/1.1 request");
+
 /// Takes a head and nothing more from `reader`; `None` if it closed first. Past the limit it gives what it has,
 /// which does not parse.
 pub fn read_head_bytes(reader: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
@@ -41,21 +43,20 @@ impl Head {
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut request = httparse::Request::new(&mut headers);
         match request.parse(bytes) {
-            Ok(httparse::Status::Complete(_)) => Ok(Head {
-                method: request.method.unwrap_or_default().to_owned(),
-                target: request.path.unwrap_or_default().to_owned(),
-                is_http_1_0: request.version == Some(0),
-                headers: request
-                    .headers
-                    .iter()
-                    .map(|header| (header.name.to_owned(), header.value.to_vec()))
-                    .collect(),
-            }),
+            Ok(httparse::Status::Complete(_)) => {}
             Ok(httparse::Status::Partial) | Err(httparse::Error::TooManyHeaders) => {
-                Err((431, "a request head may have at most 32 KB and 100 headers"))
+                return Err((431, "a request head may have at most 32 KB and 100 headers"));
             }
-            Err(_) => Err((400, "this is not an HTTP/1.1 request")),
+            Err(_) => return Err(NOT_HTTP),
         }
+        let headers = request.headers.iter();
+        let headers = headers.map(|header| (header.name.to_owned(), header.value.to_vec()));
+        Ok(Head {
+            method: request.method.ok_or(NOT_HTTP)?.to_owned(),
+            target: request.path.ok_or(NOT_HTTP)?.to_owned(),
+            is_http_1_0: request.version == Some(0),
+            headers: headers.collect(),
+        })
     }
 
     /// The first header of this name, if it is text.
@@ -67,24 +68,15 @@ impl Head {
 
     /// Refuses whatever two parties could read differently, which is how requests get smuggled.
     pub fn framing(&self) -> Result<Framing, Refusal> {
-        let (lengths, codings): (Vec<_>, Vec<_>) = (
-            self.all("content-length").collect(),
-            self.all("transfer-encoding").collect(),
-        );
-        let number = |digits: &[u8]| {
-            std::str::from_utf8(digits)
-                .ok()
-                .filter(|text| !text.starts_with('+'))?
-                .parse()
-                .ok()
-        };
-        match (&lengths[..], &codings[..]) {
+        let lengths: Vec<_> = self.all("content-length").collect();
+        let codings: Vec<_> = self.all("transfer-encoding").collect();
+        let framing = match (&lengths[..], &codings[..]) {
             ([], []) => Some(Framing::Length(0)),
-            ([length], []) => number(length).map(Framing::Length),
+            ([length], []) => parse_length(length).map(Framing::Length),
             ([], [coding]) if coding.eq_ignore_ascii_case(b"chunked") => Some(Framing::Chunked),
             _ => None,
-        }
-        .ok_or((
+        };
+        framing.ok_or((
             400,
             "give either one Content-Length or Transfer-Encoding: chunked",
         ))
@@ -96,6 +88,15 @@ impl Head {
             .filter(move |(key, _)| key.eq_ignore_ascii_case(name))
             .map(|(_, value)| &value[..])
     }
+}
+
+/// Digits only. Rust's own parser would also take a leading `+`.
+fn parse_length(digits: &[u8]) -> Option<u64> {
+    let text = std::str::from_utf8(digits).ok()?;
+    if text.starts_with('+') {
+        return None;
+    }
+    text.parse().ok()
 }
 
 /// A request's body without its framing. It ends where the next request starts; a cut-off body is an error.

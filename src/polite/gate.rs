@@ -1,7 +1,7 @@
 //! The allowlist and robots.txt, asked before any request leaves.
 
 use super::OnRefusal;
-use super::retry::{self, Retries};
+use super::retry::{Retries, RetryDecision};
 use super::robots_fetch::{self, RobotsError};
 use super::robots_store::{RobotsStore, StoredRules};
 use crate::base::cancel::{Stop, lock};
@@ -32,7 +32,7 @@ pub struct Gate {
     on_refusal: OnRefusal,
     store: RobotsStore,
     /// An origin is locked while its robots.txt is read.
-    origins: Mutex<HashMap<url::Origin, Arc<Mutex<Origin>>>>,
+    origins: Mutex<HashMap<url::Origin, Arc<Mutex<OriginState>>>>,
     /// Sites that asked to be left alone for longer than a job waits, and until when.
     skipped_sites: Mutex<HashMap<Host, Instant>>,
 }
@@ -62,7 +62,7 @@ type RobotsOutcome = Result<StoredRules, Arc<RobotsError>>;
 
 /// What is known of an origin's robots.txt.
 #[derive(Default)]
-struct Origin {
+struct OriginState {
     /// What the last reading gave, and until when that holds.
     last: Option<(RobotsOutcome, Instant)>,
     /// While another try is due: the tries so far.
@@ -156,16 +156,15 @@ impl Gate {
     }
 
     /// Asks the robots.txt of `url`'s origin, if that has been read.
-    #[cfg(feature = "crawl")]
     pub fn with_known_rules<T>(
         &self,
         url: &Url,
         ask: impl FnOnce(Rules) -> T,
     ) -> io::Result<Option<T>> {
         let origin = lock(&self.origins).get(&origin_of(url)).cloned();
-        let entry = origin.and_then(|origin| lock(&origin).entry().cloned());
-        entry
-            .map(|entry| self.store.with_rules(&entry, ask))
+        let stored = origin.and_then(|origin| lock(&origin).rules().cloned());
+        stored
+            .map(|stored| self.store.with_rules(&stored, ask))
             .transpose()
     }
 
@@ -208,7 +207,7 @@ impl Gate {
         let mut origin = lock(&shared);
         let path = &url[Position::BeforePath..Position::AfterQuery];
         if path == "/robots.txt" {
-            let known = origin.entry().map(|entry| entry.crawl_delay);
+            let known = origin.rules().map(|stored| stored.crawl_delay);
             let crawl_delay = known
                 .filter(|delay| *delay <= MAX_CRAWL_DELAY)
                 .unwrap_or_default();
@@ -223,7 +222,7 @@ impl Gate {
             return Err(deny(ErrorName::CrawlDelayTooLong, detail));
         }
 
-        let (read, until) = self.refresh_robots(&mut origin, url, &site, headers, on_refusal)?;
+        let (outcome, until) = self.refresh_robots(&mut origin, url, &site, headers, on_refusal)?;
         if origin.failed_tries > 0 {
             return Ok(GateDecision::RetryAfter(
                 site,
@@ -231,91 +230,92 @@ impl Gate {
             ));
         }
         drop(origin);
-        let refuse = |name, why: &str| {
-            let origin = url.origin().ascii_serialization();
-            Err(deny(name, format!("{origin}/robots.txt {why}.")))
-        };
-        match read {
-            Err(why) => match &*why {
-                RobotsError::Exchange(error @ net::Error::AddressDenied(_)) => {
+        let rules = match outcome {
+            Ok(rules) => rules,
+            Err(why) => {
+                if let RobotsError::Exchange(error @ net::Error::AddressDenied(_)) = &*why {
                     on_refusal(&site, port);
-                    Err(address_denied(&site, error))
+                    return Err(address_denied(&site, error));
                 }
-                _ => refuse(
-                    ErrorName::RobotsUnavailable,
-                    &format!("could not be read, so the site is skipped: {why}"),
-                ),
-            },
-            Ok(entry) if entry.crawl_delay > MAX_CRAWL_DELAY => refuse(
-                ErrorName::CrawlDelayTooLong,
-                "asks for more than 60 seconds between requests",
-            ),
-            Ok(entry) if !self.rules_allow(&entry, path)? => {
-                let shown = self.fetcher.secrets.mask().text(path.to_owned());
-                refuse(
-                    ErrorName::RobotsDisallowed,
-                    &format!("disallows {}", excerpt(&shown)),
-                )
+                let why = format!("could not be read, so the site is skipped: {why}");
+                return Err(refused_by_robots(url, ErrorName::RobotsUnavailable, &why));
             }
-            Ok(StoredRules { crawl_delay, .. }) => {
-                Ok(GateDecision::Admitted(Admission { site, crawl_delay }))
-            }
-        }
+        };
+        self.apply_rules(url, &rules)?;
+        let crawl_delay = rules.crawl_delay;
+        Ok(GateDecision::Admitted(Admission { site, crawl_delay }))
     }
 
-    fn rules_allow(&self, entry: &StoredRules, path: &str) -> Result<bool, GateError> {
-        let ask = |rules: Rules| rules.allows(path, self.fetcher.client.cancel());
-        Ok(self.store.with_rules(entry, ask)??)
+    /// Refuses `url` if its robots.txt disallows it, or asks for a longer delay than a job waits.
+    fn apply_rules(&self, url: &Url, stored: &StoredRules) -> Result<(), GateError> {
+        if stored.crawl_delay > MAX_CRAWL_DELAY {
+            let why = "asks for more than 60 seconds between requests";
+            return Err(refused_by_robots(url, ErrorName::CrawlDelayTooLong, why));
+        }
+        let path = &url[Position::BeforePath..Position::AfterQuery];
+        let cancel = self.fetcher.client.cancel();
+        let matched = self
+            .store
+            .with_rules(stored, |rules| rules.allows(path, cancel))?;
+        let is_allowed = matched?;
+        if is_allowed {
+            return Ok(());
+        }
+        let shown = self.fetcher.secrets.mask().text(path.to_owned());
+        let why = format!("disallows {}", excerpt(&shown));
+        Err(refused_by_robots(url, ErrorName::RobotsDisallowed, &why))
     }
 
     /// Reads the origin's robots.txt if that is due, and once more with the request's credentials
     /// if it wants some.
     fn refresh_robots(
         &self,
-        origin: &mut Origin,
+        origin: &mut OriginState,
         url: &Url,
         site: &Host,
         headers: &Headers,
         on_refusal: &dyn Fn(&Host, u16),
     ) -> Result<(RobotsOutcome, Instant), GateError> {
         let credentials = headers.credentials();
-        let can_do_better = |read: &RobotsOutcome| {
-            !credentials.is_empty() && read.as_ref().is_err_and(|error| error.wants_credentials())
-        };
-        let mut read = match origin
-            .last
-            .clone()
-            .filter(|(_, until)| Instant::now() < *until)
-        {
-            Some((read, _)) if can_do_better(&read) && !origin.was_sent_credentials => read,
+        let last = origin.last.clone();
+        let mut outcome = match last.filter(|(_, until)| Instant::now() < *until) {
+            Some((outcome, _))
+                if credentials_could_help(&outcome, &credentials)
+                    && !origin.was_sent_credentials =>
+            {
+                outcome
+            }
             Some(known) => return Ok(known),
             None => self.fetch_robots(url, Headers::default())?,
         };
-        let sends_credentials = can_do_better(&read);
+        let sends_credentials = credentials_could_help(&outcome, &credentials);
         if sends_credentials {
-            read = self.fetch_robots(url, credentials)?;
+            outcome = self.fetch_robots(url, credentials)?;
         }
         origin.was_sent_credentials = sends_credentials;
-        if let Err(error) = &read
+        if let Err(error) = &outcome
             && let RobotsError::RedirectNotAllowed(host, port) = &**error
         {
             on_refusal(host, *port);
         }
 
         let tries = std::mem::take(&mut origin.failed_tries) + 1;
-        let transient = read.as_ref().err().and_then(|error| error.transient());
+        let transient = outcome.as_ref().err().and_then(|error| error.transient());
         let lasts = match transient.and_then(|transient| self.retries.after(transient, tries)) {
-            Some(retry::RetryDecision::TryAgain(time)) => {
+            Some(RetryDecision::TryAgain(time)) => {
                 origin.failed_tries = tries;
                 time
             }
-            Some(retry::RetryDecision::SkipSite(time)) => {
+            Some(RetryDecision::SkipSite(time)) => {
                 self.skip_site(site, time);
                 time
             }
-            Some(retry::RetryDecision::GiveUp(_)) | None => READ_AGAIN_AFTER,
+            Some(RetryDecision::GiveUp(_)) | None => READ_AGAIN_AFTER,
         };
-        Ok(origin.last.insert((read, Instant::now() + lasts)).clone())
+        Ok(origin
+            .last
+            .insert((outcome, Instant::now() + lasts))
+            .clone())
     }
 
     fn fetch_robots(&self, url: &Url, headers: Headers) -> Result<RobotsOutcome, GateError> {
@@ -326,8 +326,8 @@ impl Gate {
     }
 }
 
-impl Origin {
-    fn entry(&self) -> Option<&StoredRules> {
+impl OriginState {
+    fn rules(&self) -> Option<&StoredRules> {
         self.last.as_ref()?.0.as_ref().ok()
     }
 }
@@ -344,6 +344,16 @@ fn origin_of(url: &Url) -> url::Origin {
 
 fn deny(name: ErrorName, detail: impl Into<String>) -> GateError {
     GateError::Refused(Failure::new(name, detail))
+}
+
+fn refused_by_robots(url: &Url, name: ErrorName, why: &str) -> GateError {
+    let origin = url.origin().ascii_serialization();
+    deny(name, format!("{origin}/robots.txt {why}."))
+}
+
+/// Whether the site asked for a login, and the request has one to give.
+fn credentials_could_help(outcome: &RobotsOutcome, credentials: &Headers) -> bool {
+    !credentials.is_empty() && matches!(outcome, Err(error) if error.wants_credentials())
 }
 
 fn address_denied(host: &Host, error: &net::Error) -> GateError {

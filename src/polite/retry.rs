@@ -55,19 +55,23 @@ impl TransientFailure {
         date: Option<&str>,
         now: u64,
     ) -> Option<TransientFailure> {
-        let read = |text: &str| match text.trim().parse::<f64>() {
-            Ok(seconds) => (seconds >= 0.0).then(|| Duration::from_secs_f64(seconds.min(1e9))),
-            Err(_) => {
-                let now = date.and_then(clock::http_date).unwrap_or(now);
-                Some(Duration::from_millis(
-                    clock::http_date(text)?.saturating_sub(now),
-                ))
-            }
-        };
-        matches!(status, 429 | 502..=504).then(|| TransientFailure {
-            asked: retry_after.and_then(read),
-        })
+        if !matches!(status, 429 | 502..=504) {
+            return None;
+        }
+        let now = date.and_then(clock::http_date).unwrap_or(now);
+        let asked = retry_after.and_then(|value| parse_retry_after(value, now));
+        Some(TransientFailure { asked })
     }
+}
+
+/// `Retry-After` holds either a number of seconds or a date. `now` is in milliseconds since 1970.
+fn parse_retry_after(value: &str, now: u64) -> Option<Duration> {
+    if let Ok(seconds) = value.trim().parse::<f64>() {
+        // The cap keeps a huge number from overflowing a `Duration`.
+        return (seconds >= 0.0).then(|| Duration::from_secs_f64(seconds.min(1e9)));
+    }
+    let then = clock::http_date(value)?;
+    Some(Duration::from_millis(then.saturating_sub(now)))
 }
 
 impl Retries {

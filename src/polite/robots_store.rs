@@ -79,17 +79,17 @@ impl RobotsStore {
             return Ok(stored.map_err(Halt::Machine)?);
         }
         let buffer = lock(&self.storage).take_buffer();
-        let entry = self.add_via_disk(buffer, first_piece, body);
+        let stored = self.add_via_disk(buffer, first_piece, body);
         lock(&self.storage).free_buffers.push(buffer);
-        entry
+        stored
     }
 
     pub fn with_rules<T>(
         &self,
-        entry: &StoredRules,
+        stored: &StoredRules,
         ask: impl FnOnce(Rules) -> T,
     ) -> io::Result<T> {
-        match entry.location {
+        match stored.location {
             Location::Memory(ref rules) => Ok(ask(Rules(rules))),
             Location::Disk { start, length } => {
                 // Held while asking, so that only one origin's rules are loaded at a time.
@@ -197,10 +197,10 @@ mod tests {
             .collect();
         assert!(matches!(entries[0].location, Location::Memory(_)));
         assert!(matches!(entries[8].location, Location::Disk { .. }));
-        for (n, entry) in entries.iter().enumerate() {
+        for (n, stored) in entries.iter().enumerate() {
             for asked in 0..9 {
                 let ask = |rules: Rules| rules.allows(&format!("/{asked}/a"), &Cancel::default());
-                assert_eq!(store.with_rules(entry, ask).unwrap(), Ok(asked != n));
+                assert_eq!(store.with_rules(stored, ask).unwrap(), Ok(asked != n));
             }
         }
     }

@@ -21,6 +21,8 @@ pub struct CapturedBody {
     has_content: bool,
     /// The last byte has come, and we have all before it.
     is_whole: bool,
+    /// A piece could not be decoded, so the text stops before it.
+    has_gap: bool,
 }
 
 impl CapturedBody {
@@ -36,15 +38,19 @@ impl CapturedBody {
             streamed_bytes: 0,
             has_content: false,
             is_whole: false,
+            has_gap: false,
         }
     }
 
     /// Takes a piece of the stream.
     pub fn add(&mut self, base64: &str) {
-        if self.text.is_full() {
+        if self.text.is_full() || self.has_gap {
             return;
         }
-        let bytes = BASE64_STANDARD.decode(base64).unwrap_or_default();
+        let Ok(bytes) = BASE64_STANDARD.decode(base64) else {
+            self.has_gap = true;
+            return;
+        };
         self.streamed_bytes += bytes.len() as u64;
         self.text.push(&bytes);
     }
@@ -63,6 +69,7 @@ impl CapturedBody {
 
     /// Takes the browser's copy in place of the stream.
     pub fn replace(&mut self, copy: &WholeBody) {
+        self.has_gap = false;
         if copy.base64_encoded {
             self.text = Text::of_response(&self.content_type, MAX_BODY_CHARS).masked(&self.mask);
             self.add(&copy.body);
@@ -78,7 +85,7 @@ impl CapturedBody {
     pub fn finish(self) -> (String, bool) {
         // The browser never reports the end of a body that the page does not read.
         let is_whole = self.is_whole || self.promised_bytes == Some(self.streamed_bytes);
-        if is_whole {
+        if is_whole && !self.has_gap {
             return self.text.finish();
         }
         let (text, _was_cut) = self.text.finish_unfinished();
@@ -97,4 +104,28 @@ fn promised_bytes(response: &Paused) -> Option<u64> {
     }
     let length = response.response_header("content-length")?;
     length.trim().parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn a_piece_that_cannot_be_decoded_leaves_the_body_truncated() {
+        let request = json!({"url": "http://a.example/", "method": "GET", "headers": {}});
+        let paused = json!({"requestId": "1", "resourceType": "XHR", "request": request});
+        let response: Paused = serde_json::from_value(paused).unwrap();
+        for (second, expected) in [
+            ("Yg==", ("abc".to_owned(), false)),
+            ("!", ("a".to_owned(), true)),
+        ] {
+            let mut body = CapturedBody::new(&response, &Mask::default());
+            for piece in ["YQ==", second, "Yw=="] {
+                body.add(piece);
+            }
+            body.end();
+            assert_eq!(body.finish(), expected);
+        }
+    }
 }

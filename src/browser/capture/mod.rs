@@ -6,7 +6,6 @@
 
 mod body;
 
-use crate::base::Halt;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -21,6 +20,7 @@ use super::devtools::events::{Event, Paused, RequestId, ResourceType};
 use super::devtools::{BackgroundTask, Call, CallId, DevTools, Reply, Session};
 use super::result::Captured;
 use super::script::{self, PAGE};
+use crate::base::Halt;
 use crate::base::panics::Panic;
 use crate::job::browser::Capture;
 use crate::polite::Gate;
@@ -277,12 +277,12 @@ impl<'a> Recorder<'a> {
     /// call again.
     pub fn tick(&mut self, devtools: &mut DevTools) -> Option<Instant> {
         for mut recording in std::mem::take(&mut self.recordings) {
-            let verdict = recording.check.as_ref().and_then(BackgroundTask::take);
-            if verdict.is_some() {
+            let outcome = recording.check.as_ref().and_then(BackgroundTask::take);
+            if outcome.is_some() {
                 recording.check = None;
             }
-            let is_kept = matches!(verdict, None | Some(Ok(Ok(true))));
-            match verdict {
+            let is_kept = matches!(outcome, None | Some(Ok(Ok(true))));
+            match outcome {
                 Some(Err(panic)) => self.panic = Some(panic),
                 Some(Ok(Err(error))) => self.halt = Some(error),
                 Some(Ok(Ok(_))) | None => {}

@@ -7,7 +7,6 @@ pub mod commands;
 pub mod events;
 pub mod transport;
 
-use crate::base::Halt;
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
@@ -18,6 +17,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::base::Halt;
 use crate::base::cancel::{Cancel, POLL};
 use crate::base::panics::{self, Panic};
 use crate::read::data::repair_surrogates;

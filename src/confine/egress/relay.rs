@@ -20,19 +20,21 @@ type Buffered<'a> = BufReader<&'a TcpStream>;
 pub fn tunnel(mut from_client: Buffered, server: &TcpStream) -> io::Result<()> {
     let mut client = *from_client.get_ref();
     client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?;
-    // An end is passed on as an end, so that the other direction can finish; a failure cuts both.
-    let pump = |from: &mut Buffered, to: &TcpStream| {
-        let passed = copy(from, to).and_then(|()| to.shutdown(Shutdown::Write));
-        if passed.is_err() {
-            let _ = client.shutdown(Shutdown::Both);
-            let _ = server.shutdown(Shutdown::Both);
-        }
-    };
     thread::scope(|scope| {
         thread::Builder::new().spawn_scoped(scope, || pump(&mut from_client, server))?;
         pump(&mut BufReader::with_capacity(BUFFER_BYTES, server), client);
         Ok(())
     })
+}
+
+/// Copies one direction of a tunnel. The end of the data is passed on as a half-close, so that the
+/// other direction can finish. A failure closes both sockets.
+fn pump(from: &mut Buffered, to: &TcpStream) {
+    let passed = copy(from, to).and_then(|()| to.shutdown(Shutdown::Write));
+    if passed.is_err() {
+        let _ = from.get_ref().shutdown(Shutdown::Both);
+        let _ = to.shutdown(Shutdown::Both);
+    }
 }
 
 /// Sends the body of one request whose head has gone, and brings back its response.

@@ -46,10 +46,8 @@ pub struct Forward {
 /// Reads a whole request head. The refusal's reason is for the command's author.
 pub fn parse(bytes: &[u8]) -> Result<Request, Refusal> {
     let head = Head::parse(bytes)?;
-    let (target, login) = (
-        &head.target,
-        head.header("proxy-authorization").map(str::to_owned),
-    );
+    let target = &head.target;
+    let login = head.header("proxy-authorization").map(str::to_owned);
     if head.method == "CONNECT" {
         let has_port = target
             .rsplit_once(':')
@@ -182,20 +180,15 @@ fn destination(authority: &str) -> Option<(Host, u16)> {
 
 /// The rest of a head, without `omitted`. One request a connection means that each is judged.
 fn end_to_end<'a>(headers: impl Iterator<Item = (&'a str, &'a [u8])>, omitted: &str) -> Vec<u8> {
-    let passes = |name: &str| {
-        !HOP_HEADERS
-            .iter()
-            .chain([&omitted])
-            .any(|hop| name.eq_ignore_ascii_case(hop))
-    };
-    let lines = headers
-        .filter(|(name, _)| passes(name))
-        .flat_map(|(name, value)| [name.as_bytes(), b": ", value, b"\r\n"]);
+    let mut lines = Vec::new();
+    for (name, value) in headers {
+        let mut dropped = HOP_HEADERS.iter().chain([&omitted]);
+        if !dropped.any(|dropped| name.eq_ignore_ascii_case(dropped)) {
+            lines.extend([name.as_bytes(), b": ", value, b"\r\n"].concat());
+        }
+    }
+    lines.extend_from_slice(b"Connection: close\r\n\r\n");
     lines
-        .chain([&b"Connection: close\r\n\r\n"[..]])
-        .flatten()
-        .copied()
-        .collect()
 }
 
 #[cfg(test)]

@@ -135,7 +135,10 @@ fn kill_children(_program: i32) -> bool {
         else {
             continue;
         };
-        let stat = std::fs::read(entry.path().join("stat")).unwrap_or_default();
+        // The process may have ended since the folder was listed.
+        let Ok(stat) = std::fs::read(entry.path().join("stat")) else {
+            continue;
+        };
         if let Some((_, group)) = parent_and_group(&stat).filter(|(parent, _)| *parent == own) {
             // The whole group at once, so that a process cannot stay ahead of us by forking.
             if group != own {

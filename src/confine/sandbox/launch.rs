@@ -115,12 +115,14 @@ impl Sandbox {
         let tree = ProcessTree::with_supervisor(init::ROLE, PipedOutputs::Both);
         let tree = step("starting the sandbox's first process", tree)?;
         let binary = std::env::current_exe().and_then(|path| path.canonicalize());
-        let to_send = |folders: &Vec<PathBuf>| folders.iter().map(Into::into).collect();
+
         let plan = SetupPlan {
             mode,
             home: home.clone().into(),
             binary: binary.ok().map(Into::into),
-            writable: writable.as_ref().map(to_send),
+            writable: writable
+                .as_ref()
+                .map(|folders| folders.iter().map(Into::into).collect()),
             temp_folder: tool_settings.temp_folder().map(Into::into),
         };
         let sent = send_plan(&tree, &plan);
@@ -150,10 +152,11 @@ impl Sandbox {
         if folder.starts_with(&self.home) {
             return Err(Error::WorksInStateFolder(folder));
         }
-        let holds_it = |tops: &Vec<PathBuf>| tops.iter().any(|top| folder.starts_with(top));
-        if self.writable.as_ref().is_none_or(holds_it)
-            && self.mode.blocks_new_entries(&folder, &self.home)
-        {
+        let should_be_writable = match &self.writable {
+            Some(listed) => listed.iter().any(|top| folder.starts_with(top)),
+            None => true,
+        };
+        if should_be_writable && self.mode.blocks_new_entries(&folder, &self.home) {
             warnings.add(format!(
                 "under Landlock the command cannot create entries directly in its working folder, \
                  {}, which is above the state folder; give the job a cwd elsewhere, or set \

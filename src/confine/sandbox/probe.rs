@@ -70,7 +70,9 @@ pub fn main() -> u8 {
 
 fn probe() -> Result<(), StepError> {
     let mut args = std::env::args_os().skip(2);
-    let targets = serde_json::from_slice(args.next().unwrap_or_default().as_encoded_bytes());
+    let json = args.next().ok_or(io::ErrorKind::InvalidInput.into());
+    let json = step("reading its arguments", json)?;
+    let targets = serde_json::from_slice(json.as_encoded_bytes());
     let targets: Targets = step("reading its arguments", targets.map_err(io::Error::from))?;
     let canary = args.next().ok_or(io::ErrorKind::InvalidInput.into());
     let canary = PathBuf::from(step("reading its arguments", canary)?);
@@ -104,8 +106,8 @@ fn probe() -> Result<(), StepError> {
 
 /// Finds the proxy as any tool would.
 fn ask_proxy(host: &str) -> io::Result<TcpStream> {
-    let url =
-        Url::parse(&std::env::var("https_proxy").unwrap_or_default()).map_err(io::Error::other)?;
+    let variable = std::env::var("https_proxy").map_err(io::Error::other)?;
+    let url = Url::parse(&variable).map_err(io::Error::other)?;
     let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, url.port().unwrap_or(80)))?;
     let login = egress::authorization(url.password().unwrap_or_default());
     stream.write_all(

@@ -103,14 +103,15 @@ fn try_mode(mode: Mode, home: &Path, scope: SandboxScope) -> Result<(), StepErro
         Err(DialError::Denied)
     };
     let ran = probe_command(&decoys).and_then(|command| sandbox.run(command, &refuse, watch));
-    let dying = step("confining and starting the probe", ran)??;
+    let probe_outcome = step("confining and starting the probe", ran)?;
+    let tree = probe_outcome?;
 
     let was_recorded = *lock(&asked) == [decoys.targets.made_up_host.as_str()];
     let otherwise = "the proxy did not record the refused host";
     require(probe::STEP, was_recorded, otherwise)?;
     decoys.verify()?;
     drop(decoys);
-    check_no_process_survives(dying)
+    check_no_process_survives(tree)
 }
 
 fn probe_command(decoys: &Decoys) -> io::Result<Command> {

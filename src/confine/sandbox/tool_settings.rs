@@ -253,12 +253,15 @@ fn variable(name: &str) -> Option<PathBuf> {
 }
 
 fn quote_for_curl(path: &Path) -> Vec<u8> {
-    let quote = |byte: &u8| match byte {
-        b'"' | b'\\' => vec![b'\\', *byte],
-        b'\n' => b"\\n".to_vec(),
-        _ => vec![*byte],
-    };
-    path.as_os_str().as_bytes().iter().flat_map(quote).collect()
+    let mut quoted = Vec::new();
+    for &byte in path.as_os_str().as_bytes() {
+        match byte {
+            b'"' | b'\\' => quoted.extend([b'\\', byte]),
+            b'\n' => quoted.extend(b"\\n"),
+            _ => quoted.push(byte),
+        }
+    }
+    quoted
 }
 
 #[cfg(test)]

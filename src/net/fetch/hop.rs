@@ -1,14 +1,14 @@
 //! The request that goes out next, and how a redirect changes it. Pure; the rules are those of
 //! `fetch`.
 
-use super::Headers;
+use super::{Headers, basic_login};
 use crate::base::{ErrorName, Failure};
 use crate::job::http::{Method, Request};
 use crate::net::PermanentError;
 use crate::net::http::header::{self, HeaderName};
 use crate::rules::policy::Host;
 use crate::rules::secret::{Denied, Hidden, Secrets};
-use base64::prelude::{BASE64_STANDARD, Engine};
+
 use std::fmt;
 use url::Url;
 
@@ -116,16 +116,6 @@ impl Hop {
             let _ = self.url.set_password(None);
         }
     }
-}
-
-/// The value of `Authorization` for the login in a URL.
-pub fn basic_login(url: &Url) -> Option<String> {
-    if url.username().is_empty() && url.password().is_none() {
-        return None;
-    }
-    let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-    let login: Vec<u8> = percent_encoding::percent_decode_str(&login).collect();
-    Some(format!("Basic {}", BASE64_STANDARD.encode(login)))
 }
 
 impl fmt::Display for InvalidRequest {

@@ -6,8 +6,7 @@ mod headers;
 mod hop;
 
 pub use headers::Headers;
-#[cfg(feature = "crawl")]
-pub use hop::basic_login;
+
 pub use hop::{Hop, InvalidRequest};
 
 use crate::job::http::Method;
@@ -16,6 +15,7 @@ use crate::net::{
     self, Client, Payload, PermanentError, Request, Response, TimeLimit, compression,
 };
 use crate::rules::secret::Secrets;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use std::io::Read;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -46,7 +46,6 @@ pub trait Cookies: Send + Sync {
 
 /// The response that a trip ended with. Its body is still on the wire.
 pub struct FinalResponse {
-    #[cfg_attr(not(feature = "crawl"), expect(dead_code))]
     pub url: Url,
     pub response: Response,
     pub limit: TimeLimit,
@@ -136,4 +135,14 @@ impl FinalResponse {
     pub fn bytes(self) -> Result<Box<dyn Read>, net::Error> {
         compression::decoded(self.response, &self.limit)
     }
+}
+
+/// The value of `Authorization` for the login in a URL.
+pub fn basic_login(url: &Url) -> Option<String> {
+    if url.username().is_empty() && url.password().is_none() {
+        return None;
+    }
+    let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    let login: Vec<u8> = percent_encoding::percent_decode_str(&login).collect();
+    Some(format!("Basic {}", BASE64_STANDARD.encode(login)))
 }

@@ -89,7 +89,6 @@ fn status_line(line: &[u8]) -> Option<(bool, u16)> {
 
 /// The headers, and whether every line was as it should be.
 fn headers<'a>(lines: impl Iterator<Item = &'a [u8]>) -> (HeaderMap, bool) {
-    let is_fold = |line: &&[u8]| line.starts_with(b" ") || line.starts_with(b"\t");
     let mut headers = HeaderMap::new();
     let mut are_clean = true;
     let mut lines = lines
@@ -99,7 +98,7 @@ fn headers<'a>(lines: impl Iterator<Item = &'a [u8]>) -> (HeaderMap, bool) {
         let mut parts = line.splitn(2, |&byte| byte == b':');
         let name = parts.next().unwrap_or_default();
         let mut value = parts.next().map(|value| value.trim_ascii().to_vec());
-        while let Some(fold) = lines.next_if(is_fold) {
+        while let Some(fold) = lines.next_if(|line| is_continuation(line)) {
             are_clean = false;
             if let Some(value) = &mut value {
                 value.push(b' ');
@@ -114,6 +113,11 @@ fn headers<'a>(lines: impl Iterator<Item = &'a [u8]>) -> (HeaderMap, bool) {
         are_clean &= matches!(appended, Some(Ok(_)));
     }
     (headers, are_clean)
+}
+
+/// An indented line continues the header before it.
+fn is_continuation(line: &[u8]) -> bool {
+    line.starts_with(b" ") || line.starts_with(b"\t")
 }
 
 /// Control characters, which no value may hold, become spaces.

@@ -155,15 +155,14 @@ impl Pace {
         path: &Path,
         position: &mut QueuePosition,
     ) -> io::Result<()> {
-        let changed_at = || path.metadata().and_then(|file| file.modified()).ok();
-        let changed = changed_at();
+        let changed = modified_at(path);
         let Some((since, _)) = position.taken.filter(|(_, seen)| *seen == changed) else {
             position.taken = Some((Instant::now(), changed));
             return Ok(());
         };
         if since.elapsed() > self.longest_visit
             && let Some(_maintenance) = Lock::attempt(&self.folder.join(MAINTENANCE_LOCK))?
-            && changed_at() == changed
+            && modified_at(path) == changed
         {
             log::warn!("a stopped si-agent process holds the turn at {site}; going on without it");
             let record = Record::of(LastVisit::Ended(sys::uptime(), Duration::ZERO));
@@ -190,6 +189,10 @@ impl Pace {
         }
         Ok(())
     }
+}
+
+fn modified_at(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|file| file.modified()).ok()
 }
 
 fn forget(path: &Path, now: Duration) -> io::Result<()> {

@@ -97,20 +97,25 @@ impl Record {
     pub fn parse(text: &str) -> Record {
         let mut words = text.lines().next().unwrap_or_default().split_whitespace();
         let kind = words.next();
-        let mut number = || words.next()?.parse::<u64>().ok();
-        let mut time = || number().map(Duration::from_micros);
-        let last = match kind {
-            Some("began") => time().map(LastVisit::Began),
-            Some("ended") => time()
-                .zip(time())
-                .map(|(at, hold)| LastVisit::Ended(at, hold)),
-            Some("swept") => Some(LastVisit::Swept),
+        let mut numbers = words.map_while(|word| word.parse::<u64>().ok());
+        let last = LastVisit::parse(kind, &mut numbers);
+        let mut queue = Vec::new();
+        while let (Some(ticket), Some(asked)) = (numbers.next(), numbers.next()) {
+            queue.push((ticket, Duration::from_micros(asked)));
+        }
+        Record { last, queue }
+    }
+}
+
+impl LastVisit {
+    /// Takes as many of `numbers` as this `kind` of visit has.
+    fn parse(kind: Option<&str>, numbers: impl Iterator<Item = u64>) -> Option<LastVisit> {
+        let mut times = numbers.map(Duration::from_micros);
+        match kind? {
+            "began" => Some(LastVisit::Began(times.next()?)),
+            "ended" => Some(LastVisit::Ended(times.next()?, times.next()?)),
+            "swept" => Some(LastVisit::Swept),
             _ => None,
-        };
-        let position = || Some((number()?, Duration::from_micros(number()?)));
-        Record {
-            last,
-            queue: std::iter::from_fn(position).collect(),
         }
     }
 }

@@ -52,14 +52,13 @@ impl UrlPattern {
 
     /// Compiles the pattern. Checking a job does not pay for this; only loading its page does.
     pub fn matcher(&self) -> Matcher {
-        let compile = |text| {
-            RegexBuilder::new(text)
-                .unicode(false)
-                .size_limit(MAX_COMPILED_BYTES)
-                .build()
-                .ok()
+        let Some(translation) = &self.translation else {
+            return Matcher(None);
         };
-        Matcher(self.translation.as_deref().and_then(compile))
+        let mut builder = RegexBuilder::new(translation);
+        builder.unicode(false).size_limit(MAX_COMPILED_BYTES);
+        // A pattern that compiles to more than the limit is left to the browser too.
+        Matcher(builder.build().ok())
     }
 }
 

@@ -33,7 +33,7 @@ impl Allowlist {
         let parents = dots.map(|(dot, _)| Host::Name(name[dot + 1..].to_owned()));
         let candidates = parents
             .chain([host.clone()])
-            .flat_map(|listed| self.naming(&listed));
+            .flat_map(|listed| self.entries_for(&listed));
         candidates
             .map(|&index| &self.entries[index])
             .filter(move |entry| entry.covers(host))
@@ -43,7 +43,7 @@ impl Allowlist {
         *self = self.iter().cloned().chain([entry]).collect();
     }
 
-    fn naming(&self, host: &Host) -> &[usize] {
+    fn entries_for(&self, host: &Host) -> &[usize] {
         let start = self
             .by_host
             .partition_point(|&index| self.entries[index].host < *host);
@@ -121,8 +121,8 @@ impl Access {
             IpAddr::V4(ip) => ip.is_link_local(),
             IpAddr::V6(ip) => ip.is_unicast_link_local(),
         };
-        let inward = ip.is_loopback() || ip.is_unspecified() || link_local;
-        !inward
+        let is_internal = ip.is_loopback() || ip.is_unspecified() || link_local;
+        !is_internal
             || (host.is_loopback() && ip.is_loopback())
             || self.allows(&Host::Address(ip), address.port())
     }

@@ -28,29 +28,12 @@ impl AllowlistEntry {
         if text.contains(['/', '?', '#', '@']) {
             return Err(InvalidHost::MoreThanHost);
         }
-        let (text, port) = match text.rsplit_once(':') {
-            Some((host, port)) if !text.ends_with(']') && text.parse::<Ipv6Addr>().is_err() => (
-                host,
-                Some(
-                    port.parse()
-                        .ok()
-                        .filter(|&port| port != 0)
-                        .ok_or(InvalidHost::Port)?,
-                ),
-            ),
-            _ => (text, None),
-        };
+        let (text, port) = split_port(text)?;
         let below = text.strip_prefix("*.");
         let host = Host::parse(below.unwrap_or(text))?;
-        let plain = |label: &str| {
-            !label.is_empty()
-                && label
-                    .bytes()
-                    .all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
-        };
         match &host {
             Host::Name(name) if name.contains('*') => Err(InvalidHost::MisplacedStar),
-            Host::Name(name) if !name.split('.').all(plain) => Err(InvalidHost::Name),
+            Host::Name(name) if !name.split('.').all(is_valid_label) => Err(InvalidHost::Name),
             Host::Address(_) if below.is_some() => Err(InvalidHost::BelowAddress),
             _ => Ok(AllowlistEntry {
                 host,
@@ -74,6 +57,25 @@ impl AllowlistEntry {
             (true, ..) => false,
         }
     }
+}
+
+/// Takes `:port` off the end. The colons of an IPv6 address are not a port's.
+fn split_port(text: &str) -> Result<(&str, Option<u16>), InvalidHost> {
+    let is_ipv6 = text.ends_with(']') || text.parse::<Ipv6Addr>().is_ok();
+    let Some((host, port)) = text.rsplit_once(':').filter(|_| !is_ipv6) else {
+        return Ok((text, None));
+    };
+    match port.parse() {
+        Ok(0) | Err(_) => Err(InvalidHost::Port),
+        Ok(port) => Ok((host, Some(port))),
+    }
+}
+
+fn is_valid_label(label: &str) -> bool {
+    !label.is_empty()
+        && label
+            .bytes()
+            .all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
 }
 
 impl fmt::Display for AllowlistEntry {

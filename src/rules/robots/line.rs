@@ -61,12 +61,16 @@ fn directive(line: &[u8]) -> Option<(Key, &[u8])> {
             words.next().is_none().then_some(pair)?
         }
     };
-    let starts = |spelling: &&str| {
-        key.get(..spelling.len())
-            .is_some_and(|s| s.eq_ignore_ascii_case(spelling.as_bytes()))
-    };
-    SPELLINGS
-        .iter()
-        .find(|(_, spellings)| spellings.iter().any(starts))
-        .map(|&(key, _)| (key, value))
+    for (known, spellings) in SPELLINGS {
+        if spellings.iter().any(|spelling| starts_with(key, spelling)) {
+            return Some((known, value));
+        }
+    }
+    None
+}
+
+/// Ignores letter case.
+fn starts_with(key: &[u8], prefix: &str) -> bool {
+    key.get(..prefix.len())
+        .is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
 }

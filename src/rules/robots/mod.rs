@@ -5,11 +5,10 @@ mod line;
 mod rule;
 
 pub use rule::Path;
-#[cfg(feature = "crawl")]
-pub use rule::escaped;
 
 use crate::base::cancel::{Cancel, Stop};
 use line::Key;
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use rule::Rule;
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -23,6 +22,18 @@ const RULES_BETWEEN_CHECKS: usize = 64;
 /// What a line of [`Rules`] starts with: for each group, the letters for disallowing and allowing.
 const LETTERS: [[u8; 2]; 2] = [*b"DA", *b"da"];
 const SITEMAP: u8 = b'S';
+
+/// What a URL never carries as it is, so that a rule written plainly still meets the path that we
+/// request.
+const ESCAPED: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'<')
+    .add(b'>')
+    .add(b'\'')
+    .add(b'`')
+    .add(b'{')
+    .add(b'}');
 
 pub struct Robots {
     /// The text of [`Rules`].
@@ -81,21 +92,27 @@ impl Robots {
 
 fn as_lines(groups: [Vec<Rule>; 2], sitemaps: &[&[u8]]) -> Vec<u8> {
     let mut lines = Vec::new();
-    let mut add = |letter, text: &[u8]| {
-        lines.push(letter);
-        lines.extend_from_slice(text);
-        lines.push(b'\n');
-    };
+
     for (mut group, letters) in groups.into_iter().zip(LETTERS) {
         group.sort_by_key(|rule| Reverse(rule.priority()));
         for rule in group {
-            add(letters[usize::from(rule.allows)], rule.pattern.as_bytes());
+            push_line(
+                &mut lines,
+                letters[usize::from(rule.allows)],
+                rule.pattern.as_bytes(),
+            );
         }
     }
     for sitemap in sitemaps {
-        add(SITEMAP, sitemap);
+        push_line(&mut lines, SITEMAP, sitemap);
     }
     lines
+}
+
+fn push_line(lines: &mut Vec<u8>, letter: u8, text: &[u8]) {
+    lines.push(letter);
+    lines.extend_from_slice(text);
+    lines.push(b'\n');
 }
 
 impl<'a> Rules<'a> {
@@ -127,7 +144,6 @@ impl<'a> Rules<'a> {
         Ok(true)
     }
 
-    #[cfg(feature = "crawl")]
     pub fn sitemaps(self) -> Vec<String> {
         let named = self.lines().filter(|(letter, _)| *letter == SITEMAP);
         named
@@ -143,6 +159,20 @@ impl<'a> Rules<'a> {
             line.split_first().map(|(letter, text)| (*letter, text))
         })
     }
+}
+
+/// The one spelling in which rules and paths are compared: ASCII, with upper-case escapes.
+pub fn escaped(text: &[u8]) -> String {
+    let mut text = percent_encode(text, ESCAPED).to_string();
+    for at in 0..text.len() {
+        if text.as_bytes()[at] == b'%'
+            && let Some(digits) = text.get_mut(at + 1..at + 3)
+            && digits.bytes().all(|b| b.is_ascii_hexdigit())
+        {
+            digits.make_ascii_uppercase();
+        }
+    }
+    text
 }
 
 fn names_everyone(user_agent: &[u8]) -> bool {

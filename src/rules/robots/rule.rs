@@ -1,19 +1,7 @@
 //! The patterns of `Allow` and `Disallow`, matched without backtracking.
 
+use super::escaped;
 use memchr::memmem;
-use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
-
-/// What a URL never carries as it is, so that a rule written plainly still meets the path that we
-/// request.
-const ESCAPED: &AsciiSet = &CONTROLS
-    .add(b' ')
-    .add(b'"')
-    .add(b'<')
-    .add(b'>')
-    .add(b'\'')
-    .add(b'`')
-    .add(b'{')
-    .add(b'}');
 
 pub struct Rule {
     pub allows: bool,
@@ -102,18 +90,4 @@ impl Path {
             || second == b'*'
             || self.pairs[usize::from(first % 128)] >> (second % 128) & 1 == 1
     }
-}
-
-/// The one spelling in which rules and paths are compared: ASCII, with upper-case escapes.
-pub fn escaped(text: &[u8]) -> String {
-    let mut text = percent_encode(text, ESCAPED).to_string();
-    for at in 0..text.len() {
-        if text.as_bytes()[at] == b'%'
-            && let Some(digits) = text.get_mut(at + 1..at + 3)
-            && digits.bytes().all(|b| b.is_ascii_hexdigit())
-        {
-            digits.make_ascii_uppercase();
-        }
-    }
-    text
 }

@@ -24,10 +24,10 @@ const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
 /// Holds when the low half of argument `.0`, masked with `.1`, equals `.2`. The kernel reads only
 /// that half of the arguments in question.
 #[derive(Clone, Copy)]
-struct Test(u32, u32, u32);
+struct ArgumentTest(u32, u32, u32);
 
 /// The verdict on a system call when all the tests hold. The first rule that fits decides.
-struct Rule(c_long, Vec<Test>, u32);
+struct Rule(c_long, Vec<ArgumentTest>, u32);
 
 pub fn build(mode: Mode) -> io::Result<Vec<sock_filter>> {
     let architecture =
@@ -41,15 +41,14 @@ pub fn build(mode: Mode) -> io::Result<Vec<sock_filter>> {
         return_action(fail(libc::ENOSYS)),
     ];
     for Rule(call, tests, action) in rules(mode) {
-        let to_next_rule = |tests_left: usize| 3 * tests_left as u8 + 1;
         program.extend([
             load(0),
             jump(libc::BPF_JEQ, call as u32, 0, to_next_rule(tests.len())),
         ]);
-        for (done, Test(argument, mask, value)) in tests.iter().copied().enumerate() {
+        for (done, ArgumentTest(argument, mask, value)) in tests.iter().copied().enumerate() {
             program.extend([
                 load(16 + 8 * argument),
-                step(libc::BPF_ALU | libc::BPF_AND | libc::BPF_K, mask),
+                instruction(libc::BPF_ALU | libc::BPF_AND | libc::BPF_K, mask),
                 jump(
                     libc::BPF_JEQ,
                     value,
@@ -66,9 +65,6 @@ pub fn build(mode: Mode) -> io::Result<Vec<sock_filter>> {
 
 fn rules(mode: Mode) -> Vec<Rule> {
     use libc::*;
-    let is = |argument, value: c_int| Test(argument, u32::MAX, value as u32);
-    let has = |argument, flag: c_int| Test(argument, flag as u32, flag as u32);
-    let of_type = |kind: c_int| Test(1, SOCKET_TYPE, kind as u32);
     let mut rules = if mode == Mode::Namespaces {
         vec![
             Rule(SYS_socket, vec![is(0, AF_INET)], ALLOW),
@@ -136,28 +132,50 @@ fn rules(mode: Mode) -> Vec<Rule> {
     rules
 }
 
+/// Tests that an argument has exactly this value.
+fn is(argument: u32, value: c_int) -> ArgumentTest {
+    ArgumentTest(argument, u32::MAX, value as u32)
+}
+
+/// Tests that an argument has this flag set.
+fn has(argument: u32, flag: c_int) -> ArgumentTest {
+    ArgumentTest(argument, flag as u32, flag as u32)
+}
+
+/// Tests the type argument of `socket` or `socketpair`.
+fn of_type(kind: c_int) -> ArgumentTest {
+    ArgumentTest(1, SOCKET_TYPE, kind as u32)
+}
+
+/// How many instructions to skip when a rule does not fit: three for each test that is left, and
+/// one for the rule's action.
+fn to_next_rule(tests_left: usize) -> u8 {
+    3 * tests_left as u8 + 1
+}
+
+/// The action that makes the system call fail with `errno`.
 fn fail(errno: c_int) -> u32 {
     libc::SECCOMP_RET_ERRNO | errno as u32
 }
 
 /// Loads a word of `seccomp_data`: the number at 0, the architecture at 4, the arguments from 16.
 fn load(offset: u32) -> sock_filter {
-    step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset)
+    instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset)
 }
 
 fn jump(comparison: u32, value: u32, if_true: u8, if_false: u8) -> sock_filter {
     sock_filter {
         jt: if_true,
         jf: if_false,
-        ..step(libc::BPF_JMP | comparison | libc::BPF_K, value)
+        ..instruction(libc::BPF_JMP | comparison | libc::BPF_K, value)
     }
 }
 
 fn return_action(action: u32) -> sock_filter {
-    step(libc::BPF_RET | libc::BPF_K, action)
+    instruction(libc::BPF_RET | libc::BPF_K, action)
 }
 
-fn step(code: u32, k: u32) -> sock_filter {
+fn instruction(code: u32, k: u32) -> sock_filter {
     sock_filter {
         code: code as u16,
         jt: 0,
@@ -180,14 +198,26 @@ mod tests {
         data.extend((0..6).flat_map(|n| [args.get(n).copied().unwrap_or(0) as u32, 0xdead]));
         let (program, mut next, mut word) = (build(mode).unwrap(), 0, 0);
         loop {
-            let step = program[next];
+            let instruction = program[next];
             next += 1;
-            match step.code {
-                0x20 => word = data[step.k as usize / 4],
-                0x54 => word &= step.k,
-                0x15 => next += usize::from(if word == step.k { step.jt } else { step.jf }),
-                0x35 => next += usize::from(if word >= step.k { step.jt } else { step.jf }),
-                0x06 => return step.k,
+            match instruction.code {
+                0x20 => word = data[instruction.k as usize / 4],
+                0x54 => word &= instruction.k,
+                0x15 => {
+                    next += usize::from(if word == instruction.k {
+                        instruction.jt
+                    } else {
+                        instruction.jf
+                    })
+                }
+                0x35 => {
+                    next += usize::from(if word >= instruction.k {
+                        instruction.jt
+                    } else {
+                        instruction.jf
+                    })
+                }
+                0x06 => return instruction.k,
                 other => panic!("unknown instruction {other:#x}"),
             }
         }

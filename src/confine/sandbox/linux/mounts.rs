@@ -22,20 +22,8 @@ impl Mounts {
     }
 
     fn parse(table: &[u8]) -> Self {
-        let mount = |line: &[u8]| {
-            let mut fields = line.split(|byte| *byte == b' ').skip(2);
-            Some(Mount {
-                device: fields.next()?.into(),
-                root: unescape(fields.next()?),
-                point: unescape(fields.next()?),
-            })
-        };
-        Self(
-            table
-                .split(|byte| *byte == b'\n')
-                .filter_map(mount)
-                .collect(),
-        )
+        let lines = table.split(|byte| *byte == b'\n');
+        Self(lines.filter_map(Mount::parse).collect())
     }
 
     pub fn points(&self) -> impl Iterator<Item = &Path> {
@@ -44,7 +32,6 @@ impl Mounts {
 
     /// `home`, which is canonical, and then each other path that shows it or a part of it.
     pub fn paths_to(&self, home: &Path) -> Vec<PathBuf> {
-        let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
         let mut paths = vec![home.to_owned()];
         for (alias, original) in self.candidates(home) {
             // A later mount may hide the alias. Where we cannot look, a command of the same user
@@ -59,12 +46,6 @@ impl Mounts {
 
     /// Each possible alias, with the path in `home` that it would show.
     fn candidates(&self, home: &Path) -> Vec<(PathBuf, PathBuf)> {
-        let join = |folder: &Path, rest: &Path| {
-            folder
-                .components()
-                .chain(rest.components())
-                .collect::<PathBuf>()
-        };
         let mut found = Vec::new();
         for holder in &self.0 {
             let Ok(rest) = home.strip_prefix(&holder.point) else {
@@ -81,6 +62,29 @@ impl Mounts {
         }
         found
     }
+}
+
+impl Mount {
+    /// A line is `id parent device root point ...`; see `proc_pid_mountinfo(5)`.
+    fn parse(line: &[u8]) -> Option<Mount> {
+        let mut fields = line.split(|byte| *byte == b' ').skip(2);
+        Some(Mount {
+            device: fields.next()?.into(),
+            root: unescape(fields.next()?),
+            point: unescape(fields.next()?),
+        })
+    }
+}
+
+/// The device and inode, which are the same by whichever path a file is reached.
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    let found = path.metadata().ok()?;
+    Some((found.dev(), found.ino()))
+}
+
+/// Unlike `Path::join`, adds no trailing slash when `rest` is empty.
+fn join(folder: &Path, rest: &Path) -> PathBuf {
+    folder.components().chain(rest.components()).collect()
 }
 
 /// The table writes a space, a tab, a newline and a backslash as `\` and three octal digits.

@@ -85,11 +85,13 @@ fn map_ids(child: i32) -> io::Result<()> {
 
 /// In a container, root has only the ranges of its own map, whose lines are `first outside count`.
 fn identity_map(own: &str) -> String {
-    let range = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [first, _, count] => Some(format!("{first} {first} {count}\n")),
-        _ => None,
-    };
-    own.lines().filter_map(range).collect()
+    let mut map = String::new();
+    for line in own.lines() {
+        if let [first, _, count] = line.split_whitespace().collect::<Vec<_>>()[..] {
+            map += &format!("{first} {first} {count}\n");
+        }
+    }
+    map
 }
 
 fn arrange_files(view: &FileView) -> Result<(), StepError> {
