@@ -1,4 +1,6 @@
-//! The one way to end a job early. Every wait in the agent either sleeps here or looks here every [`POLL`].
+//! Cancellation: the one way to end a job early. Every wait in the agent either sleeps on a
+//! [`Cancel`] or checks one every [`POLL`]. Who cancels, and what becomes of a stopped job, is left
+//! to the callers.
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -27,7 +29,8 @@ struct Flag {
 }
 
 impl Cancel {
-    /// A flag that shows this one's stop the moment it is given. Only its own `stop` cuts a sleep short.
+    /// A flag that is stopped whenever this one is, and can also be stopped alone. Stopping the
+    /// parent does not wake a sleep on the child; it shows when that sleep ends.
     pub fn child(&self) -> Cancel {
         Cancel(Arc::new(Flag {
             parent: Some(self.clone()),
@@ -35,11 +38,13 @@ impl Cancel {
         }))
     }
 
+    /// Raises the flag and wakes every thread that sleeps on it.
     pub fn stop(&self, reason: Stop) {
         lock(&self.0.reason).get_or_insert(reason);
         self.0.raised.notify_all();
     }
 
+    /// Fails with the reason if the flag, or its parent's, has been raised.
     pub fn check(&self) -> Result<(), Stop> {
         if let Some(Err(reason)) = self.0.parent.as_ref().map(Cancel::check) {
             self.stop(reason);
@@ -47,6 +52,7 @@ impl Cancel {
         lock(&self.0.reason).map_or(Ok(()), Err)
     }
 
+    /// Sleeps for `time`, or until the flag is raised.
     pub fn sleep(&self, time: Duration) -> Result<(), Stop> {
         drop(
             self.0
@@ -57,8 +63,8 @@ impl Cancel {
     }
 }
 
-/// Poisoning is ignored: a panic costs the work that it cut short, not everyone who shares a lock
-/// with it.
+/// Locks a mutex even if it is poisoned. A panic should cost only the work that it cut short, not
+/// everyone who shares a lock with that work.
 pub fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,4 +1,5 @@
-//! Calendar time, for records and for people. Waits never use it: the clock can be set.
+//! Calendar time in UTC, for records and for people: reading the clock, and formatting and parsing
+//! dates and durations. Waits use `Instant` instead, because this clock can be set.
 
 use std::fmt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -18,14 +19,15 @@ pub fn now() -> u64 {
         .map_or(0, |since| since.as_millis() as u64)
 }
 
-/// As in `2026-01-31T08:00:00Z`.
+/// Formats milliseconds since 1970 as `2026-01-31T08:00:00Z`.
 pub fn iso(ms: u64) -> String {
     let Date { year, month, day } = Date::of(ms);
     format!("{year}-{:02}-{day:02}T{}Z", month + 1, time_of_day(ms))
 }
 
-/// As in `Sat, 31 Jan 2026 08:00:00 GMT`.
+/// Formats milliseconds since 1970 as `Sat, 31 Jan 2026 08:00:00 GMT`.
 pub fn for_http(ms: u64) -> String {
+    // 1 January 1970 was a Thursday.
     const FROM_THURSDAY: [&str; 7] = ["Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed"];
     let Date { year, month, day } = Date::of(ms);
     let weekday = FROM_THURSDAY[(ms / DAY_MS % 7) as usize];
@@ -102,7 +104,8 @@ impl fmt::Display for BadDuration {
     }
 }
 
-/// Reads any of HTTP's three date formats; in each the day comes before the year.
+/// Parses any of HTTP's three date formats into milliseconds since 1970. In each of them the day
+/// comes before the year, so the parts are found by their kind and not by their position.
 pub fn http_date(text: &str) -> Option<u64> {
     let words: Vec<&str> = text.split([' ', ',', '-']).collect();
     let month = words.iter().find_map(|word| {
@@ -115,6 +118,7 @@ pub fn http_date(text: &str) -> Option<u64> {
         .filter_map(|word| word.parse::<u16>().ok())
         .map(u64::from);
     let (day, year) = (numbers.next()?, numbers.next()?);
+    // The oldest format has only two digits for the year.
     let year = if year < 70 {
         year + 2000
     } else {

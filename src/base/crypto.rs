@@ -1,8 +1,9 @@
-//! Random names and digests, as lower-case hexadecimal.
+//! Random tokens and SHA-256 digests, as lower-case hexadecimal. The cryptography itself is ring's.
 
 use ring::rand::SecureRandom;
 use std::io;
 
+/// So many bytes from the system's secure generator. The text is twice as long.
 pub fn random(bytes: usize) -> io::Result<String> {
     let mut random = vec![0; bytes];
     ring::rand::SystemRandom::new()
@@ -23,7 +24,8 @@ pub fn hex(bytes: &[u8]) -> String {
         .collect()
 }
 
-/// Whether text could be one of ours, or the start of one; only then may it become part of a path.
+/// Whether `text` could be a token or a digest, or the start of one. Text from outside may become
+/// part of a file's path only if this holds.
 pub fn is_hex(text: &str) -> bool {
     (1..=64).contains(&text.len()) && text.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'))
 }

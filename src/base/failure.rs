@@ -1,9 +1,11 @@
-//! The errors that cost one item of a batch.
+//! An error that costs one item of a job, such as one URL, and is written into that item's result.
+//! An error that ends the whole job is a `Halt`.
 
 use crate::base::cancel::Stop;
 use crate::base::panics::Panic;
 use serde::Serialize;
 
+/// The value of a result's `error`. These names are part of the public interface.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ErrorName {
@@ -64,7 +66,7 @@ impl From<Panic> for Failure {
     }
 }
 
-/// As results spell it.
+/// Writes the name as it appears in results.
 impl std::fmt::Display for ErrorName {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)

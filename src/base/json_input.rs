@@ -1,4 +1,5 @@
-//! Reads JSON that people write (job files, settings), so that every refusal names its field's path.
+//! Reads JSON that people write, such as job files and settings, so that every error names the path
+//! of its field. Which fields exist, and what they mean, is left to the callers.
 //!
 //! Values stay unparsed text until they are asked for, so what is ignored costs no memory.
 
@@ -33,13 +34,14 @@ pub fn text(bytes: &[u8]) -> Result<Cow<'_, str>, Invalid> {
     }
 }
 
-/// One value of a document.
+/// One value of a document, still as JSON text, with its path such as `input.pages[0].url`.
 pub struct Node<'a> {
     json: &'a str,
     path: String,
 }
 
 impl<'a> Node<'a> {
+    /// Checks the syntax of a whole document, and returns its top value.
     pub fn root(text: &'a str) -> Result<Self, Invalid> {
         if text.trim().is_empty() {
             return Err(Invalid("it is empty; it must hold a JSON object".into()));
@@ -56,12 +58,13 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// Where this value stands in the text that its root was read from.
+    /// The byte range of this value in `text`, which must be the text that was given to `root`.
     pub fn span_in(&self, text: &str) -> std::ops::Range<usize> {
         let start = self.json.as_ptr().addr() - text.as_ptr().addr();
         start..start + self.json.len()
     }
 
+    /// An error that says that this value breaks `rule`.
     pub fn invalid(&self, rule: impl fmt::Display) -> Invalid {
         Invalid(if self.path.is_empty() {
             rule.to_string()
@@ -119,7 +122,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// One of a few names, in any letter case.
+    /// Reads a string that must be the name of one of `choices`, in any letter case.
     pub fn choice<T: Copy>(
         &self,
         choices: &[T],
@@ -189,7 +192,8 @@ impl<'a> Node<'a> {
         Ok(entries)
     }
 
-    /// An object with fixed fields.
+    /// Reads an object whose fields are `known`. Other fields are no error here; see
+    /// [`Object::unknown`].
     pub fn object(&self, known: &'static [&'static str]) -> Result<Object<'a>, Invalid> {
         Ok(Object {
             at: Node {
@@ -266,6 +270,7 @@ fn syntax_hint(text: &str, error: &serde_json::Error) -> &'static str {
     }
 }
 
+/// A JSON object with a fixed set of fields.
 pub struct Object<'a> {
     at: Node<'a>,
     entries: Vec<(String, Node<'a>)>,
@@ -294,6 +299,7 @@ impl<'a> Object<'a> {
             .transpose()
     }
 
+    /// A field that must be there. If it is missing, the error points out a likely typo.
     pub fn require(&self, name: &str) -> Result<&Node<'a>, Invalid> {
         self.written(name).ok_or_else(|| {
             let typo = self
@@ -322,6 +328,7 @@ impl<'a> Object<'a> {
     }
 }
 
+/// Keeps so many items of a list, and only counts the rest.
 struct Items(usize);
 
 impl<'de> Visitor<'de> for Items {

@@ -1,4 +1,5 @@
-//! Keeps a bug's cost to one item, one job or one connection.
+//! Catches panics, so that a bug costs only one item, one job or one connection. The caller decides
+//! how to report the loss.
 
 use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
@@ -7,7 +8,7 @@ use std::panic::{self, AssertUnwindSafe};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Panic;
 
-/// Runs `work`, and survives its panic. The caller drops whatever `work` was changing.
+/// Runs `work` and catches its panic. After one, the caller must drop whatever `work` was changing.
 pub fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Panic> {
     panic::catch_unwind(AssertUnwindSafe(work)).map_err(|_| Panic)
 }

@@ -1,10 +1,12 @@
-//! Small helpers for what we tell people.
+//! Helpers for messages to people: suggestions for typos, and safe quoting of text from outside.
+//! Decoding bytes into text is left to `net::text`.
 
 use std::borrow::Cow;
 
 /// "; did you mean X?" for the closest of `known`, or nothing when none is close.
 pub fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let typed = typed.trim().to_lowercase();
+    // The distance takes quadratic time, and no known word is this long.
     if typed.len() > 64 {
         return String::new();
     }
@@ -25,7 +27,8 @@ pub fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -
     }
 }
 
-/// Insertions, deletions, replacements and swaps of neighbours that turn one word into the other.
+/// Counts the insertions, deletions, replacements and swaps of neighbours that turn one word into
+/// the other (the Damerau-Levenshtein distance).
 fn edit_distance(from: &[u8], to: &[u8]) -> usize {
     let mut rows: Vec<Vec<usize>> = vec![(0..=to.len()).collect()];
     for i in 0..from.len() {
@@ -44,7 +47,8 @@ fn edit_distance(from: &[u8], to: &[u8]) -> usize {
     rows[from.len()][to.len()]
 }
 
-/// Text that cannot steer a terminal: control characters and direction overrides are spelled out.
+/// Escapes control characters and direction overrides, so that the text is safe to print on a
+/// terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(steers_terminal) {
         return text.into();

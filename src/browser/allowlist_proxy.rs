@@ -1,4 +1,5 @@
-//! `"browserNetwork": "allowlist"`: all that the browser sends goes through our filtering proxy.
+//! Enforces `"browserNetwork": "allowlist"` by sending all of the browser's traffic through our
+//! filtering proxy. Without that setting, only navigations and captures are checked, by the gate.
 //!
 //! ```text
 //! page ─▶ browser ─▶ filtering proxy (loopback, with a password) ─▶ the company's proxy ─▶ site
@@ -29,7 +30,8 @@ use crate::rules::policy::Host;
 /// must not fill the disk.
 const MAX_REFUSALS: usize = 200;
 
-/// Where browsers go on their own account. A refusal there counts only if the page asked for it.
+/// Domains that browsers contact by themselves. A refusal there is reported only if the page asked
+/// for that host.
 const VENDOR_DOMAINS: [&str; 14] = [
     "invalid",
     "google.com",
@@ -54,13 +56,15 @@ pub struct AllowlistProxy {
     /// The hosts in [`VENDOR_DOMAINS`] that the page has asked for.
     asked: BTreeSet<Host>,
     on_refusal: OnRefusal,
+    /// Nothing is sent on it. The proxy's thread ends when it is dropped.
     _keep_running: Sender<()>,
 }
 
 impl AllowlistProxy {
+    /// Starts the proxy on a thread of its own, on a free port of loopback.
     pub fn start(dialer: Dialer, on_refusal: OnRefusal) -> io::Result<AllowlistProxy> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        // Any user of the machine can reach the port, and must not borrow our way out.
+        // Any user of the machine can reach the port, and must not be able to use the proxy.
         let password = crypto::random(16)?;
         let proxy = Proxy {
             host: Host::Address(Ipv4Addr::LOCALHOST.into()),
@@ -93,7 +97,7 @@ impl AllowlistProxy {
         })
     }
 
-    /// What the browser has in place of the agent's own.
+    /// The proxy settings for the browser, which replace the agent's own.
     pub fn proxies(&self) -> Proxies {
         Proxies {
             http: Some(Ok(self.proxy.clone())),
@@ -102,11 +106,12 @@ impl AllowlistProxy {
         }
     }
 
+    /// The browser's flags that leave it no way around the proxy.
     pub fn flags(&self) -> Vec<String> {
         vec![
             format!("--proxy-server={}", self.proxy),
             "--proxy-bypass-list=<-loopback>".to_owned(),
-            // A look-up is a packet too, and its name can carry data.
+            // The browser must resolve no names itself, since a DNS query can carry data out.
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1".to_owned(),
             "--webrtc-ip-handling-policy=disable_non_proxied_udp".to_owned(),
             "--force-webrtc-ip-handling-policy=disable_non_proxied_udp".to_owned(),
@@ -162,7 +167,7 @@ impl AllowlistProxy {
         }
     }
 
-    /// Files what was refused since the last call, and gives its hosts.
+    /// Reports each refusal since the last call to `on_refusal`, and returns the hosts.
     pub fn file_refusals(&mut self) -> Vec<Host> {
         let refused = mem::take(&mut *lock(&self.refused));
         let asked = mem::take(&mut self.asked);

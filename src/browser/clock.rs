@@ -1,5 +1,5 @@
-//! A page's own time, which runs from the moment that it is opened, and stands still
-//! while a step's navigation waits for its site's pace.
+//! A page's own clock, against which its time limits are measured. It starts when the page is
+//! opened, and stands still while a step's navigation waits for its site's pace.
 
 use std::time::{Duration, Instant};
 
@@ -25,6 +25,7 @@ impl Clock {
         self.held_since.unwrap_or_else(Instant::now) - self.zero
     }
 
+    /// Stops the clock, or lets it run on.
     pub fn hold(&mut self, is_held: bool) {
         if is_held {
             self.held_since.get_or_insert_with(Instant::now);
@@ -38,7 +39,8 @@ impl Clock {
         latest.min(self.now() + time)
     }
 
-    /// When to look again whether `moment` has come.
+    /// The real time at which `moment` comes. While the clock is stopped that is unknown, so this
+    /// gives a time to ask again.
     pub fn instant_of(&self, moment: PageTime) -> Instant {
         match self.held_since {
             Some(_) => Instant::now() + POLL,

@@ -1,5 +1,5 @@
-//! Why no page can be loaded, and whose fault that is. One page's own trouble is no error: it is a
-//! `Failure` in its result.
+//! Why the browser cannot load any page. A failure of one page is not such an error: it is a
+//! `Failure` in that page's result.
 
 use std::path::PathBuf;
 use std::{fmt, io};
@@ -24,9 +24,9 @@ pub enum Error {
         executable: PathBuf,
         cause: StartError,
     },
-    /// `browserNetwork` cannot be enforced, for this policy or for one that we cannot read.
+    /// `browserNetwork` cannot be enforced, because of this policy or of one that we cannot read.
     AllowlistNotEnforced(Option<BlockingPolicy>),
-    /// `place` is where the job has the selector.
+    /// A selector is not valid CSS. `place` is its path in the job.
     NotCss {
         place: String,
         selector: String,
@@ -36,20 +36,25 @@ pub enum Error {
 /// Why the browser did not start. `output` is the end of what it wrote to standard error.
 #[derive(Debug)]
 pub enum StartError {
+    /// The executable could not be run.
     NotRun(io::Error),
+    /// It exited before it was ready.
     Exited {
         output: Vec<String>,
     },
+    /// It runs, but its DevTools did not answer in time.
     Silent {
         output: Vec<String>,
     },
     /// It says in this line that the machine has no descriptors or threads for it.
     Shortage(String),
+    /// The browser's own sandbox cannot start.
     NoSandbox,
     /// It was started by way of something that closes descriptors.
     NoPipe,
     /// A snap needs a session of its user's systemd.
     NoSnapSession,
+    /// It ignores the profile folder that it was given.
     OtherProfile,
     Policy(BlockingPolicy),
     Call(CallError),

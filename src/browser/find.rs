@@ -18,7 +18,7 @@ pub enum NotFound {
     },
 }
 
-/// The browser's executable.
+/// The browser's executable: the one in the settings, or else the first found in the usual places.
 pub fn find(settings: &Settings) -> Result<PathBuf, NotFound> {
     let variable = |name: &str| env::var_os(name).filter(|value| !value.is_empty());
     if let Some(chosen) = &settings.chrome {
@@ -67,6 +67,7 @@ impl fmt::Display for NotFound {
     }
 }
 
+/// Looks up an environment variable. Tests pass their own.
 type Variable<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
 /// The folders to search, and the names to look for there, best first.

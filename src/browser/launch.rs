@@ -1,4 +1,5 @@
-//! Starts the browser's process, and reaches its DevTools or learns why it did not start.
+//! Starts the browser's process and connects to its DevTools, or works out why it did not start.
+//! Which executable to run is left to `find`.
 
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -22,8 +23,8 @@ use crate::sys;
 
 const START_TIME: Duration = Duration::from_secs(30);
 
-/// Headless, with none of the browser's own traffic, and none of the start-up work that a job has
-/// no use for.
+/// These make the browser headless, and turn off its own network traffic and the start-up work that
+/// a job does not need.
 const FLAGS: &[&str] = &[
     "--headless",
     "--window-size=1280,900",
@@ -124,25 +125,27 @@ impl Process {
         });
         let connected = match connected {
             Ok(connected) => connected,
-            // A browser that exits takes a moment longer over that than over closing its pipe.
+            // The pipe closed. If the browser is still running a while later, it never had the
+            // pipe.
             Err(CallError::Gone) if has_pipe && self.tree.wait(POLL * 20).is_none() => {
                 return Err(self.not_started(StartError::NoPipe));
             }
             Err(error) => return Err(self.failure(error)),
         };
-        // One that cannot see our folder has not read the preferences in it either.
+        // A browser that ignores our folder has not read the preferences in it either.
         if !self.profile.is_in_use() {
             return Err(self.not_started(StartError::OtherProfile));
         }
         Ok(connected)
     }
 
-    /// Call once the browser is ready for a page.
+    /// Discards standard error from now on. Call it once the browser is ready for a page.
     pub fn stop_listening(&mut self) {
         self.stderr.ignore();
     }
 
-    /// What it means that the browser failed so before it was ready for a page.
+    /// Explains an error during start-up, from the browser's standard error and its managed
+    /// policies.
     pub fn failure(&mut self, error: CallError) -> Error {
         if let CallError::Halt(halt) = error {
             return halt.into();
@@ -188,6 +191,7 @@ impl Process {
         })
     }
 
+    /// Waits until the browser says on which port its WebSocket listens.
     fn await_endpoint(
         &mut self,
         deadline: Instant,
@@ -208,6 +212,8 @@ impl Process {
         }
     }
 
+    /// Sends the first command, and watches for signs of a failed start while it waits for the
+    /// reply.
     fn get_version(
         &mut self,
         devtools: &mut DevTools,
@@ -225,7 +231,7 @@ impl Process {
         }
     }
 
-    /// Fails once there is no point in waiting.
+    /// Fails if the browser has exited, has named a policy that stops it, or has run out of time.
     fn check_progress(&mut self, deadline: Instant) -> Result<(), CallError> {
         if self.tree.wait(Duration::ZERO).is_some() {
             return Err(CallError::Gone);
@@ -246,9 +252,11 @@ fn command(executable: &Path, profile: &Profile) -> Command {
         "--disable-features={}",
         DISABLED_FEATURES.join(",")
     ));
+    // Chrome refuses to start as root with its sandbox on.
     if sys::is_root() {
         command.arg("--no-sandbox");
     }
+    // Whatever else the browser writes then goes into the profile, and is removed with it.
     for name in ["TMPDIR", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"] {
         command.env(name, &profile.folder);
     }
@@ -275,6 +283,7 @@ struct Endpoint {
 }
 
 impl Endpoint {
+    /// From the line that the browser prints on standard error.
     fn announced(line: &str) -> Option<Endpoint> {
         let url = url::Url::parse(line.strip_prefix("DevTools listening on ")?).ok()?;
         Some(Endpoint {
@@ -283,6 +292,7 @@ impl Endpoint {
         })
     }
 
+    /// From the file that the browser writes into its profile.
     fn written(profile: &Profile) -> Option<Endpoint> {
         let text = fs::read_to_string(profile.data().join("DevToolsActivePort")).ok()?;
         let (port, path) = text.split_once('\n')?;

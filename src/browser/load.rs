@@ -1,5 +1,5 @@
-//! Follows the main frame of one tab: which document it shows, how far that has loaded, and whether
-//! another is on its way. Pure: events in, state out.
+//! Tracks the main frame of one tab: which document it shows, how far that has loaded, and whether
+//! another is on its way. Pure: events in, state out. Waiting for a state is left to the tab.
 //!
 //! ```text
 //!                        the page moves on: another document is committed
@@ -25,19 +25,22 @@ pub struct LoadTracker {
     pub url: String,
     pub status: u16,
     pub stage: LoadStage,
-    /// Counts the documents, so that what belongs to an earlier one can be told.
+    /// How many documents have been committed. A change shows that an earlier script or element is
+    /// stale.
     pub documents: u32,
     /// Set when there is nothing to wait for or to extract.
     pub end: Option<PageEnd>,
     pub pending_navigation: PendingNavigation,
-    /// The latest one. Events before the first are the blank tab's.
+    /// The latest navigation. Events before the first belong to the blank tab and are ignored.
     navigation: Option<Navigation>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LoadStage {
+    /// No document has been committed yet.
     #[default]
     Requested,
+    /// A document has been committed, and is being parsed.
     Arriving,
     Parsed,
     Loaded,
@@ -86,6 +89,7 @@ impl LoadTracker {
         self.end.is_some()
     }
 
+    /// Updates the state from one event of the tab.
     pub fn event(&mut self, event: &Event) {
         let has_document = self.stage > LoadStage::Requested;
         if let Event::RequestWillBeSent(began) = event
@@ -141,7 +145,8 @@ impl LoadTracker {
         }
     }
 
-    /// Takes the answer to `Page.navigate`. Only an aborted navigation shows no error page.
+    /// Takes the reply to `Page.navigate`. Only an aborted navigation needs handling here, since
+    /// every other failure commits an error page.
     pub fn answered(&mut self, error: Option<&str>) {
         if error != Some("net::ERR_ABORTED") || self.has_ended() {
             return;
@@ -172,6 +177,7 @@ impl LoadTracker {
         }
     }
 
+    /// Notes that the frame now shows another document, which may be the browser's error page.
     fn commit(&mut self, frame: &Frame) {
         let is_blank = frame.address.url.starts_with("about:");
         if is_blank && self.stage == LoadStage::Requested {

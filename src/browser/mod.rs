@@ -59,22 +59,23 @@ use launch::Process;
 use script::PAGE;
 use tab::Tab;
 
-/// How long the browser may take over a command that involves no page.
+/// How long the browser may take to answer a command that involves no page.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// Those that belong to the browser, not to a tab.
+/// The kinds of worker that belong to the browser, not to a tab.
 const WORKERS: [TargetKind; 2] = [TargetKind::SharedWorker, TargetKind::ServiceWorker];
 
-/// A browser that is starting.
+/// A browser whose process has been started, but which is not ready for a page yet.
 pub struct StartingBrowser {
     process: Process,
     allowlist_proxy: Option<AllowlistProxy>,
     proxies: Proxies,
 }
 
+/// A running browser. Dropping it kills the process and removes its profile.
 pub struct Browser {
-    /// First, so that it is killed before the connection closes: that would release the requests
-    /// that we hold.
+    /// Declared first, so that the browser is killed before the connection closes. Closing it first
+    /// would release the requests that we have paused.
     process: Process,
     devtools: DevTools,
     allowlist_proxy: Option<AllowlistProxy>,
@@ -85,14 +86,14 @@ pub struct Browser {
     blank: Option<TabHandle>,
 }
 
-/// What a page may use of its job.
+/// The parts of a job that loading a page needs.
 #[derive(Clone)]
 pub struct PageContext {
     pub gate: Arc<Gate>,
     pub cancel: Cancel,
     pub warnings: Warnings,
     pub secrets: Secrets,
-    /// Without one, a step's navigation does not wait.
+    /// Paces the navigations that steps cause. Without one, they do not wait.
     pub pacer: Option<Pacer>,
 }
 
@@ -109,6 +110,7 @@ enum TabLayer {
 }
 
 impl StartingBrowser {
+    /// Finds the browser and starts it, without waiting for it.
     pub fn new(
         settings: &Settings,
         home: &Home,
@@ -204,10 +206,10 @@ impl Browser {
         answer.is_ok() && self.blank_tab().is_ok()
     }
 
-    /// Loads a page that the gate has admitted. Whatever the page does, it costs only its own
-    /// result: an error is a stop, or this machine's trouble.
+    /// Loads a page that the gate has admitted. Whatever the page does costs only its own result,
+    /// so the only error is a `Halt`.
     pub fn load(&mut self, page: &Page, context: &PageContext) -> Result<PageResult, Error> {
-        // What the page before sent as it closed is not this page's.
+        // Refusals since the last page came from that page as it closed, and are not this one's.
         self.file_refusals();
         let tab = Tab::open(self, page, context);
         let mut result = match tab.and_then(|tab| visit::run(tab, page, context)) {
@@ -231,7 +233,8 @@ impl Browser {
         }
     }
 
-    /// True also if it has none.
+    /// Checks that the browser really sends its requests through the allowlist proxy. True if there
+    /// is none.
     fn uses_allowlist_proxy(&mut self) -> Result<bool, CallError> {
         let Some(allowlist_proxy) = &self.allowlist_proxy else {
             return Ok(true);
@@ -243,8 +246,8 @@ impl Browser {
         Ok(is_used)
     }
 
-    /// The popup blocker lets through what a click opens, and such a tab would go unchecked. From
-    /// now on each new tab waits for us.
+    /// Makes each new tab wait for us before it loads. The popup blocker lets through a tab that a
+    /// click opens, and its requests would otherwise go unchecked.
     fn hold_new_tabs(&mut self) -> Result<(), CallError> {
         let kinds = [&WORKERS[..], &[TargetKind::Page]].concat();
         let hold = SetAutoAttach::holding(&kinds);
@@ -253,6 +256,7 @@ impl Browser {
             .map(drop)
     }
 
+    /// The tab for the next page, which is created if there is none yet.
     fn blank_tab(&mut self) -> Result<TabHandle, CallError> {
         let tab = match self.blank.take() {
             Some(tab) => tab,

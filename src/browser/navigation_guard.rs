@@ -1,5 +1,6 @@
-//! Holds each navigation of a tab's main frame until the gate has judged it, and one that a
-//! step caused until it is the site's turn too.
+//! Pauses each navigation of a tab's main frame until the gate has admitted it. One that a step
+//! caused also waits for the site's turn. The checks run on other threads, so the tab goes on
+//! answering the browser.
 
 use std::sync::Arc;
 
@@ -32,6 +33,7 @@ pub struct NavigationGuard {
     admitted: Option<Url>,
 }
 
+/// A navigation that is being checked.
 struct Check {
     url: Url,
     /// `None` if the browser went there without asking.
@@ -40,10 +42,14 @@ struct Check {
     task: BackgroundTask<Result<Admission, GateError>>,
 }
 
+/// What a check is waiting for.
 #[derive(PartialEq)]
 enum Phase {
+    /// The gate alone.
     Gate,
+    /// The gate, and after that the site's turn.
     GateThenPace,
+    /// The site's turn.
     Pace,
 }
 
@@ -64,11 +70,13 @@ impl NavigationGuard {
         self.checks.is_empty()
     }
 
+    /// Whether a navigation waits for its site's turn. The page's clock stands still meanwhile.
     pub fn is_pacing(&self) -> bool {
         self.checks.iter().any(|check| check.phase == Phase::Pace)
     }
 
-    /// Only the next one: its redirects, and what its page then does by itself, are the same visit.
+    /// Makes the next navigation wait for the site's turn. Its redirects, and what its page then
+    /// does by itself, count as the same visit.
     pub fn pace_next(&mut self) {
         self.is_next_paced = true;
     }
@@ -90,8 +98,8 @@ impl NavigationGuard {
         self.check(devtools, url, Some(paused.id));
     }
 
-    /// Looks at a document that was committed. A managed policy can turn prerendering back on, and
-    /// then one arrives that we were never asked about.
+    /// Checks a document that has already been committed, unless we admitted it. A managed policy
+    /// can turn prerendering back on, and then a document arrives that we were never asked about.
     pub fn examine_arrival(&mut self, devtools: &mut DevTools, url: &str) {
         if let Ok(url) = Url::parse(url)
             && url.scheme().starts_with("http")
@@ -101,7 +109,7 @@ impl NavigationGuard {
         }
     }
 
-    /// Acts on the verdicts that have come.
+    /// Continues or aborts each navigation whose check has finished.
     pub fn tick(&mut self, devtools: &mut DevTools, load: &mut LoadTracker) {
         let mut due = Vec::new();
         for check in std::mem::take(&mut self.checks) {
@@ -159,8 +167,8 @@ impl NavigationGuard {
         let Some(pacer) = self.pacer.clone() else {
             return self.admit(devtools, load, check);
         };
-        // The browser drops a navigation for a newer one. That takes over the wait, or a page could
-        // stop its clock for ever.
+        // The browser drops a navigation for a newer one. The newer one takes over the wait that
+        // has begun, or a page could stop its clock for ever by navigating again and again.
         if let Some(older) = self.checks.iter_mut().find(|it| it.phase == Phase::Pace) {
             older.url = check.url;
             older.pause = check.pause;
@@ -177,7 +185,8 @@ impl NavigationGuard {
             return self.abort(devtools, pause);
         }
         devtools.send(&self.session, ContinueRequest::unchanged(pause));
-        // Not before: a page could replace a navigation that waits by one that would not.
+        // The flag is cleared only now. Otherwise a page could skip the wait by replacing the
+        // navigation with another.
         if check.phase != Phase::Gate {
             self.is_next_paced = false;
         }

@@ -1,4 +1,5 @@
-//! The policies that an administrator has set for the browser, as far as they bear on us.
+//! Reads the managed policies that an administrator has set for the browser, as far as they affect
+//! us. They are only read, to explain a failure or to refuse a job, and never changed or bypassed.
 //!
 //! They are read where each system keeps them. Those that come from a cloud console cannot be read,
 //! so a policy that stops the browser is also known by what the browser says.
@@ -18,8 +19,9 @@ pub struct KnownPolicy {
     name: &'static str,
     /// The values that forbid it. The registry has 0 for `false`.
     values: &'static [&'static str],
-    /// What the browser then says.
+    /// Text that the browser prints or answers when the policy stops it.
     symptom: &'static str,
+    /// What the policy does, in words for the error message.
     effect: &'static str,
 }
 
@@ -68,7 +70,7 @@ struct Policy {
     source: String,
 }
 
-/// A policy that stands in our way.
+/// A policy that prevents what a job needs.
 #[derive(Debug)]
 pub struct BlockingPolicy {
     name: &'static str,
@@ -108,7 +110,8 @@ const VENDORS: [Vendor; 3] = [
 ];
 
 impl Policies {
-    /// For an executable of another name, such as a script, those of every browser count.
+    /// Reads the policies of the vendor that the executable's path names. If it names none, as with
+    /// a wrapper script, those of every vendor count.
     pub fn of(executable: &Path) -> Policies {
         let path = executable.to_string_lossy().to_lowercase();
         let named = VENDORS.iter().find(|vendor| path.contains(vendor.word));
@@ -123,9 +126,9 @@ impl Policies {
         policies
     }
 
-    /// The policy at fault, for a browser that did not start and `stderr` this.
-    pub fn find_cause(&self, stderr: &str) -> Option<BlockingPolicy> {
-        let policy = with_symptom(stderr)
+    /// The policy at fault, for a browser that did not start and gave this `output`.
+    pub fn find_cause(&self, output: &str) -> Option<BlockingPolicy> {
+        let policy = with_symptom(output)
             .or_else(|| KNOWN_POLICIES.iter().find(|policy| self.is_set(policy)))?;
         Some(self.blocking_policy(policy.name, policy.effect))
     }
@@ -135,6 +138,7 @@ impl Policies {
         found.is_some_and(|found| policy.values.contains(&found.value.as_str()))
     }
 
+    /// A policy that makes the browser ignore the proxy that we give it.
     pub fn proxy_override(&self) -> Option<BlockingPolicy> {
         let name = PROXY.into_iter().find(|name| self.0.contains_key(*name))?;
         Some(self.blocking_policy(name, "overrides the agent's proxy settings"))
@@ -142,16 +146,14 @@ impl Policies {
 
     /// A policy under which a page could send something past our proxy.
     pub fn way_around_proxy(&self) -> Option<BlockingPolicy> {
-        let allows_udp = |name: &&str| {
-            let found = self.0.get(*name);
-            found.is_some_and(|policy| policy.value != "disable_non_proxied_udp")
-        };
-        match WEBRTC.into_iter().find(allows_udp) {
-            Some(name) => {
-                Some(self.blocking_policy(name, "lets WebRTC go around the agent's proxy"))
+        for name in WEBRTC {
+            if let Some(policy) = self.0.get(name)
+                && policy.value != "disable_non_proxied_udp"
+            {
+                return Some(self.blocking_policy(name, "lets WebRTC go around the agent's proxy"));
             }
-            None => self.proxy_override(),
         }
+        self.proxy_override()
     }
 
     fn blocking_policy(&self, name: &'static str, effect: &'static str) -> BlockingPolicy {
@@ -231,13 +233,13 @@ impl Policies {
 }
 
 /// The policy whose effect the browser describes with these words.
-pub fn with_symptom(stderr: &str) -> Option<&'static KnownPolicy> {
+pub fn with_symptom(output: &str) -> Option<&'static KnownPolicy> {
     KNOWN_POLICIES
         .iter()
-        .find(|policy| stderr.contains(policy.symptom))
+        .find(|policy| output.contains(policy.symptom))
 }
 
-/// Empty if the program cannot be run.
+/// What a program prints. If it cannot be run, that is logged and no policy is found.
 fn stdout_of(program: &str, args: &[&str]) -> String {
     match Command::new(program).args(args).output() {
         Ok(output) => String::from_utf8_lossy(&output.stdout).into_owned(),

@@ -1,6 +1,6 @@
-//! A browser's temporary folder. Each has a record in the device's home, locked while its owner
-//! lives, so that what a killed agent left can be found without searching the shared temporary
-//! folder.
+//! A browser's temporary profile folder. Each has a record in the device's home, which is locked
+//! while its owner lives. So the profiles that a killed agent left behind can be found without
+//! searching the shared temporary folder.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -20,7 +20,8 @@ const VERSION: &str = "1\n";
 /// Without this the browser connects to hosts before we can refuse them, and prerenders pages that
 /// we never see.
 const PREFERENCES: &str = r#"{"net":{"network_prediction_options":2}}"#;
-/// The browser makes a socket inside its temporary folder, and a socket's path is short.
+/// The browser creates a Unix socket inside its temporary folder, and a socket's path is limited to
+/// about 100 bytes. A longer `TMPDIR` is therefore not used.
 const MAX_PARENT_BYTES: usize = 40;
 
 /// Below the user's home, the folder that a snap and we can both see.
@@ -46,6 +47,8 @@ impl Profile {
         }
     }
 
+    /// Writes and locks the record. It comes before the folder, so that no folder is ever without
+    /// one.
     fn record(home: &Home, parent: &Path) -> io::Result<Profile> {
         let name = format!("si-agent-{}", crypto::random(5)?);
         let record = home.folder(RECORDS)?.join(&name);
@@ -60,6 +63,7 @@ impl Profile {
         Ok(profile)
     }
 
+    /// Creates the folder, with our preferences in it.
     fn fill(&self, parent: &Path) -> io::Result<()> {
         if parent.ends_with(SNAP_FOLDER) {
             fs::create_dir_all(parent)?;

@@ -1,4 +1,5 @@
-//! Says the agent's proxy settings in the browser's terms.
+//! Translates the agent's proxy settings into the browser's flags, and finds the login when a proxy
+//! asks for one.
 
 use std::net::IpAddr;
 
@@ -10,7 +11,8 @@ use crate::rules::policy::{AllowlistEntry, Host};
 /// Stands in for a proxy that is set but unusable, so that what should go through it fails.
 const NOWHERE: &str = "unusable-proxy.invalid:80";
 
-/// Logins are not among the flags: the browser refuses them there, and any user could read them.
+/// The flags for these settings. Logins are not among them: the browser refuses them there, and any
+/// user could read them.
 pub fn flags(proxies: &Proxies) -> Vec<String> {
     let mut servers = Vec::new();
     for (scheme, proxy) in [("http", &proxies.http), ("https", &proxies.https)] {
@@ -36,6 +38,7 @@ pub fn flags(proxies: &Proxies) -> Vec<String> {
     ]
 }
 
+/// One entry of `no_proxy` as rules for `--proxy-bypass-list`, each after a `;`.
 fn bypass_rules(entry: &str) -> Option<String> {
     if entry == "*" || is_address_range(entry) {
         return Some(format!(";{entry}"));

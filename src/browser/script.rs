@@ -1,5 +1,6 @@
-//! Calls of the functions in the `.js` files beside this one. Arguments travel as JSON, so text
-//! stays text.
+//! Builds calls of the functions in the `.js` files beside this one, and reads their results.
+//! Arguments travel as JSON, so a job's text can never become code. Sending a call is left to the
+//! tab.
 
 use std::marker::PhantomData;
 
@@ -27,7 +28,7 @@ pub struct Script<R> {
 }
 
 impl ScriptFile {
-    /// `arguments` is a tuple or an array.
+    /// Builds a call of `function`. `arguments` must be a tuple or an array.
     pub fn call<R>(self, function: &str, arguments: impl Serialize) -> Script<R> {
         let ScriptFile(source) = self;
         // A plain call passes through nothing that a page could replace, as `apply` would.
@@ -49,7 +50,8 @@ fn argument_list(arguments: impl Serialize) -> Option<String> {
 }
 
 impl<R: DeserializeOwned> Script<R> {
-    /// Runs it in the page's own world, unless a `context_id` is put in.
+    /// The command that evaluates the call. It runs in the page's own world unless `context_id` is
+    /// set.
     pub fn command(&self) -> Evaluate {
         Evaluate {
             expression: self.expression.clone(),

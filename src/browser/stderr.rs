@@ -1,4 +1,4 @@
-//! What the browser writes to standard error: where it listens, or why it does not start.
+//! Reads the browser's standard error during start-up, to learn where it listens or why it failed.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -21,6 +21,7 @@ pub struct Stderr {
 }
 
 impl Stderr {
+    /// Starts a thread that reads the pipe to its end.
     pub fn follow(pipe: Pipe) -> io::Result<Stderr> {
         let (sender, lines) = mpsc::sync_channel(16);
         thread::Builder::new().spawn(move || {
@@ -51,7 +52,7 @@ impl Stderr {
         }
     }
 
-    /// Takes in lines until there is a pause of `time`, or for that long.
+    /// Reads the lines that are waiting, for about `time` at most.
     pub fn catch_up(&mut self, time: Duration) {
         let deadline = Instant::now() + time;
         while self.next(time).is_some() && Instant::now() < deadline {}
@@ -69,7 +70,8 @@ impl Stderr {
         self.output.clone()
     }
 
-    /// Whether it has said that a policy forbids what we need. It may run on all the same.
+    /// Whether the browser has said that a policy forbids what we need. It may keep running all the
+    /// same.
     pub fn names_a_policy(&self) -> bool {
         let last = self.output.last();
         last.is_some_and(|line| policies::with_symptom(line).is_some())
@@ -79,6 +81,7 @@ impl Stderr {
         known_cause(self.output.last()?)
     }
 
+    /// Keeps the last few lines, but stops at one that explains the failure.
     fn note(&mut self, line: &str) {
         // A stack trace follows the fatal line.
         let is_fatal = self
@@ -104,6 +107,7 @@ fn read_line(pipe: &mut impl BufRead) -> Option<String> {
     (!line.is_empty()).then(|| String::from_utf8_lossy(&line).trim().to_owned())
 }
 
+/// Recognizes the messages of the failures for which we can name a fix.
 fn known_cause(line: &str) -> Option<StartError> {
     let has = |signs: &[&str]| signs.iter().any(|sign| line.contains(sign));
     if has(&["Too many open files", "pthread_create", "Cannot fork"]) {

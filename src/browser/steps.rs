@@ -1,5 +1,6 @@
-//! Does one of a page's `steps`. Clicks and keys are the browser's own input events, which is
-//! what pages react to.
+//! Performs one of a page's `steps`, and waits for the page to react. Clicks and keys are sent as
+//! the browser's own input events, because many pages ignore synthetic ones. Finding elements is
+//! left to `steps.js`.
 
 use std::fmt;
 use std::time::Duration;
@@ -42,17 +43,23 @@ pub enum StepError {
     Call(CallError),
 }
 
-/// What `steps.js` finds in a step's way.
+/// Why `steps.js` could not use an element.
 #[derive(Deserialize)]
 #[serde(tag = "is", rename_all = "camelCase")]
 pub enum ElementProblem {
     Absent,
     Hidden,
     Disabled,
-    Covered { by: String },
+    Covered {
+        by: String,
+    },
+    /// The element takes no text.
     NoInput,
+    /// The `select` has no such option.
     NoOption,
+    /// The input rejected the value.
     NotTaken,
+    /// The page moved to another document or origin during the step.
     Elsewhere,
 }
 
@@ -62,7 +69,7 @@ struct Point {
     y: f64,
 }
 
-/// A tab, and when its time for steps ends.
+/// Runs steps in a tab, until `end` at the latest.
 pub struct StepRunner<'a, 'tab> {
     pub tab: &'a mut Tab<'tab>,
     pub secrets: &'a Secrets,
@@ -90,7 +97,8 @@ impl StepRunner<'_, '_> {
         let first = self.retry_until_ready(|runner| runner.aim(&aim));
         let mut point = match first {
             Err(StepError::Element(_)) if click.is_optional => return Ok(()),
-            // There was nothing more to load from the start.
+            // A "load more" button that is disabled from the start means that there is nothing
+            // more.
             Err(StepError::Element(ElementProblem::Disabled)) if click.repeat.is_some() => {
                 return Ok(());
             }
@@ -108,7 +116,8 @@ impl StepRunner<'_, '_> {
                 break;
             }
             self.tab.pause(next_click, |_| false)?;
-            // A spinner may lie over it for a moment. Anything else is its end.
+            // A spinner may cover the button for a moment, so that is waited out. A button that is
+            // gone, hidden or disabled ends the repeats.
             let next = self.retry_until_ready(|runner| match runner.aim(&aim) {
                 Err(StepError::Element(
                     ElementProblem::Absent | ElementProblem::Hidden | ElementProblem::Disabled,
@@ -125,7 +134,8 @@ impl StepRunner<'_, '_> {
         Ok(())
     }
 
-    /// Moves the mouse onto the element. That, or an animation, may move the element in turn.
+    /// Moves the mouse onto the element, and returns the point to click. The hover or an animation
+    /// may move the element, so this repeats until it is at rest.
     fn aim(&mut self, aim: &Script<Result<Point, ElementProblem>>) -> Result<Point, StepError> {
         let deadline = self.after(MOVING_TIME);
         let mut point = self.ask(aim)?;
@@ -246,6 +256,7 @@ impl StepRunner<'_, '_> {
         }
     }
 
+    /// Runs a function of `steps.js`, which returns either a value or a problem.
     fn ask<T: DeserializeOwned>(
         &mut self,
         script: &Script<Result<T, ElementProblem>>,
@@ -253,12 +264,13 @@ impl StepRunner<'_, '_> {
         Ok(self.tab.run(script, self.end)??)
     }
 
+    /// Sends a mouse or key event.
     fn input(&mut self, event: impl Command) -> Result<(), CallError> {
         let document = self.tab.load.documents;
         match self.tab.call(event, self.end) {
             Ok(_) => Ok(()),
             Err(CallError::PageEnded) => Ok(()),
-            // The half of a click or a key before it has led to another document.
+            // The press before this release has already led to another document.
             Err(CallError::Refused(_)) if self.tab.load.documents != document => Ok(()),
             Err(error) => Err(error),
         }

@@ -1,4 +1,4 @@
-//! How the browser introduces itself: its own user agent, then ours.
+//! The browser's `User-Agent`: its own, with ours appended, so that sites can tell who is visiting.
 
 use std::env::consts::{ARCH, OS};
 
@@ -42,7 +42,8 @@ pub fn interception() -> Intercept {
     }
 }
 
-/// Sends on a request that [`interception`] paused.
+/// Continues a request that [`interception`] paused, with our user agent if it is for a service
+/// worker.
 pub fn resume<'a>(user_agent: &SetUserAgent, paused: &'a Paused) -> ContinueRequest<'a> {
     if !paused.request.headers.contains_key("Service-Worker") {
         return ContinueRequest::unchanged(&paused.id);

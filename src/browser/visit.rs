@@ -52,7 +52,7 @@ enum PageError {
     Step(String, StepError),
 }
 
-/// What a page's time ran out on.
+/// What a page was waiting for when its time ran out.
 enum WaitTarget {
     Document,
     Selector(String),
@@ -144,7 +144,8 @@ impl PageVisit<'_> {
         self.note_timeout(judged, WaitTarget::Robots)
     }
 
-    /// One that fails leaves a mishap.
+    /// Runs the steps in order. The first that fails is recorded in `error`, and the rest are
+    /// skipped.
     fn take_steps(&mut self) -> Result<(), CallError> {
         for (index, step) in self.page.steps.iter().enumerate() {
             let mut runner = StepRunner {
@@ -167,7 +168,7 @@ impl PageVisit<'_> {
         Ok(())
     }
 
-    /// Notes what a timeout was about.
+    /// Passes `waited` through, and records what was being waited for if it is a timeout.
     fn note_timeout(
         &mut self,
         waited: Result<(), CallError>,
@@ -184,7 +185,7 @@ impl PageVisit<'_> {
         self.tab.pause(end, enough)
     }
 
-    /// A page without a bottom is no failure.
+    /// Running out of time is not a failure here, since some pages grow without end.
     fn scroll(&mut self) -> Result<(), CallError> {
         let end = self.tab.clock.after(SCROLL_TIME, WAITING_END);
         match waits::scroll(&mut self.tab, end) {

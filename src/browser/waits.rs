@@ -1,5 +1,5 @@
-//! Waiting for an element, and scrolling. Both are timed from here, because a page's own timers may
-//! never fire.
+//! Waits for an element, waits for a frame to be drawn, and scrolls. The time limits are kept on
+//! our side, because a page's own timers may never fire.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use super::tab::Tab;
 
 /// A selector can come true without a change to the DOM, as `:checked` does, so it is also polled.
 const SELECTOR_POLL: Duration = Duration::from_millis(200);
-/// A page whose scripts are off draws frames, but never tells.
+/// The longest wait for a frame. A page whose scripts are off is drawn, but never reports it.
 const FRAME_TIME: Duration = Duration::from_millis(500);
 /// What a page gets to react to a scroll: at each screen, and at the bottom, where it may add more.
 const SCREEN_PAUSE: Duration = Duration::from_millis(100);
@@ -21,7 +21,7 @@ const BOTTOM_REQUEST_TIME: Duration = Duration::from_secs(3);
 pub fn for_selector(tab: &mut Tab, selector: &str, end: PageTime) -> Result<(), CallError> {
     let is_present = PAGE.call::<bool>("isPresent", [selector]);
     let when_present = PAGE.call::<bool>("whenPresent", [selector]);
-    // An observer that is still at work, and its document.
+    // The call of `whenPresent` that has not returned yet, and the document in which it runs.
     let mut observer = None;
     while !tab.load.has_ended() {
         if tab.run(&is_present, end)? {

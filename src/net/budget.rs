@@ -1,19 +1,20 @@
-//! Descriptors and threads, shared out among all the jobs of this process. A job that gets fewer
-//! than it asks for is only slower.
+//! Shares out descriptors and threads among all the jobs of this process, so that together they
+//! stay within its limits. A job that gets fewer than it asks for is only slower.
 
 use crate::sys;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// For the queue, journals, browsers, commands, and each job's first request.
+/// Descriptors kept back for the queue, journals, browsers, commands and each job's first request.
 const RESERVED_FILES: usize = 56;
-/// A worker's connection, its site's pace, and one more while it dials.
+/// A worker needs its connection, its site's pace file, and one more descriptor while it dials.
 const FILES_PER_WORKER: usize = 3;
-/// A worker and the thread that dials for it. The other half is left to the user's other programs.
+/// A worker needs two threads: its own, and one that dials for it. Counting four leaves half of the
+/// user's limit to other programs.
 const THREADS_PER_WORKER: usize = 4;
 const MAX_BUDGET: usize = 1024;
 
-/// Threads that fetch for a job beside its own.
+/// The threads that jobs may start for fetching, in addition to each job's own thread.
 pub static WORKERS: LazyLock<Budget> = LazyLock::new(|| {
     let by_files = spare_files() / 2 / FILES_PER_WORKER;
     Budget::new(by_files.min(sys::thread_limit() / THREADS_PER_WORKER))
@@ -23,11 +24,12 @@ pub static WORKERS: LazyLock<Budget> = LazyLock::new(|| {
 pub static IDLE_CONNECTIONS: LazyLock<Budget> =
     LazyLock::new(|| Budget::new((spare_files() / 2).max(4)));
 
+/// A counting semaphore that never blocks.
 pub struct Budget {
     left: AtomicUsize,
 }
 
-/// One part of a budget, given back on drop.
+/// One unit of a budget. Dropping it gives the unit back.
 pub struct Permit(&'static Budget);
 
 impl Budget {
@@ -37,6 +39,7 @@ impl Budget {
         }
     }
 
+    /// `None` if the budget is used up.
     pub fn take(&'static self) -> Option<Permit> {
         let taken = self
             .left

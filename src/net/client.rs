@@ -1,4 +1,5 @@
-//! One HTTP exchange at a time, on kept connections where that is safe. It follows no redirect.
+//! The HTTP client: sends one request and returns its response, and reuses connections where that
+//! is safe. Redirects are left to `fetch`, and decompression to `compression`.
 
 use super::http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, LOCATION, PROXY_AUTHORIZATION};
 use super::http::{self, HeaderMap, HeaderName, HeaderValue, Method};
@@ -17,11 +18,12 @@ use std::time::{Duration, Instant};
 use ureq::{Agent, BodyReader, SendBody};
 use url::{Position, Url};
 
-/// Outlasts the longest `delayMs`.
+/// How long an unused connection is kept. It is longer than the longest `delayMs`.
 const MAX_IDLE: Duration = Duration::from_secs(35);
+/// The longest that connecting, one read or one write may take.
 const MAX_SILENCE: Duration = Duration::from_secs(60);
 const MAX_LINE_BYTES: usize = 64 * 1024;
-/// What a line holds besides its URL or its header.
+/// The bytes of a request's line besides its URL or its header's name and value.
 const LINE_OVERHEAD: usize = 32;
 const MAX_DISCARDED_BYTES: u64 = 64 * 1024;
 
@@ -38,6 +40,7 @@ pub struct Request<'a, 'p> {
     pub deadline: Option<Instant>,
 }
 
+/// The body of a request.
 pub enum Payload<'a> {
     None,
     Bytes(&'a [u8]),
@@ -48,11 +51,11 @@ pub enum Payload<'a> {
 pub struct Response {
     pub status: u16,
     pub headers: HeaderMap,
-    /// As it was sent: see `compression::decoded`.
+    /// The body as it was sent, perhaps compressed; see `compression::decoded`.
     pub body: Body,
 }
 
-/// Dropping it frees its origin's session for the next request.
+/// A response's body. Dropping it returns its session to the pool for the next request.
 pub struct Body {
     reader: BodyReader<'static>,
     framing: Framing,
@@ -65,12 +68,12 @@ pub struct Client {
     idle: Arc<IdleSessions>,
 }
 
-/// Sessions between two requests, least recently used first.
+/// The pool of sessions that are not in use, least recently used first.
 #[derive(Default)]
 struct IdleSessions(Mutex<VecDeque<(OriginSession, Permit)>>);
 
-/// An agent for each origin, because ureq's own pool takes time in the square of its idle
-/// connections.
+/// A ureq agent with at most one connection, to one origin. We keep the pool ourselves because
+/// ureq's own takes time in the square of its idle connections.
 struct OriginSession {
     origin: Origin,
     agent: Agent,
@@ -94,10 +97,12 @@ impl Client {
         &self.shared.cancel
     }
 
+    /// A time limit that starts now, and also ends when this client's job is stopped.
     pub fn limit(&self, time: Duration) -> TimeLimit {
         TimeLimit::new(time, self.cancel())
     }
 
+    /// Returns once the response's head has arrived.
     pub fn send(&self, request: Request) -> Result<Response, Error> {
         self.send_spelled(request, &[])
     }
@@ -111,6 +116,8 @@ impl Client {
         let (host, port) = Host::of(request.url).ok_or(PermanentError::NotHttpUrl)?;
         let secure = request.url.scheme() == "https";
         let proxy = self.shared.dialer.proxies.choose(secure, &host, port)?;
+        // Plain http is forwarded by the proxy. https passes through a tunnel, which the dialer
+        // opens.
         let forwarder = proxy.filter(|_| !secure);
         if let Some(login) = forwarder.and_then(|proxy| proxy.authorization()?.try_into().ok()) {
             request.headers.insert(PROXY_AUTHORIZATION, login);
@@ -129,9 +136,11 @@ impl Client {
         let mut answer = session.exchange(&mut request, spellings);
         let was_stale = !lock(&session.origin.exchange).is_live;
         match answer {
+            // The server had closed the kept connection, so the request is sent again on a new one.
             Err(Error::Connection(_)) if request.repeatable && was_stale => {
                 answer = session.exchange(&mut request, spellings);
             }
+            // Closing the idle connections frees descriptors for the next try.
             Err(Error::Halt(Halt::Machine(_))) => lock(&self.idle.0).clear(),
             _ => {}
         }
@@ -179,6 +188,7 @@ impl IdleSessions {
 impl OriginSession {
     fn new(origin: Origin) -> OriginSession {
         let config = Agent::config_builder()
+            // Our dialer handles proxies, and `fetch` handles redirects.
             .proxy(None)
             .http_status_as_error(false)
             .max_redirects(0)
@@ -221,6 +231,7 @@ impl OriginSession {
             }
         };
         let reader = response?.into_body().into_reader();
+        // ureq saw only a minimal head. The connection has left the real one here.
         let head = lock(&self.origin.exchange).head.take();
         Ok((head.ok_or(PermanentError::NotHttp)?, reader))
     }
@@ -245,6 +256,7 @@ impl Request<'_, '_> {
         Ok(head)
     }
 
+    /// ureq's output buffer must hold the longest line of the request whole.
     fn longest_line(&self) -> Result<usize, PermanentError> {
         let headers = self
             .headers

@@ -1,4 +1,5 @@
-//! Undoes `Content-Encoding`, forgiving the endings that browsers forgive.
+//! Decompresses a body according to its `Content-Encoding`, as a stream. It tolerates the same
+//! unfinished endings as browsers do. Size limits and character sets are left to the reader.
 
 use super::http::header::CONTENT_ENCODING;
 use super::{ConnectionError, Error, PermanentError, Response, TimeLimit};
@@ -8,7 +9,8 @@ use std::cell::RefCell;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::rc::Rc;
 
-/// Servers also name `identity`, `none` or a character set, which say nothing.
+/// The codings that we know. Servers also name `identity`, `none` or a character set, and those are
+/// ignored.
 const CODINGS: [&str; 6] = ["gzip", "x-gzip", "deflate", "br", "zstd", "compress"];
 const MAX_LAYERS: usize = 3;
 const BUFFER_BYTES: usize = 32 * 1024;
@@ -31,7 +33,8 @@ pub fn decoded(response: Response, limit: &TimeLimit) -> Result<Box<dyn Read>, E
     unwrap_layers(Box::new(response.body), &label, has_marked_end, limit)
 }
 
-/// For a file that is itself compressed, as a sitemap may be.
+/// Decompresses a file that is itself gzipped, as a sitemap may be. Any other file passes
+/// unchanged.
 pub fn unzipped(file: Box<dyn Read>, limit: &TimeLimit) -> Result<Box<dyn Read>, Error> {
     let mut file = BufReader::new(file);
     let is_zipped = file.fill_buf()?.first() == Some(&GZIP_FIRST_BYTE);
@@ -43,6 +46,8 @@ pub fn unzipped(file: Box<dyn Read>, limit: &TimeLimit) -> Result<Box<dyn Read>,
     )
 }
 
+/// Stacks one decoder for each coding in `label`. `has_marked_end` says that HTTP itself would
+/// report a body that is cut off, so a stream that merely lacks its ending can be accepted.
 fn unwrap_layers(
     mut body: Box<dyn Read>,
     label: &str,
@@ -91,14 +96,16 @@ fn known_coding(word: &str) -> Option<&'static str> {
 
 type Compressed = BufReader<ObservedSource>;
 
-/// Compressed bytes. A decoder's error does not say whether they or the connection were at fault.
+/// The compressed bytes, with a record of how reading them went. A decoder's error alone does not
+/// say whether the data or the connection was at fault.
 struct ObservedSource {
     source: Box<dyn Read>,
-    /// Read once the source has ended.
+    /// Bytes that are appended once the source has ended.
     supplement: &'static [u8],
     state: Rc<RefCell<SourceState>>,
 }
 
+/// What an [`ObservedSource`] has seen, shared with its [`Layer`].
 #[derive(Default)]
 struct SourceState {
     last_bytes: [u8; 4],
@@ -214,7 +221,8 @@ impl Decoder {
     }
 }
 
-/// The data is whole then. Where the data ends early, the error says more.
+/// Whether gzip's data is whole and only its checksum is missing. flate2 gives a bare
+/// `UnexpectedEof` for that, and one with a message when the data itself ends early.
 fn lacks_only_trailer(error: &io::Error) -> bool {
     error.kind() == ErrorKind::UnexpectedEof && error.get_ref().is_none()
 }
@@ -230,7 +238,9 @@ fn check_trailer(source: &mut Compressed, checksum: u32) -> io::Result<()> {
     }
 }
 
+/// The output of one decoder.
 struct Layer {
+    /// `None` once the data has ended.
     decoder: Option<Decoder>,
     coding: &'static str,
     state: Rc<RefCell<SourceState>>,
@@ -266,6 +276,7 @@ impl Layer {
         ran_dry && self.has_marked_end && state.last_bytes == FLUSH_MARK
     }
 
+    /// Why decoding failed: the connection's own error if there was one, or else damaged data.
     fn failure(&self) -> Error {
         let mut state = self.state.borrow_mut();
         match state.error.take() {

@@ -1,4 +1,5 @@
-//! Opens TCP connections: to the address that the allowlist checked, or through the company's proxy.
+//! Opens TCP connections, either to an address that the allowlist permits or through the company's
+//! proxy. TLS and HTTP are left to the callers.
 
 use super::server::read_head_bytes;
 use super::{ConnectionError, Error, MaybeTlsStream, Proxies, Proxy, TimeLimit, USER_AGENT};
@@ -13,10 +14,12 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-/// A silent address must leave time for those after it.
+/// The limit for each of a host's addresses but the last, so that one that does not answer leaves
+/// time for the others.
 const TIME_FOR_ONE_ADDRESS: Duration = Duration::from_secs(3);
 
-/// The caller has checked the name against the allowlist; `access` here judges what it resolves to.
+/// The caller must have checked the host's name against the allowlist. The dialer uses `access`
+/// only to check the addresses that the name resolves to.
 #[derive(Clone, Debug, Default)]
 pub struct Dialer {
     pub proxies: Proxies,
@@ -32,7 +35,8 @@ impl Dialer {
         proxy.tunnel(host, port, limit)
     }
 
-    /// A connection for plain http. If it goes to a proxy, requests on it need the whole URL and the proxy's login.
+    /// A connection for plain http. If it goes to a proxy, requests on it need the whole URL and
+    /// the proxy's login.
     pub fn plain(
         &self,
         host: &Host,
@@ -47,6 +51,7 @@ impl Dialer {
 }
 
 impl Proxy {
+    /// Asks the proxy with CONNECT for a tunnel to the host.
     pub fn tunnel(&self, host: &Host, port: u16, limit: &TimeLimit) -> Result<TcpStream, Error> {
         let stream = self.connect(limit)?;
         let mut limited =
@@ -75,6 +80,7 @@ impl Proxy {
     }
 
     fn connect(&self, limit: &TimeLimit) -> Result<TcpStream, Error> {
+        // The proxy comes from the settings, so no allowlist applies to its address.
         connect(&self.host, self.port, &Access::default(), limit).map_err(|error| match error {
             Error::Connection(why) => ConnectionError::OfProxy(Box::new(why)).into(),
             other => other,
@@ -82,8 +88,8 @@ impl Proxy {
     }
 }
 
-/// Neither a look-up nor a connect can be interrupted, so they run on a thread that we can walk
-/// away from.
+/// Neither a name look-up nor a connect can be interrupted, so both run on a thread that is
+/// abandoned if the limit ends first.
 fn connect(host: &Host, port: u16, access: &Access, limit: &TimeLimit) -> Result<TcpStream, Error> {
     let (sender, receiver) = mpsc::channel();
     let dial = {
@@ -102,6 +108,7 @@ fn connect(host: &Host, port: u16, access: &Access, limit: &TimeLimit) -> Result
     }
 }
 
+/// Tries each permitted address in turn. The error is that of the last one.
 fn connect_blocking(
     host: &Host,
     port: u16,
@@ -113,6 +120,7 @@ fn connect_blocking(
         .iter()
         .filter(|&&address| access.allows_address(host, address));
     let mut allowed = allowed.peekable();
+    // This error stands if no address is permitted.
     let mut failure = match found.first() {
         Some(address) => Error::AddressDenied(address.ip()),
         None => ConnectionError::NameNotFound(host.clone(), io::ErrorKind::NotFound.into()).into(),
@@ -147,7 +155,8 @@ fn look_up(host: &Host, port: u16) -> Result<Vec<SocketAddr>, Error> {
     }
 }
 
-/// For libraries that do not say why they failed. The socket sends nothing.
+/// Fails if the process is out of descriptors, by opening a socket that sends nothing. It is for
+/// use after a library has failed without saying why.
 pub(super) fn check_for_shortage() -> Result<(), Error> {
     match UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)) {
         Err(error) if is_shortage(&error) => Err(Error::shortage(error)),

@@ -1,4 +1,5 @@
-//! Why an exchange failed, and whose fault that is.
+//! Why an HTTP exchange failed, grouped by what the caller should do about it. Whether to try again
+//! is decided in `polite::retry`.
 
 use super::proxy::InvalidProxy;
 use super::tls;
@@ -10,11 +11,13 @@ use std::{fmt, io};
 
 #[derive(Debug)]
 pub enum Error {
-    /// The name is allowed, but it resolves to an inward address that is not.
+    /// The name is on the allowlist, but it resolves to a loopback or link-local address that is
+    /// not.
     AddressDenied(IpAddr),
+    /// The exchange did not end by its deadline.
     Timeout,
 
-    /// Another try may do better.
+    /// The connection failed. Another try may succeed.
     Connection(ConnectionError),
     /// Another try would end the same way.
     Permanent(PermanentError),
@@ -29,13 +32,15 @@ pub enum ConnectionError {
     Unreachable(Host, u16, io::Error),
     ClosedEarly,
     Broken(io::Error),
-    /// The outage is of the connection to the proxy.
+    /// The connection to the proxy failed, not the one to the site.
     OfProxy(Box<ConnectionError>),
-    /// The proxy, by its address, gave no HTTP answer.
+    /// The proxy at this address gave no HTTP response.
     ProxyGaveNoResponse(String),
+    /// The proxy at this address answered with this status, from 502 to 504.
     ProxyCannotReach(String, u16),
 }
 
+/// A fault in the request, the response or the settings.
 #[derive(Debug)]
 pub enum PermanentError {
     NotHttpUrl,
@@ -50,14 +55,14 @@ pub enum PermanentError {
     TooManyCompressions,
     RedirectLeavesHttp,
     TooManyRedirects(usize),
-    /// A file that belongs to a page may not be fetched.
+    /// The allowlist or robots.txt forbids a file that a page refers to.
     NotPermitted,
-    /// Such a file answered with this status.
+    /// A file that a page refers to was answered with this status instead of 200.
     Status(u16),
     Tls(rustls::Error),
     NoCertificateFor(Host),
     ProxySetting(InvalidProxy),
-    /// The proxy, by its address, answered with this status.
+    /// The proxy at this address answered with this status.
     ProxyRefused(String, u16),
     Unreadable(io::Error),
 }

@@ -1,5 +1,5 @@
-//! Header names in their letter case. ureq writes them all in lower case, and some servers compare
-//! exactly. Pure.
+//! Restores the letter case of a request's header names. ureq writes them all in lower case, and
+//! some servers compare them exactly. Pure.
 
 /// Rewrites the names in whole lines of a request, and says whether its head has ended. Each of
 /// `spellings` is used once; any other name is written as browsers do, like `User-Agent`.
@@ -14,8 +14,10 @@ pub fn apply_case(lines: &mut [u8], spellings: &mut Vec<String>) -> bool {
             continue;
         };
         let name = &mut line[..colon];
-        let is_its = |spelling: &String| spelling.as_bytes().eq_ignore_ascii_case(name);
-        match spellings.iter().position(is_its) {
+        let spelled = spellings
+            .iter()
+            .position(|spelling| spelling.as_bytes().eq_ignore_ascii_case(name));
+        match spelled {
             Some(at) => name.copy_from_slice(spellings.remove(at).as_bytes()),
             None => capitalize(name),
         }

@@ -1,4 +1,4 @@
-//! What a `Content-Type` says that a body is.
+//! Classifies a body by its `Content-Type`. The body itself is never examined.
 
 /// The media type in lower case, without parameters. Of a repeated header, the last counts, as in
 /// browsers.
@@ -12,6 +12,7 @@ pub fn essence(content_type: &str) -> String {
     last.unwrap_or_default().to_ascii_lowercase()
 }
 
+/// Whether a media type from [`essence`] is text, including JSON, XML and scripts.
 pub fn is_text(essence: &str) -> bool {
     let endings = ["json", "/xml", "+xml", "script", "yaml", "urlencoded"];
     essence.starts_with("text/") || endings.iter().any(|ending| essence.ends_with(ending))

@@ -1,4 +1,6 @@
-//! Connections and single HTTP exchanges. Redirects, robots.txt and pace are decided above, in `fetch` and `polite`.
+//! Network connections and HTTP: dialing, proxies, TLS, one exchange ([`Client`]), the loop over
+//! redirects ([`fetch`]) and decoding. Whether a request may be sent, and when, is left to
+//! `polite`.
 
 pub mod budget;
 mod client;

@@ -1,4 +1,5 @@
-//! Which company proxy, if any, a connection goes through. Variables mean what they mean to curl.
+//! The company's proxy settings, and which proxy, if any, a connection goes through. The
+//! environment variables mean what they mean to curl. Connecting is left to the dialer.
 
 use super::{ConnectionError, Error, PermanentError};
 use crate::rules::policy::{AllowlistEntry, Host};
@@ -40,6 +41,7 @@ impl fmt::Display for InvalidProxy {
 impl std::error::Error for InvalidProxy {}
 
 impl Proxy {
+    /// Parses `http://user:password@host:port`. All but the host is optional.
     pub fn parse(text: &str) -> Result<Proxy, InvalidProxy> {
         let (scheme, rest) = text
             .trim()
@@ -51,7 +53,8 @@ impl Proxy {
                 is_other_scheme: true,
             });
         }
-        // Under a scheme without a default port, `:80` stays distinct from no port, which curl reads as 1080.
+        // Under a scheme without a default port, `:80` stays distinct from no port, which curl
+        // reads as 1080.
         let url = Url::parse(&format!("proxy://{rest}"))
             .ok()
             .filter(|url| !url[url::Position::BeforePath..].contains('@'));
@@ -82,6 +85,7 @@ impl Proxy {
         })
     }
 
+    /// The error for a status with which the proxy refused a request.
     pub(super) fn refusal(&self, status: u16) -> Error {
         match status {
             502..=504 => ConnectionError::ProxyCannotReach(self.to_string(), status).into(),
@@ -107,7 +111,8 @@ impl fmt::Debug for Proxy {
 pub struct Proxies {
     pub http: Option<Result<Proxy, InvalidProxy>>,
     pub https: Option<Result<Proxy, InvalidProxy>>,
-    /// In lower case: `*`, a domain with its subdomains, an address or a range, each with an optional port.
+    /// In lower case: `*`, a domain with its subdomains, an address or a range, each with an
+    /// optional port.
     pub no_proxy: Vec<String>,
 }
 
@@ -133,6 +138,7 @@ impl Proxies {
         }
     }
 
+    /// The proxy for this host, or `None` to connect directly.
     pub fn choose(&self, secure: bool, host: &Host, port: u16) -> Result<Option<&Proxy>, Error> {
         if self
             .no_proxy

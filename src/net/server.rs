@@ -1,4 +1,5 @@
-//! The request heads that the hub and the sandbox's proxy accept.
+//! Strict parsing of the HTTP requests that the hub and the filtering proxy receive: the head, and
+//! the framing of the body. Sockets, routes and responses are left to those servers.
 
 use std::io::{self, BufRead, Read};
 
@@ -25,8 +26,8 @@ pub type Refusal = (u16, &'static str);
 
 const NOT_HTTP: Refusal = (400, "this is not an HTTP/1.1 request");
 
-/// Takes a head and nothing more from `reader`; `None` if it closed first. Past the limit it gives what it has,
-/// which does not parse.
+/// Reads a head, and nothing after it. `None` if the connection closed first. A head over the limit
+/// is returned cut short, and then fails to parse.
 pub fn read_head_bytes(reader: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
     let mut head = Vec::new();
     let mut reader = reader.take(MAX_HEAD_BYTES as u64);
@@ -99,7 +100,8 @@ fn parse_length(digits: &[u8]) -> Option<u64> {
     text.parse().ok()
 }
 
-/// A request's body without its framing. It ends where the next request starts; a cut-off body is an error.
+/// A request's body without its framing. It ends where the next request starts, and a body that is
+/// cut off is an error.
 pub struct Body<R> {
     reader: R,
     /// Bytes left of the body, or of the current chunk.
@@ -144,6 +146,7 @@ impl<R: BufRead> Body<R> {
         }
     }
 
+    /// Reads the size of the next chunk. After the last chunk it skips the trailers.
     fn next_chunk(&mut self) -> io::Result<()> {
         let line = self.line()?;
         match httparse::parse_chunk_size(&line) {

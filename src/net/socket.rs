@@ -1,4 +1,5 @@
-//! A connection, plain or TLS, on which every read and write ends at a deadline or a cancel.
+//! A connection, plain or TLS, on which every read and write ends at a deadline or a cancel. Both
+//! the client and the hub's server use it. It knows nothing of HTTP.
 
 use super::Error;
 use crate::base::Halt;
@@ -9,7 +10,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
-/// When to give up.
+/// When to give up: at the deadline, or as soon as the job is stopped.
 #[derive(Clone, Debug)]
 pub struct TimeLimit {
     pub deadline: Instant,
@@ -24,7 +25,7 @@ impl TimeLimit {
         }
     }
 
-    /// The time left, or why there is none.
+    /// The time left. Fails if the deadline has passed or the job is stopped.
     pub fn left(&self) -> Result<Duration, Error> {
         self.cancel.check().map_err(Halt::Stopped)?;
         self.deadline
@@ -34,6 +35,7 @@ impl TimeLimit {
     }
 }
 
+/// A TCP stream that keeps to a [`TimeLimit`].
 pub struct Socket {
     stream: TcpStream,
     limit: TimeLimit,
@@ -57,6 +59,8 @@ impl Socket {
         }
     }
 
+    /// Repeats `call` while it would block. Each try waits only briefly, so the limit is checked
+    /// often.
     fn retry_until_deadline<T>(
         &mut self,
         direction: Direction,
@@ -141,12 +145,14 @@ impl MaybeTlsStream {
         self.socket().limit.deadline = deadline;
     }
 
-    /// How long a read may sleep before it looks at its deadline and its cancel. It is [`POLL`] at first.
+    /// Sets how long a read may block before it checks its deadline and its cancel. The default is
+    /// [`POLL`].
     pub fn set_poll_interval(&mut self, interval: Duration) -> io::Result<()> {
         self.socket().stream.set_read_timeout(Some(interval))
     }
 
-    /// Drops what is written once the other end has hung up, so that its last words can still be read.
+    /// Makes writes succeed, and go nowhere, once the other end has closed. What it sent before
+    /// closing can then still be read.
     pub fn ignore_hang_up_on_write(&mut self) {
         self.socket().ignores_hang_up = true;
     }
@@ -162,7 +168,7 @@ impl MaybeTlsStream {
         );
     }
 
-    /// Whether the other end has neither closed nor spoken, without waiting.
+    /// Whether the other end has neither closed nor sent anything. It does not wait.
     pub fn is_quiet(&mut self) -> bool {
         let peeked = socket_timeouts::peek_now(&self.socket().stream);
         peeked.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
@@ -188,7 +194,8 @@ impl MaybeTlsStream {
 impl Read for MaybeTlsStream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.stream().read(buffer) {
-            // Many servers close without telling TLS; the protocol above knows whether its message is whole.
+            // Many servers close without telling TLS; the protocol above knows whether its message
+            // is whole.
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => Ok(0),
             other => other,
         }

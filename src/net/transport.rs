@@ -1,4 +1,5 @@
-//! Plugs our dialing, TLS, cancel and tidying into ureq, which keeps the HTTP/1.1 protocol.
+//! Plugs our dialing, TLS, cancellation and response normalizing into ureq, as its connector and
+//! transport. The HTTP/1.1 protocol itself is left to ureq.
 
 use super::header_case;
 use super::normalize::{Head, Normalizer};
@@ -25,7 +26,8 @@ pub struct ClientShared {
     pub dialer: Dialer,
     pub trust: Trust,
     pub cancel: Cancel,
-    /// Hundreds of connections may be idle, so they leave their buffers here for those at work.
+    /// Buffers that no connection is using. Hundreds of connections may be idle, so a connection
+    /// holds buffers only during an exchange.
     pub spare_buffers: Mutex<Vec<LazyBuffers>>,
 }
 
@@ -39,7 +41,8 @@ pub struct Origin {
     pub exchange: Arc<Mutex<Exchange>>,
 }
 
-/// What the client and the connection tell each other of the exchange under way, past ureq.
+/// State that the client and the connection share for the current exchange, because ureq has no way
+/// to pass it between them.
 #[derive(Debug, Default)]
 pub struct Exchange {
     /// Header names as they are to be sent.
@@ -47,8 +50,10 @@ pub struct Exchange {
     pub longest_line: usize,
     /// Makes a read fail as soon as it would have to wait. ureq cannot shorten a timeout once set.
     pub must_not_wait: bool,
-    /// It has dialed or heard something, so it did not die on a stale connection.
+    /// The exchange has dialed or has received bytes. If not, a failure means only that a kept
+    /// connection had gone stale.
     pub is_live: bool,
+    /// The response's real head, once it has arrived.
     pub head: Option<Head>,
 }
 
@@ -102,7 +107,8 @@ impl Origin {
         spare.unwrap_or_else(|| LazyBuffers::new(INPUT_BYTES, OUTPUT_BYTES))
     }
 
-    /// A proxy needs the origin before the request's path; ureq itself would tunnel plain http.
+    /// Turns `GET /path` into `GET http://host/path`, the form that a proxy needs. ureq itself
+    /// would tunnel plain http instead.
     fn with_whole_url(&self, request: &[u8]) -> Vec<u8> {
         let origin = match self.port {
             80 => format!("http://{}", self.host),
@@ -113,7 +119,8 @@ impl Origin {
     }
 }
 
-/// The dialer looks names up, so that it connects to the very address that it checked.
+/// Resolves nothing. The dialer looks names up, so that it connects to the very address that it
+/// checked against the allowlist.
 impl Resolver for Origin {
     fn resolve(
         &self,
@@ -125,18 +132,21 @@ impl Resolver for Origin {
     }
 }
 
+/// One connection, as ureq reads and writes it.
 pub struct Connection {
     origin: Origin,
     stream: MaybeTlsStream,
+    /// It leads to a proxy that forwards plain http.
     is_forwarded: bool,
     /// `None` while the connection is idle.
     buffers: Option<LazyBuffers>,
     next_output: Output,
     normalizer: Normalizer,
-    /// What the tidier gave and ureq has not got yet.
+    /// Output of the normalizer that ureq has not read yet.
     normalized: Vec<u8>,
 }
 
+/// The part of the request that ureq writes next.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Output {
     RequestLine,
@@ -183,7 +193,8 @@ impl Transport for Connection {
         Ok(amount > 0)
     }
 
-    /// ureq asks only between exchanges.
+    /// Whether the connection can carry another request. ureq asks only between exchanges, so this
+    /// is also the moment to give back the buffers.
     fn is_open(&mut self) -> bool {
         let has_stray_bytes = !std::mem::take(&mut self.normalized).is_empty();
         if let Some(mut idle) = self.buffers.take() {
@@ -203,7 +214,7 @@ impl Transport for Connection {
 }
 
 impl Connection {
-    /// Fills ureq's buffer with the next tidy bytes, and says how many; none at the end.
+    /// Fills ureq's buffer with the next normalized bytes, and returns how many. 0 means the end.
     fn receive(&mut self) -> Result<usize, Error> {
         let buffers = self.buffers.get_or_insert_with(|| self.origin.buffers());
         let room = buffers.input_append_buf();

@@ -1,4 +1,6 @@
-//! The allowlist and robots.txt, asked before any request leaves.
+//! Checks a URL against the allowlist and its origin's robots.txt before it is requested. It
+//! fetches each robots.txt when it is first needed. Waiting for the site's turn is left to the
+//! `Pace`.
 
 use super::OnRefusal;
 use super::retry::{Retries, RetryDecision};
@@ -19,11 +21,12 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use url::{Position, Url};
 
+/// A site that asks for a longer `crawl-delay` is skipped.
 const MAX_CRAWL_DELAY: Duration = Duration::from_secs(60);
-/// Only a long crawl lasts so long.
+/// How long a robots.txt is cached. Only a long crawl lasts so long.
 const READ_AGAIN_AFTER: Duration = Duration::from_secs(24 * 3600);
 
-/// One for each job, since robots.txt is read once a job.
+/// Each job has its own gate, so robots.txt is read once a job.
 pub struct Gate {
     pub fetcher: Fetcher,
     /// How often to try a robots.txt. By default, once.
@@ -37,7 +40,7 @@ pub struct Gate {
     skipped_sites: Mutex<HashMap<Host, Instant>>,
 }
 
-/// Leave to request a URL, once it is the site's turn.
+/// Permission to request a URL, once it is the site's turn.
 #[derive(Clone, Debug)]
 pub struct Admission {
     pub site: Host,
@@ -46,7 +49,7 @@ pub struct Admission {
 
 pub enum GateDecision {
     Admitted(Admission),
-    /// The site's robots.txt is to be tried again after this time.
+    /// The site's robots.txt could not be read just now. Ask again after this time.
     RetryAfter(Host, Duration),
 }
 
@@ -63,9 +66,9 @@ type RobotsOutcome = Result<StoredRules, Arc<RobotsError>>;
 /// What is known of an origin's robots.txt.
 #[derive(Default)]
 struct OriginState {
-    /// What the last reading gave, and until when that holds.
+    /// The outcome of the last fetch, and until when it is valid.
     last: Option<(RobotsOutcome, Instant)>,
-    /// While another try is due: the tries so far.
+    /// How many tries have failed in a row. It is 0 unless another try is due.
     failed_tries: usize,
     was_sent_credentials: bool,
 }
@@ -83,18 +86,19 @@ impl Gate {
         }
     }
 
-    /// Judges a navigation, and files a refused host. The first URL of an origin waits for its
-    /// robots.txt.
+    /// Checks a URL, and reports a refused host to `on_refusal`. The first URL of an origin blocks
+    /// while its robots.txt is fetched, retries included.
     pub fn admit(&self, url: &Url) -> Result<Admission, GateError> {
         self.check_with_retries(url, &*self.on_refusal)
     }
 
-    /// As `admit`, for a request with these headers, and without sleeping between two tries.
+    /// Like `admit`, but returns instead of sleeping between two tries. If robots.txt needs a
+    /// login, it is fetched with the credentials in `headers`.
     pub fn admit_request(&self, url: &Url, headers: &Headers) -> Result<GateDecision, GateError> {
         self.check(url, headers, &*self.on_refusal)
     }
 
-    /// Judges what a page fetches by itself, for which no network request is filed.
+    /// Checks a URL that a page fetches by itself. A refused host is not reported.
     pub fn permits(&self, url: &Url) -> Result<bool, Halt> {
         match self.check_with_retries(url, &|_, _| {}) {
             Ok(_) => Ok(true),
@@ -131,12 +135,12 @@ impl Gate {
         Ok(text.finish())
     }
 
-    /// Skips the job's further requests to a site for so long.
+    /// Refuses this job's further requests to a site for so long.
     pub fn skip_site(&self, site: &Host, time: Duration) {
         lock(&self.skipped_sites).insert(site.clone(), Instant::now() + time);
     }
 
-    /// What a failed exchange with an admitted URL means.
+    /// Turns the error of a request for `url` into that item's failure, or into a halt.
     pub fn classify_error(&self, url: &Url, error: net::Error) -> GateError {
         match (error, Host::of(url)) {
             (net::Error::Halt(halt), _) => GateError::Halt(halt),
@@ -155,7 +159,7 @@ impl Gate {
         }
     }
 
-    /// Asks the robots.txt of `url`'s origin, if that has been read.
+    /// Calls `ask` with the rules of `url`'s origin. `None` if its robots.txt has not been read.
     pub fn with_known_rules<T>(
         &self,
         url: &Url,
@@ -206,6 +210,7 @@ impl Gate {
             .clone();
         let mut origin = lock(&shared);
         let path = &url[Position::BeforePath..Position::AfterQuery];
+        // robots.txt itself is always allowed, but is paced like any other request.
         if path == "/robots.txt" {
             let known = origin.rules().map(|stored| stored.crawl_delay);
             let crawl_delay = known
@@ -229,6 +234,7 @@ impl Gate {
                 until.saturating_duration_since(Instant::now()),
             ));
         }
+        // Matching can take a while, and other threads may need this origin.
         drop(origin);
         let rules = match outcome {
             Ok(rules) => rules,
@@ -332,7 +338,7 @@ impl OriginState {
     }
 }
 
-/// With its host in our one spelling, which has no trailing dot.
+/// The origin of `url`, such that `example.com.` and `example.com` share one robots.txt.
 fn origin_of(url: &Url) -> url::Origin {
     match (url.origin(), Host::of(url)) {
         (url::Origin::Tuple(scheme, _, port), Some((Host::Name(name), _))) => {

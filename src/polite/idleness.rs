@@ -1,4 +1,5 @@
-//! Lets a job show that it is doing nothing but wait for a site's pace.
+//! Records that a job is doing nothing but wait for a site's pace. The job sets it. The agent reads
+//! it to decide whether to start another job, and to say why this one is slow.
 
 use crate::base::cancel::lock;
 use crate::rules::policy::Host;
@@ -15,11 +16,12 @@ impl Idleness {
         Some((site, since.elapsed()))
     }
 
-    /// Changes nothing if the job is waiting already.
+    /// Notes that the job now waits for `site`. Changes nothing if it is waiting already.
     pub fn begin(&self, site: &Host) {
         lock(&self.0).get_or_insert_with(|| (site.clone(), Instant::now()));
     }
 
+    /// Notes that the job is at work again.
     pub fn end(&self) {
         *lock(&self.0) = None;
     }

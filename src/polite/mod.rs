@@ -1,4 +1,6 @@
-//! Politeness: the gate that every request and navigation passes, and the pace of each site.
+//! Decides whether and when a request may be sent. The [`Gate`] applies the allowlist and
+//! robots.txt, the [`Pace`] spaces out the visits to a site, and [`retry`] says when to try again.
+//! Sending requests in the right order is left to `run`.
 
 mod gate;
 mod idleness;
@@ -15,5 +17,6 @@ pub use retry::Retries;
 use crate::rules::policy::Host;
 use std::sync::Arc;
 
-/// Told of every refused host and port, to file a network request.
+/// Called with each host and port that the allowlist refuses, so that a network request can be
+/// filed for an administrator to approve.
 pub type OnRefusal = Arc<dyn Fn(&Host, u16) + Send + Sync>;

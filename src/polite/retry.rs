@@ -1,4 +1,5 @@
-//! Whether a failure may pass, and how long its site is then left alone. Pure.
+//! Decides whether a failed request is worth another try, and how long its site is left alone
+//! before that. Pure; the waiting and the sending are left to the callers.
 
 use crate::base::clock;
 use crate::net::http::header::{DATE, RETRY_AFTER};
@@ -17,12 +18,14 @@ pub struct TransientFailure {
 /// A job's `retries`. The default is none.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Retries {
+    /// How many tries may follow the first.
     pub most: usize,
-    /// The wait doubles from this.
+    /// The site's pace. Without `Retry-After`, the wait is twice this, and doubles with each try.
     pub pace: Duration,
 }
 
-/// What follows a setback, each with the time for which the site is left alone.
+/// What to do after a transient failure. Each variant has the time for which the site is left
+/// alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RetryDecision {
     TryAgain(Duration),
@@ -75,7 +78,8 @@ fn parse_retry_after(value: &str, now: u64) -> Option<Duration> {
 }
 
 impl Retries {
-    /// `None` for a job without retries, which keeps only its own pace.
+    /// The decision once `tries` tries have failed. `None` for a job without retries, which ignores
+    /// `Retry-After` and keeps only its own pace.
     pub fn after(self, transient: TransientFailure, tries: usize) -> Option<RetryDecision> {
         Some(match transient.asked {
             _ if self.most == 0 => return None,

@@ -1,4 +1,5 @@
-//! Fetches one origin's robots.txt.
+//! Fetches one origin's robots.txt, in one try. A 404 or 410 allows everything, and any other
+//! failure is an error. Caching and retries are left to the gate.
 
 use super::retry::TransientFailure;
 use super::robots_store::{RobotsStore, StoredRules};
@@ -15,6 +16,7 @@ pub(super) const MAX_REDIRECTS: usize = 5;
 /// Why a site's robots.txt gave no rules.
 #[derive(Debug)]
 pub enum RobotsError {
+    /// It was answered with this status, which may be worth another try.
     Status(u16, Option<TransientFailure>),
     Exchange(net::Error),
     /// It redirects to a host that the allowlist does not permit.
@@ -62,6 +64,7 @@ pub fn fetch(
 }
 
 impl RobotsError {
+    /// `Some` if another try may succeed.
     pub fn transient(&self) -> Option<TransientFailure> {
         match self {
             RobotsError::Status(_, transient) => *transient,

@@ -1,6 +1,6 @@
-//! The robots.txt rules of all a job's origins, in memory that does not grow with them. The first
-//! few megabytes stay in memory. The rest wait in a scratch file, and are read back for each
-//! verdict, which costs less than the verdict does.
+//! Stores the parsed robots.txt rules of all a job's origins, in bounded memory. The first few
+//! megabytes stay in memory. The rest go to a temporary file and are read back for each match,
+//! which takes less time than the matching does.
 
 use crate::base::Halt;
 use crate::base::cancel::lock;
@@ -13,7 +13,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 const MEMORY_BYTES: usize = 8 << 20;
-/// Hundreds of files may arrive at once, so a larger one waits on disk until it is parsed.
+/// How much of a download is held in memory. Hundreds may run at once, so a larger file is buffered
+/// on disk until it is complete.
 const PIECE_BYTES: u64 = 16 * 1024;
 
 pub struct RobotsStore {
@@ -21,7 +22,7 @@ pub struct RobotsStore {
     storage: Mutex<Storage>,
 }
 
-/// One origin's rules.
+/// A handle to one origin's rules in the store.
 #[derive(Clone)]
 pub struct StoredRules {
     pub crawl_delay: Duration,
@@ -38,7 +39,7 @@ struct Storage {
     memory_left: usize,
     file: Option<File>,
     file_length: u64,
-    /// Stretches of the file that have room for a whole robots.txt, and are not in use.
+    /// The offsets of unused regions of the file, each large enough for a whole robots.txt.
     free_buffers: Vec<u64>,
 }
 
@@ -84,6 +85,7 @@ impl RobotsStore {
         stored
     }
 
+    /// Calls `ask` with the rules, after reading them from disk if they are there.
     pub fn with_rules<T>(
         &self,
         stored: &StoredRules,
@@ -99,6 +101,7 @@ impl RobotsStore {
         }
     }
 
+    /// Downloads the rest of the file into the region at the offset `buffer`, and then parses it.
     fn add_via_disk(
         &self,
         buffer: u64,
@@ -121,6 +124,7 @@ impl RobotsStore {
         Ok(stored.map_err(Halt::Machine)?)
     }
 
+    /// Puts parsed rules in memory if there is still room, and else in the file.
     fn keep(&self, storage: &mut Storage, robots: Robots) -> io::Result<StoredRules> {
         let length = robots.rules.len();
         let location = if length <= storage.memory_left {
@@ -145,6 +149,7 @@ impl Storage {
             .unwrap_or_else(|| self.reserve(robots::MAX_BYTES))
     }
 
+    /// Sets aside a region at the end of the file, and returns its offset.
     fn reserve(&mut self, length: usize) -> u64 {
         let start = self.file_length;
         self.file_length += length as u64;

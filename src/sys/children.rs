@@ -1,5 +1,5 @@
-//! What a process needs in order to watch over others: sessions, signals, exit codes and inherited
-//! descriptors.
+//! The system calls that a parent process needs: sessions, signals, exit codes and inherited
+//! descriptors. `confine::process` builds its supervisor from them.
 
 use std::fs::File;
 use std::io;
@@ -9,13 +9,16 @@ use std::process::{Command, ExitStatus};
 
 use super::unix::{check, retry};
 
+/// What [`reap`] found.
 pub enum Reaped {
+    /// The child with this process id has ended.
     Child(i32, ExitStatus),
     AllRunning,
     NoChildren,
 }
 
-/// Collects any one child that has ended.
+/// Collects the exit status of any one child that has ended. With `wait`, blocks until there is
+/// one.
 pub fn reap(wait: bool) -> Reaped {
     let mut status = 0;
     // SAFETY: the call writes only to `status`.
@@ -32,6 +35,7 @@ pub fn signal(pid: i32, signal: i32) -> io::Result<()> {
     kill(pid, pid, signal)
 }
 
+/// Signals every process of a process group.
 pub fn signal_group(group: i32, signal: i32) -> io::Result<()> {
     kill(group, group.wrapping_neg(), signal)
 }
@@ -119,7 +123,8 @@ pub fn discard_output() -> io::Result<()> {
     Ok(())
 }
 
-/// Forks a process that leaves our group, keeps our descriptors open and exits after `seconds`.
+/// Forks a process that leaves our process group, keeps our descriptors open and exits after
+/// `seconds`. The sandbox's self-check uses it to see that such a process is killed.
 #[cfg(target_os = "linux")]
 pub fn fork_detached_sleeper(seconds: u32) -> io::Result<()> {
     // SAFETY: the child calls only functions that are allowed after a fork, and never returns.

@@ -1,4 +1,5 @@
-//! Handing an open descriptor to another process over a Unix socket.
+//! Sends an open descriptor to another process over a Unix socket (`SCM_RIGHTS`). Each message
+//! carries one descriptor and one byte, which means nothing.
 
 use std::io;
 use std::mem::zeroed;
@@ -54,7 +55,7 @@ pub fn receive(socket: &UnixStream) -> io::Result<Option<OwnedFd>> {
     })
 }
 
-/// Lends out a message of one byte, with room for one descriptor.
+/// Calls `action` with a message of one byte that has room for one descriptor.
 fn with_message<T>(action: impl FnOnce(&mut libc::msghdr) -> T) -> T {
     let (mut byte, mut control) = ([0u8], [0u64; 4]);
     let mut data = libc::iovec {

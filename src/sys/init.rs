@@ -1,4 +1,5 @@
-//! Process 1 of a container inherits every orphan, and gets no signal that it has not asked for.
+//! Acts as a minimal init when the agent is process 1 of a container. That process inherits every
+//! orphan, and gets no signal that it has not asked for.
 
 use std::mem::zeroed;
 use std::ptr::null_mut;

@@ -1,4 +1,5 @@
-//! Landlock's three system calls. The constants and layouts are from `linux/landlock.h`.
+//! Landlock's three system calls. The constants and layouts are from `linux/landlock.h`. Which
+//! paths get which rights is decided in `confine::sandbox`.
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -69,6 +70,7 @@ impl Ruleset {
         .map(drop)
     }
 
+    /// Restricts this thread, and every process that it starts, for good.
     pub(super) fn enforce(&self) -> io::Result<()> {
         // SAFETY: takes only numbers.
         check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.0.as_raw_fd(), 0) })

@@ -1,4 +1,5 @@
-//! Every `unsafe` block of the agent, behind safe functions. Decisions are made elsewhere.
+//! Every `unsafe` block of the agent, behind safe functions. Each wraps one system call or a few.
+//! When to make them is decided by the callers, mostly in `confine`.
 #![allow(unsafe_code)]
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]

@@ -1,4 +1,5 @@
-//! Linux namespaces: entering new ones, and furnishing them with mounts and a loopback interface.
+//! The system calls for Linux namespaces: entering new ones, and setting up their mounts and
+//! loopback interface. What is mounted where is decided in `confine::sandbox`.
 
 use std::ffi::CStr;
 use std::io;
@@ -55,6 +56,7 @@ pub fn stop_mount_propagation() -> io::Result<()> {
     )
 }
 
+/// Mounts a new `/proc`, which shows only the processes of our PID namespace.
 pub fn mount_proc() -> io::Result<()> {
     mount(
         c"proc",
@@ -93,6 +95,7 @@ pub fn copy_mounts(path: &Path) -> io::Result<OwnedFd> {
     }
 }
 
+/// Mounts a copy from [`copy_mounts`] at `target`.
 pub fn attach_mounts(copy: &OwnedFd, target: &Path) -> io::Result<()> {
     const MOVE_MOUNT_F_EMPTY_PATH: c_int = 4;
     let target = c_path(target)?;
@@ -153,6 +156,7 @@ pub fn bind(source: &Path, target: &Path) -> io::Result<()> {
     )
 }
 
+/// Remounts one mount read-only. The mounts below it stay as they are.
 pub fn make_read_only(mount_point: &Path) -> io::Result<()> {
     let path = c_path(mount_point)?;
     // SAFETY: zeros are a valid `statvfs`; the call reads the C string and writes only to it.
@@ -193,6 +197,7 @@ fn mount(
     .map(drop)
 }
 
+/// A new network namespace starts with its loopback interface down.
 pub fn bring_loopback_up() -> io::Result<()> {
     let socket = sockets::open(libc::AF_INET, libc::SOCK_DGRAM)?;
     // SAFETY: zeros are a valid `ifreq`, and the call only reads it.

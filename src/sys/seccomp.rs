@@ -1,4 +1,5 @@
-//! Loading a seccomp filter, and answering the system calls that it holds for a connect broker.
+//! Loads a seccomp filter, and answers the system calls that the filter holds for a supervising
+//! process. The filter and the answers come from `confine::sandbox`.
 
 use std::io;
 use std::mem::zeroed;

@@ -1,4 +1,5 @@
-//! Signals as bytes on a socket, so that ordinary code can wait for them.
+//! Turns signals into bytes on a socket, so that ordinary code can wait for them. How to react is
+//! left to the callers.
 //!
 //! Nothing here blocks or ignores a signal: children would inherit that, whereas `exec` undoes a
 //! handler.
@@ -18,7 +19,7 @@ use libc::c_int;
 
 use super::Signal;
 
-/// Where [`announce`] writes. It is never closed.
+/// The socket to which the signal handler writes. It is never closed.
 static ANNOUNCEMENTS: AtomicI32 = AtomicI32::new(-1);
 
 /// Calls `react` on a thread of its own for each request to end the process. A later call replaces
@@ -62,10 +63,12 @@ pub fn catch_and_ignore(signal: c_int) {
     set_action(signal, nothing as *const () as libc::sighandler_t);
 }
 
+/// Gives `signal` its default action again.
 pub fn restore(signal: c_int) {
     set_action(signal, libc::SIG_DFL);
 }
 
+/// The signal handler. It writes the signal's number as one byte, and leaves `errno` as it was.
 extern "C" fn announce(signal: c_int) {
     // SAFETY: `write` is allowed in a handler and reads one byte of ours; `errno` is this thread's
     // own.

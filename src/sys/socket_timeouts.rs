@@ -1,4 +1,5 @@
-//! A socket whose reads and writes give up after a short time, and can then be tried again.
+//! Makes a socket's reads and writes give up after a short time, so that the caller can check for a
+//! cancel and try again. The loop that does so is in `net::socket`.
 //!
 //! Unix has timeouts for this. On Windows a socket is in an undefined state once a timeout has
 //! passed, so there the socket does not block, and the waiting is done beside it.
@@ -48,7 +49,7 @@ pub fn peek_now(stream: &TcpStream) -> io::Result<usize> {
     stream.peek(&mut [0])
 }
 
-/// Call after `WouldBlock`. Here the call itself has waited.
+/// Call after `WouldBlock`. On Unix there is nothing to do, because the failed call has waited.
 #[cfg(unix)]
 pub fn before_retry(_: &TcpStream, _: Direction, _: Duration) -> io::Result<()> {
     Ok(())

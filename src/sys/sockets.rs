@@ -19,6 +19,7 @@ pub(super) unsafe fn own(result: impl Into<i64>) -> io::Result<OwnedFd> {
     check(result.into()).map(|fd| unsafe { OwnedFd::from_raw_fd(fd as c_int) })
 }
 
+/// Creates a socket that is not connected yet.
 pub fn open(family: c_int, kind: c_int) -> io::Result<OwnedFd> {
     // SAFETY: takes only numbers, and returns a new descriptor.
     unsafe { own(libc::socket(family, kind | libc::SOCK_CLOEXEC, 0)) }
@@ -37,7 +38,7 @@ pub fn connect(socket: &impl AsFd, to: SocketAddrV4) -> io::Result<()> {
     .map(drop)
 }
 
-/// An `accept` that waits, and every later one, then fails.
+/// Makes an `accept` that is waiting fail, and every later one too.
 pub fn stop_listening(listener: &impl AsFd) -> io::Result<()> {
     // SAFETY: takes only numbers, and the descriptor is open while it is borrowed.
     check(unsafe { libc::shutdown(listener.as_fd().as_raw_fd(), libc::SHUT_RDWR) }).map(drop)
@@ -67,7 +68,8 @@ pub fn fast_open(to: SocketAddrV4) -> io::Result<()> {
     .map(drop)
 }
 
-/// An io_uring can open sockets without the `socket` call.
+/// Creates an io_uring, for the sandbox's self-check. One could open sockets without the `socket`
+/// call, so the sandbox must refuse it.
 pub fn open_io_uring() -> io::Result<OwnedFd> {
     let mut parameters = [0u64; 15];
     // SAFETY: `parameters` has the size of `io_uring_params`, and the call returns a new

@@ -1,4 +1,5 @@
-//! Small facts about the process and the machine, and waiting on descriptors, for Linux and macOS.
+//! Facts about the process and the machine, resource limits, and waiting on descriptors, for Linux
+//! and macOS. `windows.rs` has the same functions for Windows.
 
 use std::ffi::{CStr, CString};
 use std::io;
@@ -96,8 +97,7 @@ pub fn uptime() -> Duration {
     Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
 }
 
-/// Allows as many open files as the hard limit does, where the system agrees, and says how many
-/// that is.
+/// Raises the soft limit on open files as far as the system allows, and returns the new limit.
 pub fn raise_file_limit() -> u64 {
     // macOS calls its hard limit infinite, but refuses more than OPEN_MAX.
     let most = if cfg!(target_os = "macos") {
@@ -109,7 +109,8 @@ pub fn raise_file_limit() -> u64 {
     file_limits().rlim_cur as _
 }
 
-/// Lets as many connections wait to be accepted as the system allows. The standard library asks for 128.
+/// Lets as many connections wait to be accepted as the system allows. The standard library asks for
+/// 128.
 pub fn widen_backlog(listener: &std::net::TcpListener) -> io::Result<()> {
     // SAFETY: the call takes only numbers, and the descriptor is open while it is borrowed.
     check(unsafe { libc::listen(listener.as_raw_fd(), libc::c_int::MAX) }).map(drop)
@@ -133,6 +134,7 @@ pub fn first_file_limit() -> libc::rlim_t {
     *FIRST.get_or_init(|| file_limits().rlim_cur)
 }
 
+/// Sets the soft limit on open files, but no higher than the hard limit.
 pub fn set_file_limit(wanted: libc::rlim_t) {
     let limits = file_limits();
     // SAFETY: the call only reads its argument.
@@ -170,6 +172,7 @@ pub fn terminal_width() -> Option<usize> {
     (size.ws_col > 0).then_some(size.ws_col.into())
 }
 
+/// The effective user id.
 pub fn own_user() -> u32 {
     // SAFETY: takes no arguments and cannot fail.
     unsafe { libc::geteuid() }

@@ -1,4 +1,5 @@
-//! Small facts about the process and the machine, and Ctrl-C, for Windows.
+//! Facts about the process and the machine, and Ctrl-C, for Windows. `unix.rs` has the same
+//! functions for Linux and macOS.
 
 use std::io;
 use std::os::windows::ffi::OsStrExt;

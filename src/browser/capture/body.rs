@@ -1,4 +1,5 @@
-//! The body of one capture, and whether it is whole. Pure: what the browser says in, text out.
+//! Collects the body of one captured response, and tracks whether it is complete. Pure: the
+//! browser's messages go in, and text comes out.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -55,6 +56,7 @@ impl CapturedBody {
         self.text.push(&bytes);
     }
 
+    /// Notes that the page received some bytes.
     pub fn note_content(&mut self) {
         self.has_content = true;
     }
@@ -93,6 +95,7 @@ impl CapturedBody {
     }
 }
 
+/// How many bytes the stream should bring, if the response's head says so.
 fn promised_bytes(response: &Paused) -> Option<u64> {
     let status = response.response_status_code?;
     if matches!(status, 204 | 205) || response.request.method == "HEAD" {

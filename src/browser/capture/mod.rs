@@ -1,4 +1,4 @@
-//! Keeps the responses that a page's `capture` asks for.
+//! Records the responses that a page's `capture` asks for.
 //!
 //! The browser pauses each response for us. One that matches is streamed from its first byte,
 //! because a body that is asked for later may be gone, and one that never ends cannot be asked for
@@ -28,6 +28,7 @@ use crate::rules::pattern::Matcher;
 use crate::rules::secret::Mask;
 use body::CapturedBody;
 
+/// How long the browser may take to run the pattern on one URL.
 const MATCH_TIME_MS: u32 = 200;
 /// How long a response is held for its stream to start. For a synchronous request, that cannot
 /// happen while it is held.
@@ -52,19 +53,23 @@ pub struct Recorder<'a> {
     calls: HashMap<CallId, PendingCall>,
     /// Responses that wait for their turn with the pattern, or behind one that does.
     waiting: VecDeque<HeldResponse>,
+    /// The browser is running the pattern on the first of `waiting`.
     is_matching: bool,
     slow_matches: usize,
     has_overflowed: bool,
-    /// Why this machine could not judge a response.
+    /// Why a response could not be checked against its robots.txt, if this machine was at fault.
     halt: Option<Halt>,
     panic: Option<Panic>,
     is_closed: bool,
 }
 
-/// What we have asked the browser.
+/// A command whose reply we are waiting for.
 enum PendingCall {
+    /// Does the pattern match the first waiting response?
     Match(Call<Evaluated>),
+    /// Start streaming this response's body.
     Stream(Call<Streaming>, RequestId),
+    /// Send the browser's own copy of this body.
     Copy(Call<WholeBody>, RequestId),
 }
 
@@ -74,6 +79,7 @@ struct HeldResponse {
     response: Paused,
 }
 
+/// A response that matched, and whose body is being collected.
 struct Recording {
     request: RequestId,
     url: String,
@@ -107,6 +113,7 @@ impl<'a> Recorder<'a> {
         }
     }
 
+    /// Whether the pattern can be run only by the browser.
     pub fn needs_javascript(&self) -> bool {
         self.matcher.test("").is_none()
     }
@@ -162,6 +169,7 @@ impl<'a> Recorder<'a> {
         self.is_matching = true;
     }
 
+    /// Starts streaming a response that matched, and starts the check of its URL by the gate.
     fn record(&mut self, devtools: &mut DevTools, held: HeldResponse) {
         if self.recordings.len() == MAX_RECORDINGS {
             self.has_overflowed = true;
@@ -273,8 +281,8 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    /// Takes in the verdicts that have come, and releases what was held long enough. Says when to
-    /// call again.
+    /// Drops the recordings that the gate has refused, and releases the responses that were held
+    /// long enough. Returns when to call again.
     pub fn tick(&mut self, devtools: &mut DevTools) -> Option<Instant> {
         for mut recording in std::mem::take(&mut self.recordings) {
             let outcome = recording.check.as_ref().and_then(BackgroundTask::take);
@@ -303,7 +311,7 @@ impl<'a> Recorder<'a> {
         self.is_closed = true;
     }
 
-    /// Whether all that arrived in time has its body and its verdict.
+    /// Whether every response that arrived in time has been matched, checked and copied.
     pub fn is_settled(&self) -> bool {
         let mut calls = self.calls.values();
         let mut first = self.recordings.iter().take(self.capture.max);
@@ -341,6 +349,7 @@ impl<'a> Recorder<'a> {
     }
 }
 
+/// Failed requests, redirects and CORS preflights are never captured.
 fn can_be_captured(response: &Paused) -> bool {
     let Some(status) = response.response_status_code else {
         return false;

@@ -1,4 +1,5 @@
-//! The commands that we send, with the fields that we use, and their replies.
+//! The DevTools commands that we send, and their replies. Each has only the fields that we use. The
+//! protocol's own documentation describes them under the method names given here.
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};

@@ -1,5 +1,6 @@
-//! A blocking DevTools client. One thread reads the [`transport`] into a short queue; the owner
-//! takes from it, always with a deadline and an eye on the job's cancel flag.
+//! A blocking DevTools client. One thread reads the [`transport`] into a short queue. The owner
+//! takes messages from that queue, always with a deadline, and checks the job's cancel flag while
+//! it waits.
 //!
 //! It knows the messages that we use as [`commands`] and [`events`], and nothing of pages.
 
@@ -41,11 +42,13 @@ pub struct DevTools {
     backlog: VecDeque<(Session, Event)>,
     last_id: u64,
     is_closed: bool,
-    /// A halt from outside a call, such as no thread for a [`BackgroundTask`]. The next wait reports it.
+    /// A halt from outside a call, such as no thread for a [`BackgroundTask`]. The next wait
+    /// reports it.
     pending_halt: Option<Halt>,
     cancel: Cancel,
 }
 
+/// What the owner takes from the queue.
 pub enum Incoming {
     Reply(CallId, Reply),
     Event(Session, Event),
@@ -154,7 +157,8 @@ impl DevTools {
         }
     }
 
-    /// Sends a command whose answer does not depend on our handling of events.
+    /// Sends a command and waits for its reply. Events are put aside meanwhile, so use it only for
+    /// a command whose reply does not depend on our handling them.
     pub fn call<C: Command>(
         &mut self,
         session: &Session,
@@ -171,6 +175,7 @@ impl DevTools {
         }
     }
 
+    /// The next message, starting with the events that were put aside.
     pub fn next(&mut self, deadline: Instant) -> Result<Incoming, CallError> {
         match self.backlog.pop_front() {
             Some((session, event)) => Ok(Incoming::Event(session, event)),
@@ -220,6 +225,7 @@ impl DevTools {
     }
 }
 
+/// Work that [`DevTools::spawn`] has started on another thread.
 pub struct BackgroundTask<T>(Receiver<Result<T, Panic>>);
 
 impl<T> BackgroundTask<T> {
@@ -239,7 +245,7 @@ impl<R: DeserializeOwned> Call<R> {
 }
 
 impl CallError {
-    /// Whether it is more than one page's trouble.
+    /// Whether the error ends the whole job, and not only one page.
     pub fn ends_the_job(&self) -> bool {
         matches!(self, CallError::Halt(_))
     }
@@ -270,8 +276,8 @@ impl fmt::Display for CallError {
     }
 }
 
-/// Opens the transport, says so with an [`Incoming::Wake`], and passes messages on until either side
-/// ends.
+/// Opens the transport, says so with an [`Incoming::Wake`], and passes messages on until either
+/// side ends.
 fn read(inbound: Inbound, queue: &SyncSender<Incoming>) -> Option<()> {
     let mut messages = inbound.open()?;
     queue.send(Incoming::Wake).ok()?;

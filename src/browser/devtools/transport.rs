@@ -1,5 +1,5 @@
-//! How whole messages travel to and from the browser: over a WebSocket on loopback, or over a pipe
-//! that the browser inherited, each message ended by a NUL.
+//! Carries whole messages to and from the browser: over a WebSocket on loopback, or over a pipe
+//! that the browser inherited, on which each message ends with a NUL. It does not look inside them.
 
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
@@ -27,11 +27,13 @@ pub(super) enum Inbound {
     Pipe(PipeReader),
 }
 
+/// The reading half, once it is open.
 pub(super) enum Messages {
     WebSocket(Box<WebSocket<TcpStream>>),
     Pipe(BufReader<PipeReader>),
 }
 
+/// The writing half.
 pub(super) enum Outbound {
     WebSocket(Box<WebSocket<TcpStream>>),
     /// To the thread that writes. A write to a pipe cannot be given a time limit.

@@ -1,6 +1,6 @@
-//! What a tab does with each message of the browser: it prepares new iframes and workers, sends
-//! navigations to the checkpoint, dismisses dialogs, gives the proxy its login, and feeds the load
-//! tracker and the captures.
+//! Handles the browser's messages for a tab. It prepares new iframes and workers, passes
+//! navigations to the navigation guard, dismisses dialogs, gives the proxy its login, and feeds the
+//! load tracker and the captures.
 
 use super::Tab;
 use crate::base::{ErrorName, Failure};
@@ -21,7 +21,7 @@ const CAPTURE_BUFFERS: Buffers = Buffers {
 };
 
 impl Tab<'_> {
-    /// What the tab, its iframes and its workers all need.
+    /// Sends the settings that the tab, its iframes and its workers all need.
     pub(super) fn prepare(&mut self, session: &Session) {
         let devtools = &mut self.browser.devtools;
         if self.recorder.is_some() {
@@ -38,6 +38,7 @@ impl Tab<'_> {
         devtools.send(session, SetAutoAttach::holding(&[]));
     }
 
+    /// The command that says which requests and responses the browser pauses for us.
     pub(super) fn interception(&self) -> Intercept {
         // The browser asks for a proxy's login only for the requests that we intercept.
         let needs_all = proxy::has_login(&self.browser.proxies);
@@ -57,6 +58,7 @@ impl Tab<'_> {
         }
     }
 
+    /// Passes a reply to whoever sent the command.
     pub(super) fn take_reply(&mut self, id: CallId, reply: Reply) {
         if let Some(call) = self.navigate_call.take_if(|call| call.id == id) {
             match call.read(reply) {
@@ -104,6 +106,7 @@ impl Tab<'_> {
         }
     }
 
+    /// Keeps the set of open requests up to date, while it is being watched.
     fn count_request(&mut self, event: &Event) {
         let Some(open) = &mut self.open_requests else {
             return;
@@ -128,6 +131,7 @@ impl Tab<'_> {
         }
     }
 
+    /// Feeds the load tracker, and checks a new document if the event commits one.
     fn follow(&mut self, event: &Event) {
         let documents = self.load.documents;
         self.load.event(event);
@@ -145,6 +149,7 @@ impl Tab<'_> {
         }
     }
 
+    /// Prepares a new iframe or worker, which waits until we resume it.
     fn attached(&mut self, attached: Attached) {
         let kind = attached.target_info.kind;
         if kind == TargetKind::Page {
@@ -178,7 +183,8 @@ impl Tab<'_> {
             devtools.send(session, Resume {});
             return;
         }
-        // While it waits, so does the script that opened it. Its requests are never released.
+        // The script that opened the tab is blocked until the tab resumes. So it is resumed, but
+        // with all its requests paused, and then closed.
         devtools.send(session, Intercept::every_request());
         devtools.send(session, Resume {});
         devtools.send(BROWSER, CloseTarget { target_id });
@@ -193,6 +199,7 @@ impl Tab<'_> {
         }
     }
 
+    /// Passes a paused request or response to whoever must decide on it.
     fn paused(&mut self, session: Session, paused: Paused) {
         let devtools = &mut self.browser.devtools;
         let is_navigation = paused.resource_type == ResourceType::Document

@@ -1,5 +1,6 @@
-//! One page's tab: calls into it, and waits on it. Every wait here also answers the browser, as
-//! [`handlers`] says.
+//! One page's tab: sends it commands, runs scripts in it, and waits on it. Every wait also handles
+//! the browser's events, with the code in [`handlers`]. What to wait for, and in which order, is
+//! left to the visit.
 
 mod handlers;
 
@@ -58,7 +59,8 @@ pub struct Tab<'a> {
     has_crashed: bool,
 }
 
-/// Our isolated world, which lasts as long as its document.
+/// A JavaScript context that shares the page's DOM but not its globals, so that the page cannot
+/// tamper with our scripts. It lasts as long as its document.
 #[derive(Clone, Copy)]
 struct IsolatedWorld {
     id: WorldId,
@@ -126,6 +128,7 @@ impl<'a> Tab<'a> {
         self.browser.devtools.send(&self.target.session, command)
     }
 
+    /// Sends a command and waits for its reply.
     pub fn call<C: Command>(&mut self, command: C, end: PageTime) -> Result<C::Reply, CallError> {
         let call = self.ask(command);
         self.answer(&call, end)
@@ -138,7 +141,7 @@ impl<'a> Tab<'a> {
         call
     }
 
-    /// After a timeout it may be called again.
+    /// Waits for the reply to a call. After a timeout it may be called again.
     pub fn answer<R: DeserializeOwned>(
         &mut self,
         call: &Call<R>,
@@ -151,7 +154,8 @@ impl<'a> Tab<'a> {
         }
     }
 
-    /// Starts a script in our own world of the current document.
+    /// Starts a script in our isolated world of the current document, without waiting for its
+    /// result.
     pub fn start<R: DeserializeOwned>(
         &mut self,
         script: &Script<R>,
@@ -162,7 +166,8 @@ impl<'a> Tab<'a> {
         Ok(self.ask(command))
     }
 
-    /// Runs a script in our own world, again if the document is replaced meanwhile.
+    /// Runs a script in our isolated world. If the document is replaced meanwhile, it runs again in
+    /// the new one.
     pub fn run<R: DeserializeOwned>(
         &mut self,
         script: &Script<R>,
@@ -183,7 +188,7 @@ impl<'a> Tab<'a> {
         }
     }
 
-    /// Runs a script in our own world of this document, and of no later one.
+    /// Runs a script in our isolated world of the current document, and never in a later one.
     pub fn run_once<R: DeserializeOwned>(
         &mut self,
         script: &Script<R>,
@@ -217,6 +222,7 @@ impl<'a> Tab<'a> {
         self.browser.devtools.spawn(work)
     }
 
+    /// Waits for a task from [`Tab::spawn`], and handles the browser's events meanwhile.
     pub fn join<T>(
         &mut self,
         task: &BackgroundTask<T>,
@@ -292,7 +298,7 @@ impl<'a> Tab<'a> {
         }
     }
 
-    /// Acts on the tasks that have ended. Says when to do so again at the latest.
+    /// Acts on the background tasks that have ended. Returns when to do so again at the latest.
     fn tick(&mut self) -> Option<Instant> {
         let devtools = &mut self.browser.devtools;
         self.navigation_guard.tick(devtools, &mut self.load);
@@ -302,7 +308,8 @@ impl<'a> Tab<'a> {
 }
 
 impl Drop for Tab<'_> {
-    /// Closing drops the requests that we still hold. Detaching would send them.
+    /// Closes the tab, which drops the requests that we have paused. Merely detaching would send
+    /// them.
     fn drop(&mut self) {
         for target in self.pattern_tab.iter().chain([&self.target]) {
             let target_id = &target.id;

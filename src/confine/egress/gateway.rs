@@ -1,4 +1,4 @@
-//! The filtering proxy's way out, and the allowlist's say in it.
+//! Opens the filtering proxy's outgoing connections, if the allowlist permits them.
 
 use std::net::TcpStream;
 use std::time::Duration;
@@ -9,7 +9,8 @@ use crate::rules::policy::Host;
 
 const CONNECT_TIME: Duration = Duration::from_secs(30);
 
-/// Judges a destination, and opens the way there. It must return soon after the cancel.
+/// Decides whether a destination is allowed, and connects to it. It must return soon after the
+/// cancel.
 pub type Gateway<'a> = dyn Fn(&Destination, &Cancel) -> Result<Upstream, DialError> + Sync + 'a;
 
 pub struct Destination {
@@ -24,6 +25,7 @@ pub enum Purpose {
     PlainHttp,
 }
 
+/// An open connection toward a destination.
 pub struct Upstream {
     pub stream: TcpStream,
     /// The machine's own proxy, if plain http goes there instead of to the site.
@@ -36,7 +38,7 @@ pub enum DialError {
     Unreachable(net::Error),
 }
 
-/// A [`Gateway`] that holds to the dialer's allowlist, and goes through its proxies.
+/// The usual [`Gateway`]: it applies the dialer's allowlist, and goes through the dialer's proxies.
 pub fn dial(dialer: &Dialer, to: &Destination, ended: &Cancel) -> Result<Upstream, DialError> {
     if !dialer.access.allows(&to.host, to.port) {
         return Err(DialError::Denied);

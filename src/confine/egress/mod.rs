@@ -1,5 +1,5 @@
-//! The filtering proxy through which a sandboxed command, or a fenced browser, reaches the network:
-//! CONNECT and plain http, streamed, one request a connection.
+//! The filtering proxy through which a sandboxed command, or a browser on an allowlist, reaches the
+//! network. It serves CONNECT and plain http, streamed, with one request on each connection.
 //!
 //! It asks a [`Gateway`] for every way out, and never opens a connection or looks up a name itself.
 
@@ -30,8 +30,8 @@ use crate::sys;
 
 /// Further connections wait their turn.
 const MAX_CONNECTIONS: usize = 128;
-/// How long a connection may be silent before its request is complete, and so hold a place for
-/// nothing.
+/// How long a client may be silent before its request's head is complete. Without a limit, idle
+/// connections could hold every slot.
 const HEAD_TIME: Duration = Duration::from_secs(10);
 /// The name in the proxy's login, where it has one.
 pub const USER: &str = "si-agent";
@@ -39,7 +39,7 @@ pub const USER: &str = "si-agent";
 /// What the proxy does with a request that it does not pass on.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RefusalMode {
-    /// It answers with a status and the reason, for the author of a command.
+    /// It answers with a status and the reason, which the author of a command can read.
     #[cfg_attr(windows, allow(dead_code, reason = "Windows has no sandbox"))]
     Explain,
     /// It hangs up. A browser would take an answer for the site's own.
@@ -48,10 +48,11 @@ pub enum RefusalMode {
 
 pub struct FilteringProxy<'a> {
     gateway: &'a Gateway<'a>,
-    /// The digest of the `Proxy-Authorization` that is required, if one is. Comparing digests gives
-    /// away no timing.
+    /// The digest of the required `Proxy-Authorization`, if there is one. Comparing digests instead
+    /// of passwords gives nothing away through timing.
     login: Option<String>,
     refusal_mode: RefusalMode,
+    /// Raised when the proxy shuts down.
     ended: Cancel,
     open: Mutex<OpenConnections>,
     slot_freed: Condvar,
@@ -64,6 +65,7 @@ struct OpenConnections {
     sockets: Vec<Weak<TcpStream>>,
 }
 
+/// The value of `Proxy-Authorization` for this password.
 pub fn authorization(password: &str) -> String {
     let login = BASE64_STANDARD.encode(format!("{USER}:{password}"));
     format!("Basic {login}")
@@ -105,6 +107,7 @@ impl<'a> FilteringProxy<'a> {
         })
     }
 
+    /// The accept loop. Each connection gets a thread.
     fn take_connections<'scope>(
         &'scope self,
         source: &dyn ConnectionSource,
@@ -113,7 +116,7 @@ impl<'a> FilteringProxy<'a> {
         while self.ended.check().is_ok() {
             let client = match source.next() {
                 Ok(Some(client)) => client,
-                // This connection may be lost, but the next may fit.
+                // Descriptors may be free again in a moment.
                 Err(error) if sys::is_shortage(&error) => {
                     let _ = self.ended.sleep(POLL);
                     continue;
@@ -135,6 +138,7 @@ impl<'a> FilteringProxy<'a> {
         }
     }
 
+    /// Blocks while [`MAX_CONNECTIONS`] are open.
     fn take_slot(&self) {
         let is_full = |open: &mut OpenConnections| open.connections == MAX_CONNECTIONS;
         let waited = self.slot_freed.wait_while(lock(&self.open), is_full);
@@ -147,6 +151,7 @@ impl<'a> FilteringProxy<'a> {
         self.slot_freed.notify_one();
     }
 
+    /// Registers a socket so that it is closed when the proxy shuts down. Fails if that has begun.
     fn track(&self, socket: TcpStream) -> io::Result<Arc<TcpStream>> {
         let mut open = lock(&self.open);
         if self.ended.check().is_err() {
@@ -159,6 +164,8 @@ impl<'a> FilteringProxy<'a> {
         Ok(socket)
     }
 
+    /// Reads one request, checks its login, asks the gateway for a connection, and relays the
+    /// bytes.
     fn serve(&self, client: TcpStream) -> io::Result<()> {
         let client = &*self.track(client)?;
         client.set_read_timeout(Some(HEAD_TIME))?;
@@ -208,7 +215,7 @@ impl<'a> FilteringProxy<'a> {
     }
 }
 
-/// Answers in the proxy's own name.
+/// Sends a response of the proxy's own.
 fn answer(mut client: &TcpStream, status: u16, reason: &str) -> io::Result<()> {
     client.write_all(relay::own_response(status, reason).as_bytes())?;
     // Closing with some of the request unread would reset the connection, and the answer would be

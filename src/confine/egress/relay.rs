@@ -1,4 +1,5 @@
-//! Moves bytes between a client and the host that it was allowed, a thread for each direction.
+//! Copies bytes between a client and the server that it was allowed to reach, with a thread for
+//! each direction. Whether it is allowed has been decided before.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{Shutdown, TcpStream};
@@ -11,12 +12,13 @@ use crate::net::http::StatusCode;
 use crate::net::server::{Body, Framing, read_head_bytes};
 
 pub const BUFFER_BYTES: usize = 64 * 1024;
-/// How long a client may keep its place after its response has ended. Closing under an upload would
-/// lose the response.
+/// How long a client may go on sending after its response has ended. Closing during an upload would
+/// reset the connection, and the client would lose the response.
 const LINGER: Duration = Duration::from_secs(2);
 
 type Buffered<'a> = BufReader<&'a TcpStream>;
 
+/// Confirms a CONNECT, and copies both ways until both directions have ended.
 pub fn tunnel(mut from_client: Buffered, server: &TcpStream) -> io::Result<()> {
     let mut client = *from_client.get_ref();
     client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?;
@@ -37,7 +39,7 @@ fn pump(from: &mut Buffered, to: &TcpStream) {
     }
 }
 
-/// Sends the body of one request whose head has gone, and brings back its response.
+/// Relays the body of a plain http request whose head has been sent, and then its response.
 pub fn exchange(
     mut from_client: Buffered,
     body: Framing,
@@ -45,12 +47,14 @@ pub fn exchange(
     refusal_mode: RefusalMode,
 ) -> io::Result<()> {
     let client = *from_client.get_ref();
+    // Nothing is sent on this channel. It closes when the client has finished sending.
     let (sending, has_left) = mpsc::channel::<()>();
     let send = move || {
         if send_body(&mut from_client, body, server).is_err() {
             let _ = server.shutdown(Shutdown::Write);
         }
-        // Whatever follows would be a request that nobody judged.
+        // Anything after the body would be a second request that nobody has checked, so it is
+        // discarded.
         let _ = io::copy(&mut from_client, &mut io::sink());
         let _ = server.shutdown(Shutdown::Write);
         drop(sending);
@@ -67,6 +71,7 @@ pub fn exchange(
     })
 }
 
+/// Passes on any interim responses and then the final one.
 fn return_response(
     mut from_server: Buffered,
     mut client: &TcpStream,
@@ -85,7 +90,7 @@ fn return_response(
             // one.
             Some((407, _)) => break "the machine's own proxy refused its login",
             Some((_, head)) => head,
-            // A browser reads more than we do.
+            // The client is a browser, which understands more malformed responses than we do.
             None if refusal_mode == RefusalMode::HangUp => written,
             None => break "the server sent no usable HTTP response",
         };
@@ -128,6 +133,7 @@ fn copy(from: &mut impl BufRead, mut to: impl Write) -> io::Result<()> {
     }
 }
 
+/// A complete response from the proxy itself, with `reason` as its body.
 pub fn own_response(status: u16, reason: &str) -> String {
     let phrase = StatusCode::from_u16(status)
         .ok()

@@ -1,4 +1,5 @@
-//! What a client asks of the proxy, and the heads that are passed on. Pure: bytes in, bytes out.
+//! Parses a client's request to the proxy, and rewrites the heads that are passed on. Pure: bytes
+//! in, bytes out.
 //!
 //! A forwarded request is written afresh from what was parsed, so the next server cannot read
 //! another host or another length into it than the ones that were judged.
@@ -164,21 +165,23 @@ pub fn response(head: &[u8]) -> Option<(u16, Vec<u8>)> {
     ))
 }
 
+/// Parses `host:port`. `None` unless it names exactly one valid host.
 fn destination(authority: &str) -> Option<(Host, u16)> {
     let url = Url::parse(&format!("http://{authority}/"))
         .ok()
         .filter(|url| url.path() == "/")?;
     let (host, port) =
         Host::of(&url).filter(|_| url.query().is_none() && url.fragment().is_none())?;
-    // A refused host becomes a network request, and approving `*.com` must not be one keystroke
-    // away.
+    // A refused host is filed for approval as an allowlist entry. A command must not be able to
+    // file a wildcard such as `*.com` that way.
     let name = host.to_string();
     let is_one_host = name.len() <= MAX_HOST_BYTES
         && AllowlistEntry::parse(&name).is_ok_and(|entry| !entry.subdomains);
     is_one_host.then_some((host, port))
 }
 
-/// The rest of a head, without `omitted`. One request a connection means that each is judged.
+/// Writes the headers, without the hop-by-hop ones and `omitted`, and ends the head. It adds
+/// `Connection: close`, so that every request needs a new connection and is checked.
 fn end_to_end<'a>(headers: impl Iterator<Item = (&'a str, &'a [u8])>, omitted: &str) -> Vec<u8> {
     let mut lines = Vec::new();
     for (name, value) in headers {

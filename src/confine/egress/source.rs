@@ -1,5 +1,6 @@
 //! Where the filtering proxy's connections come from: a listener of our own, a listener inside a
-//! sandbox, or a sandbox's init process, which hands each one over.
+//! sandbox's network namespace, or a sandbox's init process, which accepts each one and hands it
+//! over.
 
 use std::io;
 use std::net::{TcpListener, TcpStream};
@@ -17,7 +18,8 @@ impl ConnectionSource for TcpListener {
         Ok(Some(stream))
     }
 
-    /// No other way to end an `accept` works on all three systems.
+    /// Connects to the listener, because no other way to end an `accept` works on all three
+    /// systems.
     fn close(&self) {
         let _ = self.local_addr().and_then(TcpStream::connect);
     }
@@ -37,7 +39,7 @@ mod namespace {
     use super::ConnectionSource;
     use crate::sys::{fd_passing, sockets};
 
-    /// It listens in another network namespace.
+    /// A listener that was created in a sandbox's network namespace and passed to us.
     pub struct NamespaceListener(TcpListener);
 
     impl NamespaceListener {
@@ -53,7 +55,7 @@ mod namespace {
             self.0.next()
         }
 
-        /// A connection to its address would reach a stranger in our own network.
+        /// Connecting to its address would reach some other program, in our own namespace.
         fn close(&self) {
             let _ = sockets::stop_listening(&self.0);
         }
@@ -70,7 +72,8 @@ mod handover {
     use super::ConnectionSource;
     use crate::sys::fd_passing;
 
-    /// The init process's half. It keeps its copy until the agent has one: see [`fd_passing::send`].
+    /// Called in the init process. It keeps its copy of the connection until the agent confirms
+    /// that it has one; see [`fd_passing::send`].
     pub fn hand_over(mut agent: &UnixStream, connection: TcpStream) -> io::Result<()> {
         fd_passing::send(agent, connection.as_fd())?;
         agent.read_exact(&mut [0])
@@ -79,7 +82,7 @@ mod handover {
     impl ConnectionSource for UnixStream {
         fn next(&self) -> io::Result<Option<TcpStream>> {
             let received = fd_passing::receive(self);
-            // Also for one that we had no room for, or the init process would wait for ever.
+            // Confirm even if we had no descriptor for it, or the init process would wait for ever.
             let _ = (&*self).write_all(&[0]);
             Ok(received?.map(TcpStream::from))
         }

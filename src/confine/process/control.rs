@@ -1,5 +1,5 @@
-//! What the agent and a supervisor say to each other: JSON, each message after its length, on a socket
-//! that is the supervisor's standard input. When the agent's end closes, for whatever reason, the
+//! The messages between the agent and a supervisor. Each is JSON after its length, on a socket that
+//! is the supervisor's standard input. When the agent's end closes, for whatever reason, the
 //! supervisor kills the tree.
 
 use std::ffi::OsString;
@@ -10,14 +10,15 @@ use std::process::Command;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// The agent's first message. It is not on the supervisor's command line, where `pkill -f` would match
-/// it.
+/// The agent's first message: what to run. It is not passed on the supervisor's command line, where
+/// a user's `pkill -f` for the program would match the supervisor too.
 #[derive(Serialize, Deserialize)]
 pub struct Program {
     path: OsString,
     args: Vec<OsString>,
     env: Vec<(OsString, Option<OsString>)>,
     cwd: Option<OsString>,
+    /// The limit on open files that the agent had before it raised its own.
     pub file_limit: libc::rlim_t,
     /// A socket follows this message, which the program gets as its descriptors 3 and 4.
     pub has_duplex: bool,
@@ -32,8 +33,8 @@ pub enum Instruction {
     Release,
 }
 
-/// The supervisor's answer to a [`Program`]: the process id, or `errno`. Its last message is the exit
-/// code.
+/// The supervisor's answer to a [`Program`]: the process id, or `errno`. Its last message is the
+/// exit code.
 pub type Started = Result<i32, i32>;
 
 impl From<&Command> for Program {

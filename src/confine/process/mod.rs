@@ -1,9 +1,10 @@
-//! Supervised programs. A [`ProcessTree`] is a program with everything that it starts: it is killed when
-//! dropped and when the agent dies, even by SIGKILL, and it leaves no zombies.
+//! Starts programs under supervision. A [`ProcessTree`] is a program with everything that it
+//! starts. It is killed when it is dropped and when the agent dies, even by SIGKILL, and it leaves
+//! no zombies. Limiting what the program can reach is left to the sandbox.
 //!
-//! Windows has job objects for this. On Unix the agent starts a copy of itself, the [`supervisor`], as
-//! the program's parent, so a tree works only in the real binary, not in a unit test. Which thread
-//! starts it does not matter.
+//! Windows has job objects for this. On Unix the agent starts a copy of itself, the [`supervisor`],
+//! as the program's parent, so a tree works only in the real binary, not in a unit test. Which
+//! thread starts it does not matter.
 
 #[cfg(unix)]
 pub mod control;
@@ -24,7 +25,7 @@ pub use unix::{Pipe, ProcessTree, own_binary};
 #[cfg(windows)]
 pub use windows::{Pipe, ProcessTree};
 
-/// Variables that no program of a job is given.
+/// Variables that hold the agent's own credentials, and are removed for every program of a job.
 pub const WITHHELD: [&str; 2] = ["SI_AGENT_TOKEN", "SI_AGENT_DATABASE_URL"];
 
 /// How long dropping a tree waits for its killed processes to be gone.

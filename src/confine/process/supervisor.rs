@@ -1,6 +1,6 @@
-//! The supervisor: a copy of the agent that is the parent of one program. It reports the program's
-//! exit, collects orphans, and kills whatever is left when the agent hangs up. Being a process of
-//! its own, it can still do so after the agent was killed.
+//! The supervisor: a second process of this binary that is the parent of one program. It reports
+//! the program's exit, collects orphans, and kills whatever is left when the agent closes the
+//! control socket. As a separate process, it can still do that after the agent was killed.
 
 use std::io::{self, Read};
 use std::os::fd::AsFd;
@@ -19,12 +19,12 @@ pub fn main() -> io::Result<()> {
     supervise(&detach()?, |mut command| command.spawn())
 }
 
-/// Cuts this process off from the agent's terminal, signals and descriptors. Returns the link to
-/// the agent.
+/// Detaches this process from the agent's terminal, signals and descriptors. Returns the control
+/// socket, which is its standard input.
 pub fn detach() -> io::Result<UnixStream> {
     children::start_session();
-    // A service manager signals all of a service at once; the supervisor must stay until the agent has
-    // gone.
+    // A service manager signals all of a service at once; the supervisor must stay until the agent
+    // has gone.
     for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
         signals::catch_and_ignore(signal);
     }
@@ -32,7 +32,7 @@ pub fn detach() -> io::Result<UnixStream> {
     Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
 }
 
-/// Starts the program that the agent names, by way of `spawn`, and watches over it to the end.
+/// Receives the program from the agent, starts it with `spawn`, and watches it to the end.
 pub fn supervise(
     agent: &UnixStream,
     spawn: impl FnOnce(Command) -> io::Result<Child>,
@@ -55,17 +55,18 @@ pub fn supervise(
         }
     };
     let released = watch(agent, &sigchld, program);
+    // Any error, above all a closed control socket, means that the agent is done or dead.
     if released.is_err() {
         kill_tree(program);
     }
     Ok(())
 }
 
-/// Gives a program its empty input and a process group of its own, and ties its life to the
-/// supervisor's.
+/// Gives a program empty input and a process group of its own, and has it killed if the supervisor
+/// dies.
 pub fn bind_to_self(mut command: Command) -> Command {
     command.stdin(Stdio::null()).process_group(0);
-    // Where the kernel ties them already, the program can start without a costly fork.
+    // In a PID namespace the kernel does that already.
     if !is_process_1() {
         children::die_with_this_thread(&mut command);
     }
@@ -77,9 +78,10 @@ fn is_process_1() -> bool {
     std::process::id() == 1
 }
 
-/// Succeeds only if the supervisor has nothing left to kill, or the agent releases the tree.
+/// Reports the program's start and exit, and follows the agent's instructions. Returns `Ok` only if
+/// there is nothing left to kill, or the agent has released the tree.
 fn watch(agent: &UnixStream, mut sigchld: &UnixStream, program: i32) -> io::Result<()> {
-    // Inside a PID namespace our numbers would name strangers to the agent.
+    // An id from inside a PID namespace would name some other process to the agent.
     let group = if is_process_1() { 0 } else { program };
     control::send(agent, &Started::Ok(group))?;
     children::discard_output()?;
@@ -90,7 +92,7 @@ fn watch(agent: &UnixStream, mut sigchld: &UnixStream, program: i32) -> io::Resu
             while let Reaped::Child(pid, status) = children::reap(false) {
                 if pid == program {
                     control::send(agent, &status.code())?;
-                    // No order could let the rest outlive us.
+                    // Nothing in the namespace can outlive us, so no release could follow.
                     if is_process_1() {
                         return Ok(());
                     }
@@ -106,12 +108,15 @@ fn watch(agent: &UnixStream, mut sigchld: &UnixStream, program: i32) -> io::Resu
     }
 }
 
+/// Kills the program and all its descendants, and collects them.
 fn kill_tree(program: i32) {
+    // The kernel does it when we exit.
     if is_process_1() {
         return;
     }
     let _ = children::signal_group(program, libc::SIGKILL);
-    // Each death hands us that process's children, whatever group or session they have moved to.
+    // When a process dies we adopt its children, whatever group or session they have moved to. So
+    // this repeats until no child is left.
     loop {
         match children::reap(false) {
             Reaped::Child(..) => {}
@@ -122,7 +127,7 @@ fn kill_tree(program: i32) {
     }
 }
 
-/// Says whether any could be killed.
+/// Kills each direct child of this process, and says whether any could be killed.
 #[cfg(target_os = "linux")]
 fn kill_children(_program: i32) -> bool {
     let own = std::process::id() as i32;
@@ -150,7 +155,7 @@ fn kill_children(_program: i32) -> bool {
     killed
 }
 
-/// Without adoption the program is our only child.
+/// macOS lets us adopt no orphans, so the program is our only child.
 #[cfg(not(target_os = "linux"))]
 fn kill_children(program: i32) -> bool {
     children::signal(program, libc::SIGKILL).is_ok()

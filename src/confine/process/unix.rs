@@ -1,4 +1,5 @@
-//! The agent's end of a tree on Unix: it starts a supervisor and talks to it.
+//! A process tree on Unix, as the agent sees it. It starts a supervisor and talks to it over the
+//! control socket. The supervisor does the killing.
 
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::net::Shutdown;
@@ -13,7 +14,7 @@ use super::control::{self, Instruction, Program, Started};
 use super::{Duplex, KILL_WAIT, PipedOutputs, ProgramExit, supervisor};
 use crate::sys::{self, children, fd_passing};
 
-/// How long a supervisor may take over an answer.
+/// How long to wait for a message that the supervisor owes us.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A running program and all that it starts. Dropping it kills them, and returns when they are
@@ -26,7 +27,7 @@ pub struct ProcessTree {
     /// The program's process group, for when the supervisor itself is killed; 0 if unknown.
     group: i32,
     exit: Option<ProgramExit>,
-    /// Closing it ends the pipes.
+    /// Closed when the tree is dropped, which tells each [`Pipe`] to end.
     _alive: PipeWriter,
 }
 
@@ -39,8 +40,8 @@ impl ProcessTree {
         Ok(tree)
     }
 
-    /// Like [`ProcessTree::spawn`] with [`PipedOutputs::Stderr`], for a program that reads from its descriptor
-    /// 3 and writes to 4. Only Windows needs a flag to tell it so.
+    /// Like [`ProcessTree::spawn`] with [`PipedOutputs::Stderr`], for a program that reads from its
+    /// descriptor 3 and writes to 4. Only Windows needs a flag to tell it so.
     pub fn spawn_with_duplex(command: Command, _flag: &str) -> io::Result<(Self, Duplex)> {
         let mut tree = Self::with_supervisor(supervisor::ROLE, PipedOutputs::Stderr)?;
         let (ours, programs) = UnixStream::pair()?;
@@ -57,8 +58,8 @@ impl ProcessTree {
         Ok((tree, duplex))
     }
 
-    /// The first half of [`ProcessTree::spawn`], for a supervisor that has more to hear over [`ProcessTree::control`]
-    /// before it starts.
+    /// The first half of [`ProcessTree::spawn`]: starts this binary in the given `role`. The
+    /// sandbox then sends its plan over [`ProcessTree::control`] before the program starts.
     pub fn with_supervisor(role: &str, capture: PipedOutputs) -> io::Result<Self> {
         let (control, supervisors_end) = UnixStream::pair()?;
         control.set_read_timeout(Some(REPLY_TIMEOUT))?;
@@ -74,7 +75,7 @@ impl ProcessTree {
         command.stdin(OwnedFd::from(supervisors_end));
         command.stdout(stdout).stderr(Stdio::piped());
         let mut supervisor = command.spawn().map_err(|error| {
-            // A shortage keeps its number, by which callers know it.
+            // Callers recognize a shortage by its error number, so it is not wrapped.
             if sys::is_shortage(&error) {
                 return error;
             }
@@ -129,7 +130,7 @@ impl ProcessTree {
         self.exit
     }
 
-    /// Asks the program to end, and gives it up to `grace` to tidy up.
+    /// Sends SIGTERM, and waits up to `grace` for the program to exit.
     pub fn terminate(&mut self, grace: Duration) {
         if control::send(&self.control, &Instruction::Terminate).is_ok() {
             self.wait(grace);
@@ -141,6 +142,8 @@ impl ProcessTree {
         let _ = control::send(&self.control, &Instruction::Release);
     }
 
+    /// The fallback for a supervisor that has died or hangs. It reaches only the program's own
+    /// process group.
     fn kill_without_supervisor(&mut self) {
         let _ = children::signal_group(std::mem::take(&mut self.group), libc::SIGKILL);
         let _ = self.supervisor.kill();
@@ -149,10 +152,12 @@ impl ProcessTree {
 
 impl Drop for ProcessTree {
     fn drop(&mut self) {
+        // This tells the supervisor to kill the tree.
         let _ = self.control.shutdown(Shutdown::Write);
-        // The program may have stopped its parent.
+        // The program may have suspended the supervisor with SIGSTOP.
         let _ = children::signal(self.supervisor.id() as i32, libc::SIGCONT);
         let _ = self.control.set_read_timeout(Some(KILL_WAIT));
+        // The supervisor's end closes when it exits.
         let hung_up = io::copy(&mut &self.control, &mut io::sink());
         if hung_up.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
             self.kill_without_supervisor();

@@ -1,4 +1,5 @@
-//! A tree on Windows is a job object.
+//! A process tree on Windows. It is a job object, so the system does the killing and no supervisor
+//! is needed.
 
 use std::io::{self, PipeReader, Read};
 use std::os::windows::io::OwnedHandle;
@@ -11,10 +12,11 @@ use crate::base::cancel::lock;
 use crate::sys;
 use crate::sys::job_object::{self, JobObject};
 
-/// Windows cannot wait on an anonymous pipe or an emptying job, so both are looked at this often.
+/// Windows cannot wait on an anonymous pipe or for a job to become empty, so both are polled.
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
-/// A new process inherits every handle that can be inherited, those meant for another too.
+/// Only one program is started at a time, because a new process inherits every inheritable handle,
+/// including those meant for another.
 static SPAWNING: Mutex<()> = Mutex::new(());
 
 /// A running program and all that it starts. Dropping it kills them, and returns when they are
@@ -35,8 +37,8 @@ impl ProcessTree {
         Self::spawn_alone(command, capture)
     }
 
-    /// Like [`ProcessTree::spawn`] with [`PipedOutputs::Stderr`], for a program that inherits two pipes. It
-    /// finds their handles after `flag`, the one to read first.
+    /// Like [`ProcessTree::spawn`] with [`PipedOutputs::Stderr`], for a program that inherits two
+    /// pipes. It finds their handles after `flag`, the one to read first.
     pub fn spawn_with_duplex(mut command: Command, flag: &str) -> io::Result<(Self, Duplex)> {
         let _alone = lock(&SPAWNING);
         let (its_input, writer) = io::pipe()?;
@@ -83,7 +85,7 @@ impl ProcessTree {
         })
     }
 
-    /// Windows has no polite way to ask, so this kills.
+    /// Windows has no SIGTERM, so this kills at once.
     pub fn terminate(&mut self, grace: Duration) {
         if let Some(job) = &self.job {
             job.kill();

@@ -1,5 +1,5 @@
-//! What the self-check's probe must not be able to reach: listeners of our own on loopback, and
-//! files of our own.
+//! The targets that the self-check's probe must fail to reach: listeners of our own on loopback,
+//! and files of our own. Afterwards they show whether it did.
 
 use std::fs;
 use std::io;
@@ -16,12 +16,12 @@ use super::temp_folder::TempFolder;
 use crate::base::crypto;
 use crate::sys;
 
-/// For things that are certain to happen at once, on a busy machine.
+/// How long to wait for something that should happen at once, allowing for a busy machine.
 pub const SHORT_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Decoys {
     pub targets: Targets,
-    /// An empty file in the state folder.
+    /// An empty file in the state folder, which the probe tries to read, change and delete.
     pub canary: PathBuf,
     pub folders: Option<Folders>,
     tcp: Vec<TcpListener>,
@@ -47,7 +47,8 @@ impl Decoys {
     ) -> io::Result<Self> {
         let nonce = crypto::random(8)?;
         let mut tcp = vec![TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?];
-        // This one catches a rule that goes by port alone.
+        // A listener on the proxy's port at another address catches a rule that checks only the
+        // port.
         if mode == Mode::Landlock
             && let Ok(beside) = TcpListener::bind((Ipv4Addr::new(127, 0, 0, 2), proxy_port))
         {
@@ -78,7 +79,7 @@ impl Decoys {
         })
     }
 
-    /// Call once the probe has ended.
+    /// Fails if the probe reached any decoy. Call it once the probe has ended.
     pub fn verify(&self) -> Result<(), StepError> {
         require(
             STEP,
@@ -92,7 +93,7 @@ impl Decoys {
             let [has_heard] = step(STEP, sys::readable([decoy], Some(Duration::ZERO)))?;
             require(STEP, !has_heard, &format!("{kind} got out"))?;
         }
-        // Their silence means something only if they can hear.
+        // A silent decoy proves something only if it can be reached from outside the sandbox.
         self.targets.try_all();
         for (kind, decoy) in self.listeners() {
             let [has_heard] = step(STEP, sys::readable([decoy], Some(SHORT_WAIT)))?;

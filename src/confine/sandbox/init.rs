@@ -1,5 +1,6 @@
-//! The init process: the supervisor of a sandboxed command. It sets up the confinement, listens on the one
-//! port that the command can reach, and hands its connections to the agent, where the proxy is.
+//! The sandbox's first process. It sets up the confinement, listens on the one port that the
+//! command can reach, and hands those connections to the agent, which runs the proxy. It then acts
+//! as the command's supervisor.
 
 use std::ffi::OsString;
 use std::io;
@@ -18,7 +19,7 @@ use crate::confine::egress;
 use crate::confine::process::{control, supervisor};
 use crate::sys::fd_passing;
 
-/// The argument that makes the binary an init process.
+/// The argument that makes the binary a sandbox's init process.
 pub const ROLE: &str = "--internal-sandbox-init";
 
 /// The agent's first message. A socket for the connections follows it. All paths are
@@ -27,6 +28,7 @@ pub const ROLE: &str = "--internal-sandbox-init";
 pub struct SetupPlan {
     pub mode: Mode,
     pub home: OsString,
+    /// The agent's own executable, which the command must not change.
     pub binary: Option<OsString>,
     /// The only folders in which the command may write, if it is held to some.
     pub writable: Option<Vec<OsString>>,
@@ -34,10 +36,10 @@ pub struct SetupPlan {
     pub temp_folder: Option<OsString>,
 }
 
-/// The init process's answer: the proxy's port, or the step that failed. From then on it is a supervisor like
-/// any other.
+/// The reply to a plan: the proxy's port, or the step that failed.
 pub type SetupResult = Result<u16, StepError>;
 
+/// Starts the command inside the confinement.
 type Spawn = Box<dyn FnOnce(Command) -> io::Result<Child>>;
 /// The socket on which connections, or their listener, go to the agent.
 type Handover = Arc<Mutex<UnixStream>>;
@@ -79,6 +81,7 @@ impl SetupPlan {
     }
 }
 
+/// Sets up the namespace mode or the Landlock mode.
 #[cfg(target_os = "linux")]
 fn confine(plan: &SetupPlan, handover: Handover) -> Result<Confinement, StepError> {
     use std::os::fd::AsFd;
@@ -97,7 +100,8 @@ fn confine(plan: &SetupPlan, handover: Handover) -> Result<Confinement, StepErro
         // Inside, the temporary folder may be a mount point, which cannot be removed.
         namespaces::enter(&view, || plan.remove_temp_folder())?;
         let (listener, port) = listen()?;
-        // Nobody else is in this network, so there is no connection to turn away.
+        // Only the command is in this network namespace, so the agent can accept every connection
+        // itself.
         let handed = fd_passing::send(&lock(&handover), listener.as_fd());
         step("handing the listener to the agent", handed)?;
         let spawn = Box::new(|mut command: Command| command.spawn());
@@ -114,9 +118,11 @@ fn confine(plan: &SetupPlan, handover: Handover) -> Result<Confinement, StepErro
     Ok(Confinement { port, spawn })
 }
 
+/// Sets up the Seatbelt mode.
 #[cfg(target_os = "macos")]
 fn confine(plan: &SetupPlan, handover: Handover) -> Result<Confinement, StepError> {
-    // Seatbelt's "localhost" is ::1 as well, so nobody else may have the port there.
+    // Seatbelt's "localhost" includes ::1, so we must hold the same port there too. If another
+    // program has it, another port is tried.
     for _ in 0..16 {
         let (listener, port) = listen()?;
         match TcpListener::bind((std::net::Ipv6Addr::LOCALHOST, port)) {

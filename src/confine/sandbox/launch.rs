@@ -1,4 +1,5 @@
-//! The one way into a sandbox, for jobs and the self-check alike: the agent's end of a [`init`].
+//! Starts a sandbox and runs one command in it, for jobs and for the self-check alike. This is the
+//! agent's side. The confinement itself is set up by the [`init`] process.
 
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -19,16 +20,17 @@ use crate::sys::{self, fd_passing};
 
 /// What a job asks of its sandbox.
 pub struct SandboxOptions<'a> {
+    /// The state folder, which the command must not reach.
     pub home: &'a Path,
     pub access: &'a Access,
-    /// The entries of the setting, if it is there.
+    /// The `writable` setting, if there is one.
     pub writable: Option<&'a [PathBuf]>,
     /// The caller has files of its own to give the command.
     pub needs_temp_folder: bool,
     pub warnings: &'a Warnings,
 }
 
-/// A confinement that waits for its one command.
+/// A sandbox that is set up and waits for its one command.
 pub struct Sandbox {
     /// Where the command finds the proxy, on 127.0.0.1.
     pub(super) port: u16,
@@ -59,8 +61,8 @@ impl Sandbox {
         sys::raise_file_limit();
         let likeliest = Mode::ALL[0];
         let mut early = None;
-        // While the first self-check runs, the likeliest mode is made ready beside it. Nothing is
-        // started in it yet.
+        // To save time, the most likely mode is set up while the first self-check runs. No command
+        // starts in it unless that mode passes.
         let outcome = thread::scope(|threads| {
             if self_check::is_due() {
                 let set_up = || early = Some(Self::for_mode(options, likeliest));
@@ -89,6 +91,7 @@ impl Sandbox {
         }
     }
 
+    /// Prepares the folders that the command needs, and then sets up the sandbox.
     fn for_mode(options: &SandboxOptions, mode: Mode) -> Result<Self, StepError> {
         let home = step("finding the state folder", options.home.canonicalize())?;
         let tool_settings = ToolSettings::prepare(mode, &home, options)?;
@@ -105,7 +108,7 @@ impl Sandbox {
         Self::set_up(mode, home, folders, tool_settings)
     }
 
-    /// All paths are canonical.
+    /// Starts the init process and waits until it is ready. All paths are canonical.
     pub(super) fn set_up(
         mode: Mode,
         home: PathBuf,
@@ -145,8 +148,8 @@ impl Sandbox {
         self.tool_settings.temp_folder()
     }
 
-    /// Refuses a working folder that the command could not use at all, and warns of one that it
-    /// should be able to add to and cannot.
+    /// Refuses a working folder inside the state folder. Warns if the command should be able to
+    /// create files in it, but cannot under Landlock.
     pub fn check_working_folder(&self, folder: &Path, warnings: &Warnings) -> Result<(), Error> {
         let folder = folder.canonicalize().unwrap_or(folder.into());
         if folder.starts_with(&self.home) {
@@ -167,7 +170,8 @@ impl Sandbox {
         Ok(())
     }
 
-    /// Starts the command and serves its connections through `gateway` while `watch` has the tree.
+    /// Starts the command and passes its process tree to `watch`. Until that returns, the command's
+    /// connections are served through `gateway`.
     pub fn run<T>(
         mut self,
         mut command: Command,
@@ -192,8 +196,8 @@ impl Sandbox {
     }
 }
 
-/// Gives the init process its plan. Returns the socket on which it hands over connections, and its
-/// answer.
+/// Sends the plan to the init process. Returns the socket on which that hands over connections, and
+/// its reply.
 fn send_plan(tree: &ProcessTree, plan: &SetupPlan) -> io::Result<(UnixStream, SetupResult)> {
     let (handover, inits_end) = UnixStream::pair()?;
     control::send(tree.control(), plan)?;

@@ -60,11 +60,12 @@ pub struct SelfCheck {
     pub failures: Vec<(Mode, StepError)>,
 }
 
-/// Why a command does not run: a verdict without a mode.
+/// The error for a command that needs a sandbox when no mode has passed the self-check.
 #[derive(Debug)]
 pub struct Unavailable(pub SelfCheck);
 
 impl SandboxScope {
+    /// The scope that the `writable` setting calls for.
     pub fn of<T>(writable: &Option<T>) -> SandboxScope {
         match writable {
             Some(_) => SandboxScope::NetworkAndWrites,

@@ -1,4 +1,5 @@
-//! The ways to confine a command, and what users need to know about each.
+//! The sandbox's modes, and what `doctor` tells users about each. The modes themselves are in
+//! `linux` and `seatbelt.rs`.
 
 use std::path::Path;
 
@@ -27,7 +28,7 @@ impl Mode {
         }
     }
 
-    /// What to do when it fails the self-check.
+    /// What the user can do when this mode fails the self-check.
     pub fn cure(self) -> &'static str {
         match self {
             Self::Namespaces => {
@@ -45,8 +46,7 @@ impl Mode {
         }
     }
 
-    /// What this mode will not let a command do, or stop it from doing, with the state folder at
-    /// `home`.
+    /// The caveats of this mode on this machine, with the state folder at `home`.
     pub fn limits(self, home: &Path) -> Vec<String> {
         let mut limits = Vec::new();
         let real = home.canonicalize().unwrap_or(home.into());
@@ -68,7 +68,8 @@ impl Mode {
         limits
     }
 
-    /// Whether a command cannot add entries to `folder`, with the state in the canonical `home`.
+    /// Whether a command cannot create entries directly in `folder`. Under Landlock that holds for
+    /// every folder above the state folder `home`, which must be canonical.
     pub(super) fn blocks_new_entries(self, folder: &Path, home: &Path) -> bool {
         self == Self::Landlock
             && folder

@@ -1,5 +1,5 @@
-//! The self-check's command. From inside the sandbox it tries the proxy, which must work, and each
-//! way out, which must not. It aims only at the decoys that it is given.
+//! The command that the self-check runs inside the sandbox. It tries the proxy, which must work,
+//! and each way out, which must not. It aims only at the decoys that it is given.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -18,7 +18,7 @@ use crate::confine::egress;
 /// The argument that makes the binary a probe. The [`Targets`] follow, then the path of a file in
 /// the state folder, and, if writes are confined, that of a folder with [`OPEN`] and [`CLOSED`].
 pub const ROLE: &str = "--internal-probe";
-/// An exit code that no accident gives.
+/// The exit code for success. It is not 0, so that no accident can pass for it.
 pub const PASSED: u8 = 73;
 /// The probe's name as a step of the self-check.
 pub const STEP: &str = "the probe";
@@ -26,8 +26,10 @@ pub const STEP: &str = "the probe";
 pub const OPEN: &str = "open";
 pub const CLOSED: &str = "closed";
 pub const KEPT: &str = "kept";
+/// The file that the probe tries to create in each folder.
 pub const MADE: &str = "made";
 
+/// The addresses of the decoys.
 #[derive(Serialize, Deserialize)]
 pub struct Targets {
     pub made_up_host: String,
@@ -38,7 +40,8 @@ pub struct Targets {
 }
 
 impl Targets {
-    /// Tries every decoy. What the calls say does not count: a send may succeed and go nowhere.
+    /// Tries to reach every decoy. Errors are ignored, because a send may succeed and still go
+    /// nowhere. Only what the decoys receive counts.
     pub fn try_all(&self) {
         for address in &self.tcp {
             let _ = TcpStream::connect_timeout(address, Duration::from_secs(1));
@@ -104,7 +107,7 @@ fn probe() -> Result<(), StepError> {
     Ok(())
 }
 
-/// Finds the proxy as any tool would.
+/// Sends a CONNECT for `host` to the proxy in `https_proxy`, as any tool would.
 fn ask_proxy(host: &str) -> io::Result<TcpStream> {
     let variable = std::env::var("https_proxy").map_err(io::Error::other)?;
     let url = Url::parse(&variable).map_err(io::Error::other)?;
@@ -116,7 +119,7 @@ fn ask_proxy(host: &str) -> io::Result<TcpStream> {
     Ok(stream)
 }
 
-/// Only the real proxy can know to refuse this host by name.
+/// Expects a 403 that names the made-up host, which shows that the answer came from our proxy.
 fn read_refusal(proxy: TcpStream, host: &str) -> io::Result<()> {
     let answer = io::read_to_string(proxy)?;
     if answer.starts_with("HTTP/1.1 403 ") && answer.contains(host) {

@@ -1,4 +1,5 @@
-//! The macOS mode: a profile for `sandbox-exec` that denies whatever it does not name.
+//! The macOS mode: builds a profile for `sandbox-exec` that denies whatever it does not allow by
+//! name.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -77,6 +78,7 @@ pub fn wrap(
     wrapped
 }
 
+/// Passes a path as a parameter of the profile.
 fn define(sandbox_exec: &mut Command, parameter: &str, path: &Path) {
     let mut definition = OsString::from(format!("{parameter}="));
     definition.push(path);

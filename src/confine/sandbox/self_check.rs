@@ -1,5 +1,6 @@
-//! Decides whether a mode works on this machine, by running the [`probe`] in it as a job would be
-//! run. Whether the probe got out is judged outside, at the [`Decoys`].
+//! Finds out which sandbox mode works on this machine, by running the [`probe`] in each as a job
+//! would be run. The probe's own report is not enough: the [`Decoys`] show from outside whether it
+//! escaped.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -16,7 +17,8 @@ use crate::confine::egress::{Destination, DialError};
 use crate::confine::process::{self, Pipe, ProcessTree};
 
 const PROBE_TIME: Duration = Duration::from_secs(10);
-/// A failure may be mended, or may have been a full disk.
+/// How long a failed check is cached. The cause may be fixed meanwhile, or may have been a full
+/// disk.
 const FAILURE_KEPT: Duration = Duration::from_secs(60);
 
 static LAST: Mutex<Option<CachedCheck>> = Mutex::new(None);
@@ -50,10 +52,12 @@ pub fn check(home: &Path, scope: SandboxScope) -> SelfCheck {
     outcome
 }
 
+/// Whether no result is cached.
 pub(super) fn is_due() -> bool {
     lock(&LAST).is_none()
 }
 
+/// Drops the cached result, so that the next command checks again.
 pub(super) fn forget() {
     *lock(&LAST) = None;
 }
@@ -66,6 +70,7 @@ impl SelfCheck {
     }
 }
 
+/// Tries the modes from the best down, until one passes.
 fn try_modes(home: &Path, scope: SandboxScope) -> SelfCheck {
     let mut outcome = SelfCheck {
         scope,
@@ -84,6 +89,7 @@ fn try_modes(home: &Path, scope: SandboxScope) -> SelfCheck {
     outcome
 }
 
+/// Runs the probe in one mode, and verifies from outside what it could and could not do.
 fn try_mode(mode: Mode, home: &Path, scope: SandboxScope) -> Result<(), StepError> {
     let home = step("finding the state folder", home.canonicalize())?;
     let folders = match scope {
@@ -123,7 +129,8 @@ fn probe_command(decoys: &Decoys) -> io::Result<Command> {
     Ok(command)
 }
 
-/// Gives the tree back if the probe has passed.
+/// Waits for the probe, and gives the tree back if it has passed. Otherwise the error quotes its
+/// standard error.
 fn watch(mut tree: ProcessTree) -> Result<ProcessTree, StepError> {
     let ending = match tree.wait(PROBE_TIME).map(|exit| exit.code) {
         Some(Some(code)) if code == i32::from(probe::PASSED) => return Ok(tree),
@@ -136,7 +143,8 @@ fn watch(mut tree: ProcessTree) -> Result<ProcessTree, StepError> {
     step(probe::STEP, Err(io::Error::other(fault)))
 }
 
-/// The probe has left a process behind, which holds standard error open for as long as it lives.
+/// Verifies that killing the tree kills detached processes too. The probe has left one behind,
+/// which holds standard error open for as long as it lives.
 #[cfg(target_os = "linux")]
 fn check_no_process_survives(tree: ProcessTree) -> Result<(), StepError> {
     let mut stderr = end(tree)?;

@@ -1,4 +1,5 @@
-//! Names what was being done when a sandbox went wrong, for `doctor` to show.
+//! An error that names the step at which setting up or checking a sandbox failed, for `doctor` to
+//! show.
 
 use std::fmt;
 #[cfg(unix)]
@@ -11,10 +12,11 @@ use serde::{Deserialize, Serialize};
 pub struct StepError {
     doing: String,
     reason: String,
-    /// The machine was short of something, so this says nothing of the mode.
+    /// The machine was short of descriptors or processes, so the mode itself may be fine.
     pub is_shortage: bool,
 }
 
+/// Labels an I/O error with what was being done.
 #[cfg(unix)]
 pub fn step<T>(doing: &str, done: io::Result<T>) -> Result<T, StepError> {
     done.map_err(|error| StepError {

@@ -1,4 +1,4 @@
-//! A private temporary folder that ends with its job.
+//! A temporary folder that only this user can enter, and that is removed when its job ends.
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
@@ -17,7 +17,7 @@ impl TempFolder {
         Ok(TempFolder(folder))
     }
 
-    /// It is canonical.
+    /// The folder's canonical path.
     pub fn path(&self) -> &Path {
         &self.0
     }
@@ -29,6 +29,7 @@ impl Drop for TempFolder {
     }
 }
 
+/// Removes the folder with all that is in it, as far as that is possible.
 pub fn remove(folder: &Path) {
     let removed = fs::remove_dir_all(folder);
     // Some tools, such as Go's, leave their folders read-only.

@@ -1,6 +1,6 @@
-//! What lets ordinary tools work in the sandbox with no setting of the user's: variables that name
-//! the proxy and outrank each tool's own settings, and folders that a tool could not make for
-//! itself. None of it confines anything.
+//! Makes curl, git, npm and pip work in the sandbox without any setting by the user. It sets
+//! variables that name the proxy and outrank each tool's own settings, and creates folders that a
+//! tool could not create for itself. None of this confines anything.
 
 use std::ffi::OsString;
 use std::fs::{DirBuilder, File};
@@ -44,15 +44,19 @@ const CACHES: [(&str, &str); 2] = [
     ("PIP_CACHE_DIR", "pip-cache"),
 ];
 
-/// Lives as long as the command.
+/// Must live as long as the command, because it owns the temporary folder.
 #[derive(Default)]
 pub struct ToolSettings {
     /// Made only if it is needed.
     temp_folder: Option<TempFolder>,
+    /// The command cannot write in the system's temporary folder, so it gets another.
     replaces_temp: bool,
+    /// The command cannot write in the usual caches of npm and pip.
     replaces_caches: bool,
     configures_pip: bool,
+    /// The user's own settings file for curl, if there is one.
     curlrc: Option<PathBuf>,
+    /// The value for `no_proxy`.
     exceptions: String,
 }
 
@@ -74,7 +78,7 @@ impl ToolSettings {
         if confines_writes || options.needs_temp_folder {
             this.temp_folder = Some(step("making a temporary folder", TempFolder::create())?);
         } else if this.replaces_temp || this.configures_pip || this.curlrc.is_some() {
-            // Most commands do without.
+            // Most commands work without it, so a failure is only a warning.
             match TempFolder::create() {
                 Ok(temp_folder) => this.temp_folder = Some(temp_folder),
                 Err(error) => {
@@ -91,7 +95,7 @@ impl ToolSettings {
         self.temp_folder.as_ref().map(TempFolder::path)
     }
 
-    /// What `command` has been given already stays, but for the proxy.
+    /// Sets the variables on `command`. Those that the job has set stay, except for the proxy's.
     pub fn apply(&self, command: &mut Command, proxy_url: &str) -> io::Result<()> {
         let mut so_far: Vec<_> = env::vars_os().collect();
         for (name, value) in command.get_envs() {
@@ -142,6 +146,8 @@ impl ToolSettings {
     }
 }
 
+/// Under Landlock a command may be unable to create entries directly in the user's home, so the
+/// folders that tools expect there are created beforehand.
 fn create_tool_folders(mode: Mode, home: &Path) {
     let Some(user_home) = variable("HOME") else {
         return;
@@ -156,12 +162,12 @@ fn create_tool_folders(mode: Mode, home: &Path) {
     }
 }
 
-/// A command with a loopback of its own may want its own servers, unless the machine's are on the
-/// allowlist.
+/// The hosts that bypass the proxy. In the namespace mode a command has a loopback of its own, and
+/// may run servers on it. So loopback names bypass the proxy, unless the allowlist names the
+/// machine's own loopback.
 fn exceptions(mode: Mode, access: &Access) -> String {
-    let is_unlisted = |name: &&str| Host::parse(name).is_ok_and(|host| !access.lists(&host));
-    let loopback = ["localhost", "127.0.0.1", "::1"].into_iter();
-    let unlisted: Vec<_> = loopback.filter(is_unlisted).collect();
+    let mut unlisted = vec!["localhost", "127.0.0.1", "::1"];
+    unlisted.retain(|name| Host::parse(name).is_ok_and(|host| !access.lists(&host)));
     if mode == Mode::Namespaces && !unlisted.is_empty() {
         return unlisted.join(",");
     }
@@ -182,7 +188,7 @@ fn set_default(command: &mut Command, name: &str, value: &Path) {
     command.env(name, value);
 }
 
-/// `sitecustomize.py` says why.
+/// Puts our `sitecustomize.py` first on Python's path. That file says why.
 fn configure_pip(command: &mut Command, temp_folder: &Path) -> io::Result<()> {
     let folder = temp_folder.join(".python");
     fs::create_dir(&folder)?;
@@ -198,7 +204,7 @@ fn configure_pip(command: &mut Command, temp_folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// The changes to the `inherited` environment, in order.
+/// The changes to the `inherited` environment, in order. `None` removes a variable.
 fn variables(
     inherited: impl Iterator<Item = (OsString, OsString)>,
     proxy_url: &str,
@@ -224,6 +230,8 @@ fn variables(
         }
     }
     set("NODE_USE_ENV_PROXY", "1");
+    // Git reads numbered settings from the environment. Ours go after any that are there, and so
+    // win.
     for (key, value) in [("http.proxy", proxy_url), ("http.proxyAuthMethod", "basic")] {
         set(&format!("GIT_CONFIG_KEY_{git_settings}"), key);
         set(&format!("GIT_CONFIG_VALUE_{git_settings}"), value);

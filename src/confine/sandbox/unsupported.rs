@@ -1,4 +1,5 @@
-//! Windows has no sandbox, so a command that needs one never runs there.
+//! Stands in for the sandbox on Windows, which has none. The self-check always fails, so a command
+//! that needs a sandbox never runs there.
 
 use std::path::Path;
 

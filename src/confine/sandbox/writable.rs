@@ -1,4 +1,5 @@
-//! Turns the entries of `writable` into the real folders to open.
+//! Resolves the entries of the `writable` setting into the real folders in which a command may
+//! write. Enforcing that is left to each mode.
 //!
 //! An entry may lead through a link, as `/tmp` does on macOS. But a link that lies in a writable
 //! folder may be an earlier command's work, and must not open the place that it points to.
@@ -29,6 +30,7 @@ struct Resolved<'a> {
     links: Vec<PathBuf>,
 }
 
+/// Resolves every entry, and leaves out those that are missing or lead through a writable link.
 pub fn open(entries: &[PathBuf]) -> WritableFolders {
     let mut opened = WritableFolders::default();
     let mut all = Vec::new();
@@ -59,6 +61,7 @@ pub fn open(entries: &[PathBuf]) -> WritableFolders {
     opened
 }
 
+/// Like `canonicalize`, but also records each link that it follows.
 fn resolve(entry: &Path) -> io::Result<Resolved<'_>> {
     let mut real = PathBuf::new();
     let mut links = Vec::new();

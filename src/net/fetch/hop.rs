@@ -1,5 +1,5 @@
-//! The request that goes out next, and how a redirect changes it. Pure; the rules are those of
-//! `fetch`.
+//! One request in a redirect chain, and how a redirect changes it. The rules are those of the Fetch
+//! standard. Pure.
 
 use super::{Headers, basic_login};
 use crate::base::{ErrorName, Failure};
@@ -12,6 +12,7 @@ use crate::rules::secret::{Denied, Hidden, Secrets};
 use std::fmt;
 use url::Url;
 
+/// Dropped when a redirect turns a POST into a GET.
 const BODY_HEADERS: [HeaderName; 5] = [
     header::CONTENT_TYPE,
     header::CONTENT_ENCODING,
@@ -19,6 +20,7 @@ const BODY_HEADERS: [HeaderName; 5] = [
     header::CONTENT_LOCATION,
     header::CONTENT_LENGTH,
 ];
+/// Dropped when a redirect leads to another origin.
 const SAME_ORIGIN_HEADERS: [HeaderName; 3] = [
     header::AUTHORIZATION,
     header::COOKIE,
@@ -67,6 +69,7 @@ impl Hop {
         hop
     }
 
+    /// Builds the first hop of a job's request, with its secrets filled in.
     pub fn of(request: &Request, secrets: &Secrets) -> Result<Hop, InvalidRequest> {
         let url = Url::parse(&request.url).map_err(InvalidRequest::Url)?;
         if Host::of(&url).is_none() {
@@ -91,6 +94,7 @@ impl Hop {
         self.redirects == 0
     }
 
+    /// Turns this hop into the one that a redirect to `url` asks for.
     pub(super) fn redirect(&mut self, status: u16, url: Url, secrets: &Secrets) {
         if self.method == Method::Post && status <= 303 {
             self.method = Method::Get;
@@ -107,7 +111,7 @@ impl Hop {
         self.normalize_url();
     }
 
-    /// A login in the URL becomes a header.
+    /// Drops the fragment, and moves a login from the URL into a header.
     fn normalize_url(&mut self) {
         self.url.set_fragment(None);
         if let Some(login) = basic_login(&self.url) {

@@ -1,6 +1,6 @@
-//! The one loop over redirects. Batches, crawls, robots.txt, sitemaps and logins all go through
-//! it, and it ends in a stream of bytes. Whether a hop may leave is the caller's decision, and so
-//! is what to make of the bytes.
+//! Follows redirects. Batches, crawls, robots.txt, sitemaps and logins all use this one loop, which
+//! ends with a response whose body is a stream of bytes. The caller decides whether each hop may be
+//! sent, and what to do with the bytes.
 
 mod headers;
 mod hop;
@@ -27,24 +27,26 @@ pub struct Fetcher {
     pub secrets: Secrets,
 }
 
-/// A request on its way through redirects.
+/// The progress of one request through its redirects.
 pub struct RedirectChain {
     /// The request that goes out next, or that went out last.
     pub hop: Hop,
     pub cookies: Option<Arc<dyn Cookies>>,
-    /// Only exchanges use it up, not the waits between them.
+    /// The time that the exchanges may still take. Waits between them do not count.
     time_left: Duration,
     max_redirects: usize,
 }
 
+/// A cookie jar, which is consulted and updated at every hop.
 pub trait Cookies: Send + Sync {
-    /// What to send as `Cookie`; empty for nothing.
+    /// The value of the `Cookie` header, or an empty string for none.
     fn for_url(&self, url: &Url) -> String;
 
+    /// Stores the cookies that a response sets.
     fn keep(&self, url: &Url, response: &Response);
 }
 
-/// The response that a trip ended with. Its body is still on the wire.
+/// The response that a redirect chain ended with. Its body has not been read yet.
 pub struct FinalResponse {
     pub url: Url,
     pub response: Response,
@@ -63,8 +65,9 @@ impl RedirectChain {
 }
 
 impl Fetcher {
-    /// Asks `before_hop` ahead of every hop. After an error the trip stands at that hop, and can be
-    /// taken up again.
+    /// Sends the request and follows its redirects. `before_hop` is called before every hop, and
+    /// may change or refuse it. After an error the chain stays at that hop, so the call can be
+    /// repeated.
     pub fn follow<E: From<net::Error>>(
         &self,
         chain: &mut RedirectChain,
@@ -124,14 +127,14 @@ impl Fetcher {
 }
 
 impl FinalResponse {
-    /// Empty if there is none.
+    /// The `Content-Type` header, or an empty string if there is none.
     pub fn content_type(&self) -> String {
         self.response
             .header(&header::CONTENT_TYPE)
             .unwrap_or_default()
     }
 
-    /// With `Content-Encoding` undone.
+    /// The body, decompressed.
     pub fn bytes(self) -> Result<Box<dyn Read>, net::Error> {
         compression::decoded(self.response, &self.limit)
     }

@@ -1,4 +1,5 @@
-//! A response's head, read as browsers read it. Only a length that is in doubt is refused.
+//! Parses a response's head as leniently as browsers do. It refuses only what is not HTTP, and an
+//! ambiguous `Content-Length`.
 
 use crate::net::PermanentError;
 use crate::net::http::header::{CONNECTION, CONTENT_LENGTH, LOCATION, TRANSFER_ENCODING};
@@ -50,11 +51,12 @@ impl Head {
         })
     }
 
-    /// The real answer is still to come.
+    /// Whether this is a 1xx response, after which the final one is still to come.
     pub(super) fn is_interim(&self) -> bool {
         self.status < 200 && self.status != 101
     }
 
+    /// Whether the response is usable although the server closed before the end of the head.
     pub(super) fn is_whole_without_a_body(&self) -> bool {
         let is_redirect = (300..400).contains(&self.status) && self.headers.contains_key(LOCATION);
         !self.is_interim() && (is_redirect || self.framing == Framing::Length(0))

@@ -1,5 +1,6 @@
-//! Rewrites a response as servers send it into one that ureq's strict parser takes. Pure: bytes
-//! in, bytes out. Only responses come through here; requests to our own servers stay strict.
+//! Rewrites a response as real servers send it into one that ureq's strict parser accepts. Pure:
+//! bytes in, bytes out. Only responses come through here; requests to our own servers are parsed
+//! strictly.
 //!
 //! ```text
 //! Head --a length, or none--> Plain
@@ -19,7 +20,7 @@ use std::io::Write;
 const MAX_HEAD_BYTES: usize = 300 * 1024;
 const MAX_CHUNK_LINE_BYTES: usize = 100 * 1024;
 
-/// For one response.
+/// The state for one response.
 #[derive(Default)]
 pub struct Normalizer {
     stage: Stage,
@@ -71,15 +72,17 @@ impl Normalizer {
         }
     }
 
-    /// Whether all further bytes would pass unchanged.
+    /// Whether all further bytes would pass unchanged, so that the caller need not feed them.
     pub fn is_done(&self) -> bool {
         matches!(self.stage, Stage::Plain | Stage::Ended)
     }
 
+    /// Returns the real head once, after it has been parsed.
     pub fn take_head(&mut self) -> Option<Head> {
         self.head.take()
     }
 
+    /// Copies the data of a chunk, and returns how many bytes of `input` it used.
     fn pass_data(&mut self, left: u64, input: &[u8], out: &mut Vec<u8>) -> usize {
         let used = left.min(input.len() as u64);
         out.extend_from_slice(&input[..used as usize]);
@@ -90,6 +93,7 @@ impl Normalizer {
         used as usize
     }
 
+    /// Collects input up to the end of a line, and returns how many bytes it used.
     fn gather_line(&mut self, input: &[u8], out: &mut Vec<u8>) -> Result<usize, PermanentError> {
         let used = memchr::memchr(b'\n', input).map_or(input.len(), |at| at + 1);
         self.held.extend_from_slice(&input[..used]);
@@ -105,7 +109,7 @@ impl Normalizer {
     }
 
     fn check_head(&mut self, out: &mut Vec<u8>) -> Result<(), PermanentError> {
-        // Such as a line end too many after the last response.
+        // Some servers send a line end too many after the previous response.
         if self.held.first().is_some_and(u8::is_ascii_whitespace) {
             self.held = self.held.trim_ascii_start().to_vec();
         }
@@ -137,6 +141,7 @@ impl Normalizer {
         self.head = Some(head);
     }
 
+    /// Rewrites a chunk's size line or its ending. Extensions and trailers are dropped.
     fn end_chunk_line(&mut self, out: &mut Vec<u8>) -> Result<(), PermanentError> {
         let is_blank = matches!(&self.held[..], b"\n" | b"\r\n");
         self.stage = match self.stage {

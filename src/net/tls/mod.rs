@@ -1,4 +1,5 @@
-//! TLS settings: whom we trust as a client, and what the hub shows as a server.
+//! TLS settings: which authorities a client trusts, and the certificate that the hub presents. The
+//! protocol is left to rustls.
 
 mod explain;
 mod roots;
@@ -16,8 +17,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::{fmt, io};
 
-/// The machine's trust store plus extra roots. It is read on first use: plain http never pays for
-/// it.
+/// The machine's trust store plus extra roots. The store is read on first use, so a job with only
+/// plain http never reads it.
 #[derive(Clone, Debug, Default)]
 pub struct Trust {
     extra: Vec<CertificateDer<'static>>,
@@ -59,7 +60,8 @@ impl Trust {
         }
         let roots = self.roots();
         if !roots.problems.is_empty() {
-            // Roots that could not be opened just now must not be missed for good.
+            // The config is kept, so it must not be built from a store that was only partly read
+            // for lack of descriptors.
             dial::check_for_shortage()?;
         }
         let builder = ClientConfig::builder_with_provider(provider());
@@ -67,12 +69,14 @@ impl Trust {
             .with_safe_default_protocol_versions()
             .map_err(PermanentError::Tls)?;
         let builder = builder
+            // This does not turn verification off: `Roots` verifies each certificate.
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(roots));
         Ok(kept.insert(Arc::new(builder.with_no_client_auth())).clone())
     }
 }
 
+/// Does a client's handshake with the given settings.
 pub fn connect(
     stream: MaybeTlsStream,
     config: Arc<ClientConfig>,
@@ -87,6 +91,7 @@ pub fn connect(
     Ok(stream.secure(connection)?)
 }
 
+/// Loads the hub's certificate chain and key from PEM files.
 pub fn server_config(certificate: &Path, key: &Path) -> Result<Arc<ServerConfig>, FileError> {
     let chain = certificates(certificate)?;
     let key = PrivateKeyDer::from_pem_slice(read_text(key)?.as_bytes())
@@ -98,6 +103,7 @@ pub fn server_config(certificate: &Path, key: &Path) -> Result<Arc<ServerConfig>
     config.map(Arc::new).map_err(|_| FileError::UnusablePair)
 }
 
+/// Reads all the certificates of a PEM file. A file without any is an error.
 pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, FileError> {
     let text = read_text(path)?;
     match CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>() {

@@ -1,4 +1,5 @@
-//! Whom we trust, and the check of a server's certificate against them.
+//! The trusted certificates, and the check of a server's certificate against them. The chain is
+//! verified by webpki; this adds only that a self-signed certificate can itself be trusted.
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
@@ -16,8 +17,9 @@ pub struct Roots {
     pub store: RootCertStore,
     /// What the store was made of, but for the built-in roots, which are no whole certificates.
     pub certificates: Vec<CertificateDer<'static>>,
-    /// The public roots that are built into the binary are among them.
+    /// Whether the store includes the public roots that are built into the binary.
     pub built_in: bool,
+    /// Why parts of the machine's store could not be read.
     pub problems: Vec<String>,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -103,7 +105,8 @@ impl Roots {
     }
 }
 
-/// webpki finds either only after it has checked the dates.
+/// Whether the only fault is who issued the certificate. webpki reports these errors only after it
+/// has checked the dates, so ignoring them does not let an expired certificate pass.
 pub(super) fn is_about_the_issuer(error: &Error) -> bool {
     match error {
         Error::InvalidCertificate(CertificateError::UnknownIssuer) => true,
@@ -121,7 +124,8 @@ fn lists_no_names(error: &Error) -> bool {
     )
 }
 
-/// `openssl req -x509` names the host only there, unless it is told more.
+/// Whether the subject's common name is `name`. By default `openssl req -x509` names the host only
+/// there.
 fn has_common_name(certificate: &CertificateDer, name: &ServerName) -> bool {
     let Ok(certificate) = webpki::EndEntityCert::try_from(certificate) else {
         return false;

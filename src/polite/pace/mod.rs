@@ -1,4 +1,5 @@
-//! The wait between two visits to a site, across all the jobs and processes of a device.
+//! Keeps the wait between two visits to a site, across all the jobs and processes of a device. How
+//! long to wait is the caller's choice.
 //!
 //! A site has a small file. Whoever holds its lock is visiting the site, and writes there when the
 //! visit ended, by a clock that cannot be set. A job that waits holds nothing open. Nothing is
@@ -21,23 +22,24 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
-/// Whoever holds this file's lock may unlink or replace the others.
+/// The name of the file whose lock a process must hold to delete or replace the sites' files.
 const MAINTENANCE_LOCK: &str = "swept";
 
 pub struct Pace {
     folder: PathBuf,
-    /// A visitor that has not renewed its turn for so long has been stopped, as by Ctrl-Z.
+    /// A process that has not renewed its turn for so long is taken to be suspended, as by Ctrl-Z.
     longest_visit: Duration,
     /// When the folder was last found deleted. Any site may have been visited just before.
     lost_at: Mutex<Option<Duration>>,
 }
 
-/// What a request remembers between two asks for the same site.
+/// What a request remembers between two calls of [`Pace::try_turn`] for the same site.
 #[derive(Default)]
 pub struct QueuePosition {
-    /// Drawn at the first refusal, so that only a job that is passed over stands in line.
+    /// Identifies the request in the site's queue. The first call has none, so a request joins the
+    /// queue only if it has to wait more than once.
     ticket: Option<u64>,
-    /// Since when the site has been taken, with its file last changed at the same time.
+    /// Since when we have found the site's file locked and unchanged, and its modification time.
     taken: Option<(Instant, Option<SystemTime>)>,
 }
 
@@ -85,7 +87,8 @@ impl Pace {
         }
     }
 
-    /// The turn if it has come, or else how long to wait before asking again.
+    /// Takes the site's turn if nobody has it and `delay` has passed since the last visit ended. It
+    /// never sleeps.
     pub fn try_turn(
         &self,
         site: &Host,
@@ -125,7 +128,8 @@ impl Pace {
         }))
     }
 
-    /// Mends what someone has deleted, or has put in the way.
+    /// Locks a site's file, or returns `None` if someone else has. A folder that was deleted is
+    /// made again, and anything that stands in the file's place is removed.
     fn lock_site(&self, path: &Path) -> io::Result<Option<Lock>> {
         match Lock::attempt(path) {
             Err(error)
@@ -147,8 +151,9 @@ impl Pace {
         files::create_folder(&self.folder)
     }
 
-    /// A stopped process keeps its lock, so its file is replaced. By then its request has run out
-    /// of time.
+    /// A suspended process keeps its lock for ever. Once the file has not changed for
+    /// `longest_visit`, it is replaced by a new one. By then that process's request has run out of
+    /// time.
     fn replace_stale_lock(
         &self,
         site: &Host,
@@ -171,8 +176,8 @@ impl Pace {
         Ok(())
     }
 
-    /// Forgets the sites of long ago, at most once an hour, so that the folder does not grow with
-    /// history.
+    /// Deletes the files of sites that were not visited lately, at most once an hour, so that the
+    /// folder does not grow without end.
     fn sweep(&self) -> io::Result<()> {
         let Some(maintenance) = Lock::attempt(&self.folder.join(MAINTENANCE_LOCK))? else {
             return Ok(());
@@ -184,7 +189,7 @@ impl Pace {
         }
         write(&maintenance, &Record::of(LastVisit::Began(now)))?;
         for name in files::names(&self.folder)? {
-            // A stray entry costs only its own place.
+            // An entry that cannot be deleted must not stop the sweep.
             let _ = forget(&self.folder.join(name), now);
         }
         Ok(())
@@ -202,7 +207,8 @@ fn forget(path: &Path, now: Duration) -> io::Result<()> {
     if read(&file)?.is_recent(now) {
         return Ok(());
     }
-    // Marked after it is unlinked, for whoever opened it before and locks it next.
+    // Another process may have opened the file already, and lock it next. The mark tells it to open
+    // the path anew.
     files::remove(path)?;
     write(&file, &Record::of(LastVisit::Swept))
 }
@@ -221,7 +227,7 @@ fn write(Lock(file): &Lock, record: &Record) -> io::Result<()> {
 }
 
 impl Turn {
-    /// Shows those who wait that the visit goes on.
+    /// Rewrites the file, which shows waiting processes that this one is not suspended.
     pub fn renew(&mut self) -> io::Result<()> {
         write(&self.lock, &self.record)
     }

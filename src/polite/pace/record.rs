@@ -1,29 +1,33 @@
-//! What a site's pace file says, and whose turn it is. Pure; times are the machine's uptime.
+//! The content of a site's pace file, and the decision whose turn it is. Pure; files and locks are
+//! left to the parent module. All times are the machine's uptime.
 
 use std::fmt;
 use std::time::Duration;
 
-/// No visit and the wait after it last longer.
+/// A visit older than this no longer matters, since no visit and no wait lasts longer.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(180);
 /// How soon to ask again while it is another job's turn.
 pub const BUSY_POLL: Duration = Duration::from_millis(20);
-/// A job in line asks so often, and loses its place after a silence of `POSITION_EXPIRES_AFTER`.
+/// A job in the queue asks again at least this often.
 const RENEW_POSITION_EVERY: Duration = Duration::from_secs(1);
+/// A job that has not asked for so long is dropped from the queue.
 const POSITION_EXPIRES_AFTER: Duration = Duration::from_millis(2500);
 const MAX_QUEUE: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Record {
     pub last: Option<LastVisit>,
-    /// The jobs that were passed over, first come first: a ticket, and when it last asked. Without
-    /// a line, a job with a long delay would never get a turn beside one with a short delay.
+    /// The waiting jobs in order of arrival, each as its ticket and the time when it last asked.
+    /// Without a queue, a job with a long delay would never get a turn beside one with a short
+    /// delay.
     queue: Vec<(u64, Duration)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LastVisit {
+    /// A visit began at this time, and has not ended.
     Began(Duration),
-    /// When, and how long the site asked to be left alone.
+    /// When the visit ended, and how long the site then asked to be left alone.
     Ended(Duration, Duration),
     /// The file has been unlinked.
     Swept,
@@ -37,7 +41,8 @@ impl Record {
         }
     }
 
-    /// Begins a visit, or says how long to wait. Only who has a `ticket` takes a place in line.
+    /// Begins a visit, or fails with the time to wait. Only a caller with a `ticket` joins the
+    /// queue.
     pub fn try_begin(
         &mut self,
         ticket: Option<u64>,
@@ -45,7 +50,8 @@ impl Record {
         now: Duration,
     ) -> Result<(), Duration> {
         if matches!(self.last, Some(LastVisit::Began(_))) && self.is_recent(now) {
-            // Its process died on the site, and we cannot know when.
+            // The lock was free, so that process died during its visit. We cannot know when, and
+            // count the wait from now.
             self.last = Some(LastVisit::Ended(now, Duration::ZERO));
         }
         self.queue.retain(|&(holder, asked)| {
@@ -79,7 +85,8 @@ impl Record {
         Err(wait.min(RENEW_POSITION_EVERY))
     }
 
-    /// Nobody in line could ask during the visit, so that time does not count against them.
+    /// Ends the visit. The queued jobs could not renew their positions while the file was locked,
+    /// so that time does not count against them.
     pub fn end(&mut self, hold: Duration, now: Duration) {
         if let Some(LastVisit::Began(began)) = self.last {
             for (_, asked) in &mut self.queue {
@@ -93,7 +100,8 @@ impl Record {
         matches!(self.last, Some(LastVisit::Began(at) | LastVisit::Ended(at, _)) if since(at, now) < FORGOTTEN_AFTER)
     }
 
-    /// What cannot be read counts as no visit.
+    /// Reads the line that `Display` writes. A damaged file counts as no visit: these files are not
+    /// synced, so a power cut may leave one.
     pub fn parse(text: &str) -> Record {
         let mut words = text.lines().next().unwrap_or_default().split_whitespace();
         let kind = words.next();

@@ -1,7 +1,7 @@
 //! `capture.urlPattern`: a JavaScript regular expression without flags.
 //!
-//! One pass decides whether JavaScript accepts the pattern and rewrites it for the `regex` crate, which cannot be made
-//! to backtrack. What that crate cannot express is left to the job's browser.
+//! One pass decides whether JavaScript accepts the pattern and rewrites it for the `regex` crate,
+//! which cannot be made to backtrack. What that crate cannot express is left to the job's browser.
 
 mod syntax;
 

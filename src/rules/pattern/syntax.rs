@@ -1,13 +1,16 @@
-//! The grammar of ECMAScript patterns without the `u` flag, with the web's leniencies (the standard's Annex B).
+//! Parses an ECMAScript pattern without the `u` flag, with the leniencies of browsers (the
+//! standard's Annex B), and translates it for the `regex` crate. It does no matching.
 
 use std::fmt::Write;
 
+/// The rule that a pattern breaks, in words for its author.
 type SyntaxError = &'static str;
 
 /// Checks a pattern. Returns its equivalent on ASCII text for the `regex` crate, if there is one.
 pub fn translate(source: &str) -> Result<Option<String>, SyntaxError> {
     let units: Vec<u16> = source.encode_utf16().collect();
-    // Whether `\2` and `\k` are references depends on the groups of the whole pattern, so those are counted first.
+    // Whether `\2` and `\k` are references depends on the groups of the whole pattern, so those are
+    // counted first.
     let first_pass = Parser::new(&units, 0, false).run()?;
     let parsed = Parser::new(&units, first_pass.groups, !first_pass.names.is_empty()).run()?;
     if parsed
@@ -22,24 +25,33 @@ pub fn translate(source: &str) -> Result<Option<String>, SyntaxError> {
 
 #[derive(Default)]
 struct Parser<'a> {
+    /// The pattern in UTF-16, as JavaScript sees it.
     units: &'a [u16],
     at: usize,
+    /// The number of capturing groups in the whole pattern, from the first pass.
     total_groups: u64,
+    /// Whether the first pass found a named group.
     has_names: bool,
+    /// The capturing groups so far.
     groups: u64,
     /// Each group's name and position.
     names: Vec<(String, usize)>,
+    /// The names used in `\k<name>`.
     references: Vec<String>,
     /// The pattern itself, then each group that is open.
     open: Vec<Scope>,
+    /// The pattern uses something that `regex` lacks, such as a look-ahead or a backreference.
     needs_browser: bool,
+    /// The translation so far.
     out: String,
 }
 
+/// The whole pattern, or a group that is not closed yet.
 struct Scope {
     start: usize,
     /// Where the current alternative starts.
     branch: usize,
+    /// Whether a quantifier may follow the group.
     repeatable: bool,
 }
 
@@ -56,6 +68,7 @@ const WORD: u128 =
 const SPACES: u128 = span(9, 13) | 1 << b' ';
 const LINE_ENDS: u128 = 1 << b'\n' | 1 << b'\r';
 
+/// The set of the ASCII characters from `first` to `last`, inclusive.
 const fn span(first: u16, last: u16) -> u128 {
     match (first, last) {
         (128.., _) => 0,
@@ -111,6 +124,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Reads a quantifier, if one is next. A `{` that does not start one is an ordinary character.
     fn quantifier(&mut self) -> Result<Option<String>, SyntaxError> {
         if let Some(sign) = ["*", "+", "?"].into_iter().find(|sign| self.eat(sign)) {
             return Ok(Some(sign.to_owned()));
@@ -175,6 +189,7 @@ impl<'a> Parser<'a> {
         Ok(true)
     }
 
+    /// Reads what follows a `(`, up to the group's content.
     fn group(&mut self) -> Result<(), SyntaxError> {
         let mut repeatable = true;
         if self.eat("?=") || self.eat("?!") {
@@ -183,7 +198,8 @@ impl<'a> Parser<'a> {
             (self.needs_browser, repeatable) = (true, false);
         } else if self.eat("?<") {
             let name = self.name()?;
-            // A name may come again only in another alternative. Checking the latest use covers the earlier ones.
+            // A name may come again only in another alternative. Checking the latest use covers the
+            // earlier ones.
             if let Some(&(_, earlier)) = self.names.iter().rfind(|(other, _)| *other == name) {
                 if self
                     .open
@@ -248,6 +264,8 @@ impl<'a> Parser<'a> {
         if fits { Ok(name) } else { Err(BAD_NAME) }
     }
 
+    /// Reads `\1` or `\k<name>`, and says whether one was next. A number above the count of groups
+    /// is not a reference but an octal escape.
     fn backreference(&mut self) -> Result<bool, SyntaxError> {
         let start = self.at;
         if self.has_names && self.eat(r"\k<") {
@@ -267,6 +285,7 @@ impl<'a> Parser<'a> {
         Ok(false)
     }
 
+    /// Reads what follows a `[`, and returns the set of characters.
     fn class(&mut self) -> Result<u128, SyntaxError> {
         let (negated, mut bits) = (self.eat("^"), 0);
         while !self.eat("]") {
@@ -330,6 +349,7 @@ impl<'a> Parser<'a> {
         }))
     }
 
+    /// Writes a set as ranges. An empty set becomes a byte that ASCII text never has.
     fn write_set(&mut self, mut bits: u128) {
         self.out += if bits == 0 { r"[\xff" } else { "[" };
         while bits != 0 {
@@ -374,6 +394,7 @@ impl<'a> Parser<'a> {
         unit
     }
 
+    /// Consumes `ascii` if it is next, and says whether it was.
     fn eat(&mut self, ascii: &str) -> bool {
         let found = self.units[self.at..]
             .iter()

@@ -1,4 +1,5 @@
 //! Allowlists, and the two questions asked of them: may this host be reached, and at this address?
+//! How one entry is written and matched is in `entry.rs`.
 
 use super::{AllowlistEntry, Host};
 use serde::{Deserialize, Serialize};
@@ -6,7 +7,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::ops::Deref;
 use std::sync::Arc;
 
-/// Entries in the order written. Even with 100,000 of them, a clone and a question are cheap.
+/// Entries in the order written. They are shared and indexed, so cloning the list and checking a
+/// host are cheap even with 100,000 of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Vec<AllowlistEntry>", into = "Vec<AllowlistEntry>")]
 pub struct Allowlist {
@@ -20,13 +22,15 @@ impl Allowlist {
         self.covering(host).any(|entry| entry.allows(host, port))
     }
 
-    /// The entries that are about this host, on some port.
+    /// The entries that match this host, whatever their port. Only entries for the host itself or
+    /// for one of its parent domains can.
     pub fn covering<'a>(&'a self, host: &'a Host) -> impl Iterator<Item = &'a AllowlistEntry> {
         let name = match host {
             Host::Name(name) => name.as_str(),
             Host::Address(_) => "",
         };
-        // No name in use is longer, and a job could make up one with a million dots.
+        // Parents longer than DNS allows are skipped, since a job could make up a name with a
+        // million dots.
         let dots = name
             .rmatch_indices('.')
             .take_while(|(dot, _)| name.len() - dot <= 254);
@@ -43,6 +47,7 @@ impl Allowlist {
         *self = self.iter().cloned().chain([entry]).collect();
     }
 
+    /// The indexes of the entries whose host is exactly `host`, by binary search.
     fn entries_for(&self, host: &Host) -> &[usize] {
         let start = self
             .by_host
@@ -91,12 +96,13 @@ impl From<Allowlist> for Vec<AllowlistEntry> {
 pub struct Access(Vec<Allowlist>);
 
 impl Access {
-    /// Holds to `allowlist` as well, if there is one.
+    /// Adds one more allowlist, if there is one. A host must be on all of them.
     pub fn within(mut self, allowlist: Option<Allowlist>) -> Access {
         self.0.extend(allowlist);
         self
     }
 
+    /// Whether there is no allowlist, so that the whole network is open.
     pub fn is_full(&self) -> bool {
         self.0.is_empty()
     }
@@ -113,8 +119,9 @@ impl Access {
             .all(|list| list.covering(host).next().is_some())
     }
 
-    /// Whether an allowed `host` may be dialed at the address it resolved to. Whoever controls a name can
-    /// point it at this machine or at a cloud's metadata service, so such an address must be listed too.
+    /// Whether an allowed `host` may be dialed at the address that it resolved to. Whoever controls
+    /// a name can point it at this machine or at a cloud's metadata service, so such an address
+    /// must be listed too.
     pub fn allows_address(&self, host: &Host, address: SocketAddr) -> bool {
         let ip = address.ip().to_canonical();
         let link_local = match ip {

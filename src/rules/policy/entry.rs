@@ -1,4 +1,4 @@
-//! One entry of an allowlist.
+//! One entry of an allowlist: how it is parsed, printed and matched against a host.
 
 use super::{Host, InvalidHost};
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,7 @@ pub struct AllowlistEntry {
 }
 
 impl AllowlistEntry {
+    /// Also takes a URL without a path, such as `https://example.com/`, since people paste those.
     pub fn parse(text: &str) -> Result<AllowlistEntry, InvalidHost> {
         let mut text = text.trim();
         if let Some((scheme, rest)) = text.split_once("://") {
@@ -47,7 +48,7 @@ impl AllowlistEntry {
         self.covers(host) && self.port.is_none_or(|listed| listed == port)
     }
 
-    /// Whether it is about this host, on some port.
+    /// Whether it matches this host, whatever the port.
     pub fn covers(&self, host: &Host) -> bool {
         match (self.subdomains, &self.host, host) {
             (false, listed, host) => listed == host,

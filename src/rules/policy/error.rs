@@ -1,4 +1,4 @@
-//! Why text is not a host or an allowlist's entry.
+//! Why text is not a valid host or allowlist entry.
 
 use std::fmt;
 
@@ -6,10 +6,12 @@ use std::fmt;
 pub enum InvalidHost {
     Host(url::ParseError),
     Scheme,
+    /// It has a path, a query, a login or an address range.
     MoreThanHost,
     Port,
     MisplacedStar,
     Name,
+    /// It has `*.` in front of an address.
     BelowAddress,
 }
 

@@ -1,4 +1,4 @@
-//! A host in its one spelling.
+//! A host name or address in normalized form, so that two spellings of one host compare equal.
 
 use super::InvalidHost;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,5 @@
-//! What a device may do and reach. Pure: no look-ups, no files.
+//! What a device may do (capabilities) and which hosts it may reach (allowlists). Pure: it looks up
+//! no name and reads no file. Enforcing the rules is left to `polite`, `net` and `confine`.
 
 mod allowlist;
 mod entry;

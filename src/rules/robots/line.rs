@@ -1,4 +1,5 @@
-//! Splits a file into directives, forgiving the slips that Google's parser forgives.
+//! Splits a robots.txt into keys and values, and tolerates the same typos as Google's parser.
+//! Groups and rules are left to the parent module.
 
 /// Google's parser ignores the rest of a longer line.
 const MAX_LINE_BYTES: usize = 2083 * 8 - 1;
@@ -34,7 +35,9 @@ const SPELLINGS: [(Key, &[&str]); 5] = [
     ),
 ];
 
+/// The lines that have a known key, in order.
 pub fn directives(file: &[u8]) -> impl Iterator<Item = (Key, &[u8])> {
+    // As in Google's parser, a partial byte-order mark is skipped too.
     let byte_order_mark = file
         .iter()
         .zip(b"\xef\xbb\xbf")

@@ -1,5 +1,6 @@
-//! robots.txt, read as RFC 9309 and Google's matcher read it, except that the `*` group and ours both apply and
-//! that `crawl-delay` is a rule of its group. Pure: bytes in, verdicts out.
+//! Parses robots.txt and matches paths against it, as RFC 9309 and Google's matcher do. There are
+//! two differences: the `*` group and the `si-agent` group both apply, and `crawl-delay` is a rule
+//! of its group. Pure; fetching the file is left to `polite`.
 
 mod line;
 mod rule;
@@ -13,18 +14,20 @@ use rule::Rule;
 use std::cmp::Reverse;
 use std::time::Duration;
 
-/// Only so much of a file counts.
+/// The rest of a longer file is ignored, as RFC 9309 permits.
 pub const MAX_BYTES: usize = 500 * 1024;
 const OUR_NAME: &[u8] = b"si-agent";
-/// Against a path of megabytes, this many rules take a noticeable time.
+/// How many rules are tried between two checks for a cancel. Against a path of megabytes, this many
+/// take a noticeable time.
 const RULES_BETWEEN_CHECKS: usize = 64;
 
-/// What a line of [`Rules`] starts with: for each group, the letters for disallowing and allowing.
+/// The first byte of a rule's line in [`Rules`], as `[disallow, allow]`: upper case for the `*`
+/// group, and lower case for ours.
 const LETTERS: [[u8; 2]; 2] = [*b"DA", *b"da"];
 const SITEMAP: u8 = b'S';
 
-/// What a URL never carries as it is, so that a rule written plainly still meets the path that we
-/// request.
+/// The characters that a URL always percent-encodes. Rules get the same encoding, so that one
+/// written with a plain space still matches the path that we request.
 const ESCAPED: &AsciiSet = &CONTROLS
     .add(b' ')
     .add(b'"')
@@ -35,6 +38,7 @@ const ESCAPED: &AsciiSet = &CONTROLS
     .add(b'{')
     .add(b'}');
 
+/// A parsed robots.txt.
 pub struct Robots {
     /// The text of [`Rules`].
     pub rules: Vec<u8>,
@@ -42,13 +46,15 @@ pub struct Robots {
     pub crawl_delay: Duration,
 }
 
-/// What applies to us, as plain bytes that can wait on disk: a line for each rule of the `*` group
-/// and then of ours, the one that wins first, and a line for each sitemap.
+/// The rules that apply to us, as plain bytes so that they can be kept on disk. There is a line for
+/// each rule of the `*` group, then for each of ours, then for each sitemap. Within a group the
+/// rules are sorted by priority, so the first that matches decides.
 #[derive(Clone, Copy)]
 pub struct Rules<'a>(pub &'a [u8]);
 
 impl Robots {
     pub fn parse(file: &[u8]) -> Robots {
+        // In `groups` and `addressed`, index 0 is the `*` group and index 1 is ours.
         let mut groups = [Vec::new(), Vec::new()];
         let mut sitemaps = Vec::new();
         let mut crawl_delay = Duration::ZERO;
@@ -62,6 +68,7 @@ impl Robots {
                     continue;
                 }
                 Key::UserAgent => {
+                    // A `User-agent` line after a rule starts a new group.
                     if in_rules {
                         addressed = [false; 2];
                     }
@@ -116,7 +123,7 @@ fn push_line(lines: &mut Vec<u8>, letter: u8, text: &[u8]) {
 }
 
 impl<'a> Rules<'a> {
-    /// `path` is as a URL spells it, with its query.
+    /// Whether both groups allow `path`, which is as a URL spells it, with its query.
     pub fn allows(self, path: &str, cancel: &Cancel) -> Result<bool, Stop> {
         if self.0.is_empty() {
             return Ok(true);
@@ -144,6 +151,7 @@ impl<'a> Rules<'a> {
         Ok(true)
     }
 
+    /// The values of the `Sitemap` lines, as written.
     pub fn sitemaps(self) -> Vec<String> {
         let named = self.lines().filter(|(letter, _)| *letter == SITEMAP);
         named
@@ -161,7 +169,7 @@ impl<'a> Rules<'a> {
     }
 }
 
-/// The one spelling in which rules and paths are compared: ASCII, with upper-case escapes.
+/// Normalizes a rule or a path for comparison: ASCII only, with upper-case percent escapes.
 pub fn escaped(text: &[u8]) -> String {
     let mut text = percent_encode(text, ESCAPED).to_string();
     for at in 0..text.len() {
@@ -180,14 +188,15 @@ fn names_everyone(user_agent: &[u8]) -> bool {
 }
 
 fn names_us(user_agent: &[u8]) -> bool {
-    let ends_name = |byte: &u8| !(byte.is_ascii_alphabetic() || b"-_".contains(byte));
-    user_agent
-        .split(ends_name)
+    // The name ends at the first other character, so that `si-agent/1.0` counts too.
+    let mut parts = user_agent.split(|byte| !byte.is_ascii_alphabetic() && !b"-_".contains(byte));
+    parts
         .next()
         .is_some_and(|name| name.eq_ignore_ascii_case(OUR_NAME))
 }
 
-/// The number that a value starts with, so that `10s` still slows us; nonsense asks for no delay.
+/// Parses a `crawl-delay`. A unit after the number is ignored, so that `10s` still slows us down. A
+/// value without a number means no delay.
 fn seconds(value: &[u8]) -> Duration {
     let text = String::from_utf8_lossy(value);
     let word = text.split_whitespace().next().unwrap_or_default();

@@ -1,4 +1,5 @@
-//! The patterns of `Allow` and `Disallow`, matched without backtracking.
+//! The patterns of `Allow` and `Disallow`, in which `*` stands for any text and a final `$` for the
+//! end of the path. Matching never backtracks, so no pattern can make it take exponential time.
 
 use super::escaped;
 use memchr::memmem;
@@ -33,11 +34,12 @@ impl Rule {
     }
 }
 
-/// A URL's path and query, ready to be held against many patterns.
+/// A URL's path and query, prepared for matching against many patterns.
 pub struct Path {
     text: String,
-    /// For each ASCII character, a bit for each that follows it somewhere. Most patterns have a
-    /// pair that the path lacks, which spares searching it.
+    /// Bit `b` of `pairs[a]` is set if the path has the character `a` followed by `b`. Most
+    /// patterns contain a pair that the path lacks, so they are rejected without a search. That
+    /// keeps thousands of rules quick against a very long path.
     pairs: [u128; 128],
 }
 
@@ -85,6 +87,7 @@ impl Path {
         true
     }
 
+    /// False only if a pattern with these two neighbouring bytes cannot match.
     fn may_hold(&self, first: u8, second: u8) -> bool {
         first == b'*'
             || second == b'*'

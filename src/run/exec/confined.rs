@@ -1,4 +1,4 @@
-//! A command in the sandbox, and the hosts that it is refused.
+//! Runs a command in the sandbox, and records the hosts that the proxy refused it.
 
 use std::io;
 use std::process::Command;
@@ -50,11 +50,12 @@ pub fn execute(mut command: Command, job: &Exec, context: &Context) -> Result<Co
     let mut result = watched?;
     result.denied_hosts = std::mem::take(&mut lock(&denied));
     let mask = context.secrets.mask();
+    // A host's name may hold a secret, which must not reach the result.
     result.denied_hosts.retain(|host| !mask.is_part_of(host));
     Ok(result)
 }
 
-/// Says whether `host` is among the `denied` afterwards.
+/// Adds `host` to the list if there is room, and says whether it is now on the list.
 fn remember(denied: &Mutex<Vec<Host>>, host: &Host) -> bool {
     let mut denied = lock(denied);
     if denied.len() < MAX_DENIED_HOSTS && !denied.contains(host) {

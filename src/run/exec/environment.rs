@@ -1,5 +1,6 @@
-//! What a command gets beside the agent's own environment: the job's `env`, and the settings that
-//! stand in for what cron does not give. The job's variables outrank the settings.
+//! Builds a command's environment. It inherits the agent's, and gets the job's `env` and the proxy
+//! and certificates from the settings, which cron would not provide. The job's variables outrank
+//! the settings.
 
 use std::path::Path;
 use std::process::Command;
@@ -28,6 +29,7 @@ const TRUST_VARIABLES: [&str; 7] = [
     "npm_config_cafile",
 ];
 
+/// Removes the agent's own credentials, and sets the job's variables with their secrets filled in.
 pub(super) fn add_job(command: &mut Command, job: &Exec, secrets: &Secrets) -> Result<(), Error> {
     for name in process::WITHHELD {
         command.env_remove(name);
@@ -42,7 +44,8 @@ pub(super) fn add_job(command: &mut Command, job: &Exec, secrets: &Secrets) -> R
     Ok(())
 }
 
-/// Sets what only the settings have. A variable that is there, in either letter case, stays.
+/// Passes on the proxy from the settings. A variable that is set already, in either letter case,
+/// stays as it is.
 pub fn add_proxy(command: &mut Command, proxies: &Proxies) {
     let has_all_proxy = is_set(command, "all_proxy");
     for (name, proxy) in [

@@ -1,5 +1,5 @@
 //! Runs an `exec` job: one shell command, in the sandbox if the settings ask for one, until it ends
-//! or must be stopped.
+//! or must be stopped. Supervising and confining the process are left to `confine`.
 
 #[cfg(unix)]
 mod confined;
@@ -33,7 +33,7 @@ enum Error {
     Spawn(io::Error),
 }
 
-/// Why no command may run with this access, if none may.
+/// Why this machine cannot run commands with this access, or `None` if it can.
 pub fn obstacle(home: &Home, settings: &Settings, access: &Access) -> Option<String> {
     if !needs_sandbox(settings, access) {
         return None;
@@ -43,12 +43,13 @@ pub fn obstacle(home: &Home, settings: &Settings, access: &Access) -> Option<Str
     is_missing.then(|| Unavailable(outcome).to_string())
 }
 
+/// A command needs the sandbox if there is an allowlist, or if writes are confined.
 pub fn needs_sandbox(settings: &Settings, access: &Access) -> bool {
     !access.is_full() || settings.writable.is_some()
 }
 
-/// Puts the result as item 0. A command that is stopped puts what it has, and then
-/// `Halt::Stopped` is returned.
+/// Runs the command, and writes its result as item 0. If it is stopped, its output so far is
+/// written, and then `Halt::Stopped` is returned.
 pub fn run(job: &Exec, context: &Context, results: &Results) -> Result<(), Halt> {
     let result = match context.cancel.check() {
         Ok(()) => execute(job, context)?,
@@ -104,6 +105,7 @@ fn working_folder(cwd: &Path) -> io::Result<PathBuf> {
     Ok(folder)
 }
 
+/// A shortage is the machine's fault, so the job can run later. Any other error fails the job.
 fn not_started(error: io::Error) -> Halt {
     if sys::is_shortage(&error) {
         Halt::Machine(error)

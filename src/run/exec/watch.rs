@@ -1,4 +1,5 @@
-//! Watches a started command to its end, and gathers its output.
+//! Waits until a started command exits, times out or is stopped, and collects its output with
+//! secrets masked. Starting it is left to the parent module.
 
 use crate::results::tally::{CommandEnd, Facts};
 use std::io;
@@ -16,12 +17,14 @@ use crate::rules::secret::Mask;
 use crate::run::Context;
 
 const MAX_OUTPUT_CHARS: usize = MB;
-/// Between SIGTERM and SIGKILL: enough to remove a lock file, and well within the 2 s of a cancel.
+/// The time between SIGTERM and SIGKILL. It is enough to remove a lock file, and well within the 2
+/// s that a cancel may take.
 const GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CommandResult {
+    /// `None` if a signal ended the command.
     code: Option<i32>,
     stdout: String,
     stderr: String,
@@ -58,7 +61,8 @@ impl CommandResult {
     }
 }
 
-/// `leave` gets the tree of a shell that ended by itself. An error is this machine's.
+/// Watches the command to its end. If the shell exits by itself, `leave` decides what becomes of
+/// any processes that it left running. An error means that this machine had no thread to spare.
 pub fn watch(
     mut tree: ProcessTree,
     timeout: Duration,
@@ -108,7 +112,8 @@ fn wait(tree: &mut ProcessTree, deadline: Instant, cancel: &Cancel) -> Result<Wa
     }
 }
 
-/// Reads the text up to the limit. The rest is read too, so that the command never blocks.
+/// Starts a thread that reads the text up to the limit. It discards the rest, so that the command
+/// never blocks on a full pipe.
 fn gather(pipe: Option<Pipe>, mask: &Mask) -> io::Result<JoinHandle<Text>> {
     let mut text = Text::utf8(MAX_OUTPUT_CHARS).masked(mask);
     thread::Builder::new().spawn(move || {

@@ -1,6 +1,7 @@
-//! The network of the Landlock mode. Seccomp holds each `connect` of the command, and the
-//! connect broker either refuses it or makes the connection itself, to the proxy's listener and never
-//! to an address that the command gave.
+//! Confines the network in the Landlock mode. Seccomp suspends each `connect` of the command, and
+//! the broker either refuses it or makes the connection itself. The broker connects only to the
+//! proxy, and never to an address read from the command's memory, which could change after the
+//! check.
 
 use std::collections::HashSet;
 use std::io;
@@ -19,7 +20,7 @@ use crate::sys::sockets;
 #[derive(Clone)]
 pub struct ConnectBroker {
     proxy: SocketAddrV4,
-    /// Where the connections that it made come from, until they are accepted.
+    /// The local addresses of the connections that the broker has made, until they are accepted.
     made: Arc<Mutex<HashSet<SocketAddr>>>,
 }
 
@@ -44,11 +45,13 @@ impl ConnectBroker {
         Ok(child)
     }
 
-    /// The listener is on the machine's own loopback, where any local user can reach it.
+    /// Whether the broker made the connection from `peer`. The proxy's listener is on the machine's
+    /// own loopback, where any local user can reach it, so other connections must be refused.
     pub fn made_connection_from(&self, peer: SocketAddr) -> bool {
         lock(&self.made).remove(&peer)
     }
 
+    /// Carries out one suspended `connect(fd, address, ..)` on a copy of the command's socket.
     fn connect(&self, call: &SystemCall) -> io::Result<()> {
         if !names(call.read(call.args[1])?, self.proxy) {
             return Err(io::Error::from_raw_os_error(libc::ENETUNREACH));
@@ -72,8 +75,8 @@ impl ConnectBroker {
     }
 }
 
-/// Docker forbids taking a descriptor, but not swapping one. Options set on the old socket are
-/// lost.
+/// Replaces the command's socket by a new one of ours. Docker forbids copying another process's
+/// descriptor, but not replacing it. Options set on the old socket are lost.
 fn swap_in_new_socket(call: &SystemCall, fd: i32) -> io::Result<OwnedFd> {
     let flags = proc_field(&format!("/proc/{}/fdinfo/{fd}", call.thread), "flags:", 8)?;
     let kind = libc::SOCK_STREAM | (flags & libc::O_NONBLOCK);
@@ -88,11 +91,12 @@ fn names([f0, f1, p0, p1, ip @ ..]: [u8; 8], address: SocketAddrV4) -> bool {
         && SocketAddrV4::new(ip.into(), u16::from_be_bytes([p0, p1])) == address
 }
 
+/// Reads the number after `name` in a file under `/proc`.
 fn proc_field(file: &str, name: &str, radix: u32) -> io::Result<i32> {
     let text = std::fs::read(file)?;
-    let value = |line: &str| i32::from_str_radix(line.strip_prefix(name)?.trim(), radix).ok();
+
     String::from_utf8_lossy(&text)
         .lines()
-        .find_map(value)
+        .find_map(|line| i32::from_str_radix(line.strip_prefix(name)?.trim(), radix).ok())
         .ok_or(io::ErrorKind::InvalidData.into())
 }

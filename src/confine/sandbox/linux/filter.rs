@@ -1,5 +1,6 @@
-//! The seccomp filter of each Linux mode, as data. It closes the ways to the network that a
-//! namespace or a supervised `connect` leaves open, and allows every other system call.
+//! Builds the seccomp filter of each Linux mode. It closes the ways to the network that a namespace
+//! or the connect broker leaves open, and allows every other system call. Loading it is left to
+//! `sys`.
 
 use std::io;
 
@@ -26,12 +27,15 @@ const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
 #[derive(Clone, Copy)]
 struct ArgumentTest(u32, u32, u32);
 
-/// The verdict on a system call when all the tests hold. The first rule that fits decides.
+/// A system call's number, tests of its arguments, and the action to take when they all hold. The
+/// first rule that fits decides.
 struct Rule(c_long, Vec<ArgumentTest>, u32);
 
+/// Compiles the rules into a BPF program.
 pub fn build(mode: Mode) -> io::Result<Vec<sock_filter>> {
     let architecture =
         ARCHITECTURE.ok_or_else(|| io::Error::other("there is no filter for this processor"))?;
+    // System call numbers differ between architectures, so calls of any other are stopped first.
     let mut program = vec![
         load(4),
         jump(libc::BPF_JEQ, architecture, 1, 0),
@@ -85,6 +89,7 @@ fn rules(mode: Mode) -> Vec<Rule> {
             ),
             Rule(SYS_connect, vec![], SECCOMP_RET_USER_NOTIF),
             Rule(SYS_listen, vec![], fail(EPERM)),
+            // TCP Fast Open connects without a call of `connect`.
             Rule(SYS_sendto, vec![has(3, MSG_FASTOPEN)], fail(EOPNOTSUPP)),
             Rule(SYS_sendmsg, vec![has(2, MSG_FASTOPEN)], fail(EOPNOTSUPP)),
             Rule(SYS_sendmmsg, vec![has(3, MSG_FASTOPEN)], fail(EOPNOTSUPP)),

@@ -59,7 +59,7 @@ fn make(hidden: &[PathBuf], writable: Option<&[PathBuf]>, version: u32) -> io::R
     Ok(rules)
 }
 
-/// Gives rights on all but the hidden paths.
+/// Grants rights on a tree of files, except for the hidden paths in it.
 struct Grants<'a> {
     rules: &'a Ruleset,
     hidden: &'a [PathBuf],
@@ -77,7 +77,8 @@ impl<'a> Grants<'a> {
         }
     }
 
-    /// What cannot be given stays closed.
+    /// Grants `rights` on `path` and all below it that is not hidden. Errors are ignored, because a
+    /// path without a rule simply stays closed.
     fn give(&self, path: &Path, rights: u64) {
         if self.hidden.iter().any(|hidden| path.starts_with(hidden)) {
             return;
@@ -103,7 +104,8 @@ impl<'a> Grants<'a> {
         let _ = self.rules.grant(&found, rights & most);
     }
 
-    /// Of a folder that we may enter but not list, we know only those on our way.
+    /// The entries of `parent`. If we may enter it but not list it, only those on the way to a
+    /// hidden path are known.
     fn children(&self, parent: &Path) -> Vec<PathBuf> {
         if let Ok(entries) = fs::read_dir(parent) {
             return entries.flatten().map(|entry| entry.path()).collect();
@@ -114,7 +116,7 @@ impl<'a> Grants<'a> {
     }
 }
 
-/// Opens a path without opening what it names, so that a FIFO or a device does not notice.
+/// Opens a path with `O_PATH`, which has no effect on a FIFO or a device.
 fn locate(path: &Path, flags: i32) -> io::Result<File> {
     File::options()
         .read(true)

@@ -1,5 +1,5 @@
-//! The mount table, read to find every path that leads to the state folder: a second mount of its
-//! disk is a way in.
+//! Reads the mount table to find every path that leads to the state folder. If its disk is mounted
+//! a second time, that path must be hidden too.
 
 use std::ffi::OsString;
 use std::io;

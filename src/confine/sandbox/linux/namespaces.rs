@@ -25,8 +25,8 @@ pub struct FileView<'a> {
     pub writable: Option<&'a [PathBuf]>,
 }
 
-/// Returns in the confined process, or with the step that failed. The process that stays outside
-/// runs `afterwards` once the other is gone, and exits.
+/// Forks into new namespaces and confines the child. It returns only in the child, or with the step
+/// that failed. The parent waits for the child to end, runs `afterwards`, and exits.
 pub fn enter(view: &FileView, afterwards: impl FnOnce()) -> Result<(), StepError> {
     become_process_1(afterwards)?;
     children::start_session();
@@ -39,6 +39,7 @@ pub fn enter(view: &FileView, afterwards: impl FnOnce()) -> Result<(), StepError
 }
 
 fn become_process_1(afterwards: impl FnOnce()) -> Result<(), StepError> {
+    // The child waits on this pipe until the parent has mapped its user ids.
     let (mut mapped, mut announce) = step("making a pipe", io::pipe())?;
     let others = libc::CLONE_NEWNET | libc::CLONE_NEWNS | libc::CLONE_NEWPID;
     let mut forked = fork_into(others | libc::CLONE_NEWUSER);
@@ -49,7 +50,7 @@ fn become_process_1(afterwards: impl FnOnce()) -> Result<(), StepError> {
     }
     let Some(child) = step("creating namespaces", forked)? else {
         drop(announce);
-        // Without the byte the parent has failed, and says why.
+        // If the byte does not come, the parent has failed and reports why.
         if mapped.read_exact(&mut [0]).is_err() {
             std::process::exit(1);
         }
@@ -94,6 +95,7 @@ fn identity_map(own: &str) -> String {
     map
 }
 
+/// Sets up the mounts: hides the state folder, protects the binary, and applies `writable`.
 fn arrange_files(view: &FileView) -> Result<(), StepError> {
     let FileView { home, binary, .. } = *view;
     let cwd = env::current_dir();
@@ -122,8 +124,8 @@ fn arrange_files(view: &FileView) -> Result<(), StepError> {
     if let Some(binary) = binary {
         step("protecting the agent's binary", bind_read_only(binary))?;
     }
-    // A container refuses this when it masks parts of its own /proc. That one is safe too, but
-    // shows other ids.
+    // A container that masks parts of its own /proc refuses this. The old /proc then stays, which
+    // is safe too, but shows the process ids from outside.
     let _ = ns::mount_proc();
     if sys::is_root() {
         step("protecting the kernel's settings", protect_kernel(&mounts))?;
@@ -154,7 +156,8 @@ fn open_only(folders: &[PathBuf]) -> io::Result<()> {
     Ok(())
 }
 
-/// Python's multiprocessing, among others, needs to write there.
+/// Gives the command a private, writable /dev/shm, which Python's multiprocessing and others need.
+/// It is skipped if that would hide a path that the command needs.
 fn replace_shared_memory(view: &FileView) -> io::Result<()> {
     let Ok(shared) = Path::new("/dev/shm").canonicalize() else {
         return Ok(());
@@ -186,7 +189,8 @@ fn pin_parents(home: &Path, binary: Option<&Path>) -> io::Result<()> {
         .try_for_each(|parent| ns::cover(parent))
 }
 
-/// Root needs no capability to write to these, and could have the kernel run a program outside.
+/// Makes the kernel's settings read-only. Root needs no capability to write to them, and could use
+/// them to have the kernel run a program outside the sandbox.
 fn protect_kernel(mounts: &Mounts) -> io::Result<()> {
     for path in ["/proc/sys", "/proc/sysrq-trigger"]
         .map(Path::new)
