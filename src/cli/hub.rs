@@ -66,9 +66,6 @@ pub const ENROLL: Command = Command {
 };
 
 fn serve(args: &Args) -> Result {
-    // Each connection has a thread, and a fleet has thousands of connections.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    sys::allocator::restart_without_thread_caches();
     let address = args.parsed("listen", |text| {
         let found = text.to_socket_addrs().ok().and_then(|mut all| all.next());
         found.ok_or("give an address and a port")

@@ -147,10 +147,7 @@ fn submit_here(queue: &Local, files: &[JobFile], args: &Args, on_queued: OnQueue
 }
 
 fn submit_to_hub(api: &Api, files: &[JobFile], args: &Args, on_queued: OnQueued) -> Result {
-    for file in files {
-        api.check_understood(file)?;
-    }
-    if args.has("all-devices") && api.has_groups()? {
+    if args.has("all-devices") {
         for file in files {
             let queued = api.submit_group(file)?;
             let (group, jobs) = (queued.group.unwrap_or_default(), queued.ids.len());
@@ -172,17 +169,7 @@ fn submit_to_hub(api: &Api, files: &[JobFile], args: &Args, on_queued: OnQueued)
     Ok(())
 }
 
-/// Those of `--device`, or all of them on a hub that is too old for groups.
 fn devices_named(api: &Api, args: &Args) -> Result<Vec<String>> {
-    if args.has("all-devices") {
-        let all: Vec<_> = api.devices()?.into_iter().map(|it| it.name).collect();
-        if all.is_empty() {
-            return Err(Exit::Failed(
-                "the hub has no devices; `si-agent device add` adds one".into(),
-            ));
-        }
-        return Ok(all);
-    }
     let named = args.all("device");
     // So that a slip in the last name does not leave jobs queued for the others. A token that may
     // not list devices goes without.

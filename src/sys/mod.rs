@@ -2,8 +2,6 @@
 //! When to make them is decided by the callers, mostly in `confine`.
 #![allow(unsafe_code)]
 
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-pub mod allocator;
 #[cfg(unix)]
 pub mod children;
 #[cfg(unix)]

@@ -64,7 +64,7 @@ class Client:
         return str((await self.call("POST", "jobs", JOB))["id"])
 
     async def poll(self, wait_ms: int) -> Json | None:
-        poll = {"claim": secrets.token_hex(16), "waitMs": wait_ms, "report": REPORT | ABILITIES}
+        poll = {"claim": secrets.token_hex(16), "run": "r", "waitMs": wait_ms, "report": REPORT | ABILITIES}
         lease: Json | None = (await self.call("POST", "device/poll", json.dumps(poll).encode()))["job"]
         return lease
 

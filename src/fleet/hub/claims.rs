@@ -4,12 +4,12 @@ use super::account::{Account, Grant};
 use super::audit::Actor;
 use super::error::{Result, until_settled};
 use super::protocol::{Heartbeat, Poll, Standing};
-use super::store::{Blob, Change, JobWrite, Query, Store};
+use super::store::{Change, JobWrite, Query, Store};
 use super::{jobs, lease, matching};
 use crate::base::cancel::lock;
+use crate::fleet::queue::add_warnings;
 use crate::fleet::queue::waiting::Blocked;
 use crate::fleet::queue::{Demand, DeviceRef, Event, Filter, Outcome, Record, Report, State};
-use crate::fleet::queue::{add_warnings, items};
 use crate::job::Kind;
 use std::collections::HashSet;
 use std::io::Read;
@@ -212,7 +212,7 @@ pub fn blocked(store: &dyn Store, seeker: &Seeker, passed_over: &[Record]) -> Re
             has_others: newest.id != head.id,
             id: newest.id,
             kind: head.demand.kind,
-            line: Some(line),
+            line,
             sequence: newest.sequence,
             why: format!("this device cannot run it: {obstacle}"),
         });
@@ -287,26 +287,16 @@ pub fn add_job_warnings(
     })
 }
 
-/// How a device says that a job ended.
-pub struct EndReport<'a> {
-    pub outcome: Outcome,
-    /// Whether the outcome has all the counts. A device of the first release leaves some out.
-    pub is_counted: bool,
-    pub results: &'a mut dyn Read,
-}
-
 /// Stores a held job's outcome together with its results. Only the first to be accepted are kept.
-pub fn finish(store: &dyn Store, actor: &Actor, job: Record, ending: EndReport) -> Result<()> {
+pub fn finish(
+    store: &dyn Store,
+    actor: &Actor,
+    job: Record,
+    outcome: Outcome,
+    results: &mut dyn Read,
+) -> Result<()> {
     let Record { id, claim, .. } = job.clone();
-    let mut outcome = ending.outcome;
-    let upload = store.upload(&id, ending.results)?;
-    if !ending.is_counted && outcome.results.is_some() {
-        let (results, _length) = jobs::blob(store, &id, Blob::Upload(upload.name()))?;
-        // Results that are not as expected are still the job's results.
-        if let Ok(ends) = items::read(job.demand.kind, results) {
-            items::complete(&mut outcome, &ends);
-        }
-    }
+    let upload = store.upload(&id, results)?;
     let event = Event::Finish {
         claim: claim.as_deref(),
         outcome: &outcome,

@@ -200,8 +200,8 @@ impl Fleet {
 
 fn fingerprint(device: &Account, poll: &Poll) -> u64 {
     let mut hasher = DefaultHasher::new();
-    let stays = poll.stays || poll.wait_ms > 0;
-    (&device.serial, &poll.report, &poll.run, stays).hash(&mut hasher);
+
+    (&device.serial, &poll.report, &poll.run, poll.stays).hash(&mut hasher);
     hasher.finish()
 }
 

@@ -12,8 +12,6 @@ const MIN_ONLINE_MS: u64 = 30_000;
 /// Two minutely visits and their grace, for a device whose rhythm is not known yet.
 const NEWCOMER_ONLINE_MS: u64 = 150_000;
 const MAX_GRACE_MS: u64 = 30_000;
-/// The first release does not name its runs, so a silence this long is taken to end one.
-const SILENCE_BETWEEN_RUNS_MS: u64 = 10_000;
 const GAPS_KEPT: usize = 5;
 
 /// The last that the hub has written down of a device.
@@ -41,17 +39,12 @@ impl Sighting {
     /// Adds a call; a heartbeat has no `poll`.
     pub fn add(&mut self, poll: Option<&Poll>, now: u64, unwritten_ms: u64) {
         if let Some(poll) = poll {
-            let silence = now.saturating_sub(self.at + self.unwritten_ms);
-            let is_new_run = match &poll.run {
-                Some(_) => poll.run != self.run,
-                None => silence > SILENCE_BETWEEN_RUNS_MS,
-            };
+            let is_new_run = self.run.as_ref() != Some(&poll.run);
             if is_new_run || self.visit_began.is_none() {
                 self.begin_visit(now);
             }
-            // Only `start` ever asks the hub to hold its poll.
-            self.stays |= poll.stays || poll.wait_ms > 0;
-            self.run = poll.run.clone();
+            self.stays |= poll.stays;
+            self.run = Some(poll.run.clone());
             self.report = poll.report.clone();
         }
         self.at = now;
@@ -88,12 +81,12 @@ mod tests {
     use super::*;
 
     /// For how many seconds a device is online after polls at these seconds, in these runs.
-    fn online_for(polls: &[(u64, Option<&str>)], wait_ms: u64) -> u64 {
+    fn online_for(polls: &[(u64, &str)], stays: bool) -> u64 {
         let mut sighting = Sighting::default();
         for &(second, run) in polls {
             let poll = Poll {
-                run: run.map(str::to_owned),
-                wait_ms,
+                run: run.into(),
+                stays,
                 ..Poll::default()
             };
             sighting.add(Some(&poll), second * 1000, 0);
@@ -104,24 +97,23 @@ mod tests {
 
     #[test]
     fn a_device_is_online_until_it_has_missed_two_of_its_usual_visits() {
-        let (a, b) = (Some("a"), Some("b"));
-        assert_eq!(online_for(&[(0, a), (1, a), (40, a)], 0), 150);
-        assert_eq!(online_for(&[(0, a), (60, b)], 0), 150);
-        assert_eq!(online_for(&[(0, a), (5, b)], 0), 30);
-        assert_eq!(online_for(&[(0, a), (3600, b)], 0), 7230);
-        assert_eq!(online_for(&[(0, a), (3600, b)], 4000), 30);
-        assert_eq!(online_for(&[(0, None), (2, None), (3600, None)], 0), 7230);
+        let (a, b) = ("a", "b");
+        assert_eq!(online_for(&[(0, a), (1, a), (40, a)], false), 150);
+        assert_eq!(online_for(&[(0, a), (60, b)], false), 150);
+        assert_eq!(online_for(&[(0, a), (5, b)], false), 30);
+        assert_eq!(online_for(&[(0, a), (3600, b)], false), 7230);
+        assert_eq!(online_for(&[(0, a), (3600, b)], true), 30);
     }
 
     #[test]
     fn one_outage_or_run_by_hand_does_not_change_the_rhythm() {
-        let (a, b) = (Some("a"), Some("b"));
+        let (a, b) = ("a", "b");
         assert_eq!(
-            online_for(&[(0, a), (60, b), (120, a), (90_000, b)], 0),
+            online_for(&[(0, a), (60, b), (120, a), (90_000, b)], false),
             150
         );
         assert_eq!(
-            online_for(&[(0, a), (3600, b), (7200, a), (7210, b)], 0),
+            online_for(&[(0, a), (3600, b), (7200, a), (7210, b)], false),
             7230
         );
     }

@@ -1,7 +1,8 @@
 //! What the hub and its clients say to each other. `docs/openapi.json` describes the routes.
 //!
-//! Either side may be of the first release. It ignores fields that it does not know, so every field
-//! added since is optional, and its absence means what the first release did.
+//! The hub is upgraded first, and its routes only grow: a later release adds optional fields, and
+//! neither removes a field nor changes its meaning. So the clients of the release before go on
+//! working, while a client refuses a hub that is older than itself.
 
 use super::audit;
 use crate::fleet::queue::waiting::Blocked;
@@ -16,29 +17,26 @@ use std::ops::Not;
 /// The longest that the hub holds a poll. It bounds how stale either side's view of the other can be.
 pub const MAX_WAIT_MS: u64 = 4000;
 
-/// What a hub understands beside the features of job files, which `job::needs` lists.
-pub mod feature {
-    pub const NAME: &str = "name";
-    pub const EXPIRY: &str = "expiresInMs";
-    pub const LABELS: &str = "labels";
-    pub const GROUPS: &str = "groups";
-    pub const FILTERS: &str = "filters";
-    pub const INPUT: &str = "input";
-    pub const RETRY: &str = "retry";
-    pub const TABLES: &str = "tables";
-    pub const AUDIT: &str = "audit";
-    pub const ALL: [&str; 9] = [
-        NAME, EXPIRY, LABELS, GROUPS, FILTERS, INPUT, RETRY, TABLES, AUDIT,
-    ];
-}
-
 #[derive(Serialize, Deserialize)]
 pub struct Identity {
     pub name: String,
     pub role: String,
     pub scopes: Vec<String>,
+    /// The hub's version. Hubs before 0.3.0 do not give it.
+    pub version: Option<String>,
+    /// The names of the options and job fields that the hub supports.
     #[serde(default)]
     pub features: BTreeSet<String>,
+}
+
+/// Whether a hub of this version is older than this program, by its major and minor number.
+pub fn is_older_hub(version: Option<&str>) -> bool {
+    version.and_then(major_and_minor) < major_and_minor(env!("CARGO_PKG_VERSION"))
+}
+
+fn major_and_minor(version: &str) -> Option<(u32, u32)> {
+    let mut numbers = version.split('.');
+    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -52,8 +50,7 @@ pub struct Poll {
     #[serde(default)]
     pub wait_ms: u64,
     /// The same in all the polls of one run of the agent.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub run: Option<String>,
+    pub run: String,
     /// Whether that run goes on when it has nothing to do.
     #[serde(default)]
     pub stays: bool,
@@ -76,7 +73,8 @@ pub struct Lease {
     pub claim: String,
     pub lease_seconds: u64,
     pub allowlist: Option<Allowlist>,
-    /// When the job was submitted, in milliseconds. An idempotency key can give a later job the same id.
+    /// When the job was submitted, in milliseconds. An idempotency key can give a later job the
+    /// same id. Only a lease that 0.1.0 stored lacks it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub submitted: Option<u64>,
 }
@@ -208,6 +206,26 @@ impl From<NetworkRequest> for ListedRequest {
             decided_by: None,
             decided_at: None,
             note: None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hub_is_older_by_its_major_and_minor_number_only() {
+        let (major, minor) = major_and_minor(env!("CARGO_PKG_VERSION")).unwrap();
+        for older in [None, Some("0.2.99"), Some("nonsense")] {
+            assert!(is_older_hub(older), "{older:?}");
+        }
+        for usable in [
+            format!("{major}.{minor}.0-rc1"),
+            format!("{major}.{}.0", minor + 10),
+            format!("{}.0.0", major + 1),
+        ] {
+            assert!(!is_older_hub(Some(&usable)), "{usable}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::account::{Account, Grant, Holder, Role};
 use super::audit::Actor;
-use super::claims::{self, Claimed, EndReport, Reservations, Seeker};
+use super::claims::{self, Claimed, Reservations, Seeker};
 use super::jobs::{self, Audience, Submission};
 use super::protocol::{Heartbeat, Poll, Standing};
 use super::store::{self, Change, JobWrite, Location, Query, Store};
@@ -78,15 +78,18 @@ impl Bench {
     }
 
     fn finish(&self, id: &str) {
-        let ending = EndReport {
-            outcome: Outcome {
-                results: Some(0),
-                ..Outcome::new(State::Done)
-            },
-            is_counted: true,
-            results: &mut &b"[]"[..],
+        let outcome = Outcome {
+            results: Some(0),
+            ..Outcome::new(State::Done)
         };
-        claims::finish(&*self.store, &Actor::hub(1), self.job(id), ending).unwrap();
+        claims::finish(
+            &*self.store,
+            &Actor::hub(1),
+            self.job(id),
+            outcome,
+            &mut &b"[]"[..],
+        )
+        .unwrap();
     }
 
     fn job(&self, id: &str) -> Record {

@@ -219,7 +219,7 @@ impl Backlog {
             Some(Blocked {
                 id: job.id.clone(),
                 kind: line.demand.kind,
-                line: Some(name),
+                line: name,
                 sequence: job.sequence,
                 has_others: line.jobs.len() > 1,
                 why,

@@ -72,20 +72,14 @@ impl Demand {
         };
         weightless.line()
     }
-
-    /// The type under which the first release, which would choke on a new one, is shown a job.
-    pub fn first_release_kind(kind: Kind) -> Kind {
-        let same_capability = |first: &Kind| first.capability() == kind.capability();
-        let found = FIRST_RELEASE_KINDS.into_iter().find(same_capability);
-        found.unwrap_or(Kind::Http)
-    }
 }
 
-pub const FIRST_RELEASE_KINDS: [Kind; 3] = [Kind::Http, Kind::Browser, Kind::Exec];
+/// The types of job that every build runs.
+pub const BASE_KINDS: [Kind; 3] = [Kind::Http, Kind::Browser, Kind::Exec];
 
 /// A later type of job is a feature of the same name.
 fn feature_of(kind: Kind) -> Option<String> {
-    (!FIRST_RELEASE_KINDS.contains(&kind)).then(|| kind.name().into())
+    (!BASE_KINDS.contains(&kind)).then(|| kind.name().into())
 }
 
 fn is_nothing(needs: &Needs) -> bool {

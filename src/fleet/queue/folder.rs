@@ -3,7 +3,7 @@
 //! `jobs/ID/` holds a job. An empty marker file stands in `open/` while it has not ended and in
 //! `ended/DAY/` afterwards, so that neither finding work nor `keepDays` has to read the history.
 
-use super::demand::{Demand, FIRST_RELEASE_KINDS};
+use super::demand::{BASE_KINDS, Demand};
 use super::error::{Error, JobError};
 use super::record::Record;
 use crate::base::cancel::lock;
@@ -339,7 +339,7 @@ impl Marker {
             return None;
         };
         let is_named = |known: &Kind| known.capability().name() == kind;
-        let plain_kind = FIRST_RELEASE_KINDS.into_iter().find(is_named);
+        let plain_kind = BASE_KINDS.into_iter().find(is_named);
         if !is_id(id) || (plain_kind.is_none() && kind != SEE_RECORD) {
             return None;
         }

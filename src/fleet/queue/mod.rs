@@ -6,7 +6,7 @@ mod demand;
 mod error;
 mod filter;
 pub mod folder;
-pub mod items;
+mod items;
 mod local;
 mod outcome;
 mod record;

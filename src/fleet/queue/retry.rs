@@ -47,7 +47,7 @@ pub fn check_items(record: &Record) -> Result<(), JobError> {
 /// The same job, with only the items that may go better and are safe to repeat.
 pub fn of_items(record: &Record, input: &[u8], results: impl Read) -> Result<Plan, JobError> {
     let file = record.parse(input)?;
-    let ends = items::read(record.demand.kind, results).map_err(|why| record.damaged(why))?;
+    let ends = items::read(results).map_err(|why| record.damaged(why))?;
     let mut warnings = Vec::new();
     let text = narrow(&file, &ends, &mut warnings).map_err(|why| record.damaged(why))?;
     let file = text.map(|text| JobFile::parse(text.as_bytes())).transpose();

@@ -24,9 +24,7 @@ pub struct Blocked {
     pub id: String,
     #[serde(rename = "type")]
     pub kind: Kind,
-    /// A hub of the first release has one line for each type, and does not name it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub line: Option<String>,
+    pub line: String,
     pub sequence: u64,
     pub has_others: bool,
     pub why: String,
@@ -41,7 +39,7 @@ pub fn explain(path: &Path, blocked: impl IntoIterator<Item = Blocked>) -> io::R
     let before = read(path);
     let mut waiting = Waiting::new();
     for job in blocked {
-        let line = job.line.unwrap_or_else(|| job.kind.name().into());
+        let line = job.line;
         let was_said = |said: &Explained| said.why == job.why && said.up_to >= job.sequence;
         if !before.get(&line).is_some_and(was_said) {
             let others = if job.has_others {

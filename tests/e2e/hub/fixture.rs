@@ -176,7 +176,7 @@ pub fn call(
 
 pub fn poll(claim: &str, wait_ms: u64) -> Value {
     let report = json!({"version": "1", "platform": "test", "capabilities": ["http", "exec"], "browser": false, "sandbox": false, "restricted": false});
-    json!({"claim": claim, "report": report, "waitMs": wait_ms})
+    json!({"claim": claim, "report": report, "run": "r", "waitMs": wait_ms})
 }
 
 pub fn empty_batch() -> Value {

@@ -73,27 +73,14 @@ pub fn a_key_that_comes_again_with_anything_else_is_a_conflict(hub: Hub) {
     assert_eq!(hub.get("jobs")["jobs"].as_array().unwrap().len(), 2);
 }
 
-pub fn a_device_of_the_first_release_gets_only_what_it_understands(hub: Hub) {
+pub fn a_device_gets_only_the_jobs_that_it_understands(hub: Hub) {
     let token = hub.admin(&["device", "add", "old", "--capabilities", "http,exec"]);
     let new = json!({"type": "crawl", "input": {"start": "http://a.invalid/"}, "device": "old"});
     let waiting =
         [new, with_keys(empty_batch(), json!({"expect": {}}))].map(|job| hub.submit(&job));
     let plain = hub.submit(&with_keys(command(), json!({"name": "inventory"})));
     assert_eq!(hub.poll(&token, "k", 0).as_ref(), Some(&plain));
-    let first_release = [("User-Agent", "si-agent/0.1.0")];
-    let polled = hub
-        .call_with(
-            &token,
-            "POST /v1/device/poll",
-            &first_release,
-            &poll("l", 0),
-        )
-        .1;
-    let listed = hub
-        .call_with(&hub.owner, "GET /v1/jobs", &first_release, &Value::Null)
-        .1;
-    assert_eq!(polled["job"], Value::Null);
-    assert!(!format!("{polled}{listed}").contains(r#""type":"crawl""#));
+    assert_eq!(hub.poll(&token, "l", 0), None);
     for id in waiting {
         assert!(
             hub.get(&format!("jobs/{id}"))["waitingFor"]
@@ -102,15 +89,6 @@ pub fn a_device_of_the_first_release_gets_only_what_it_understands(hub: Hub) {
                 .contains("upgrade")
         );
     }
-
-    // It reports no exit code, so the hub reads that from the results.
-    let upload = format!("PUT /v1/device/jobs/{plain}/result?claim=k&state=done");
-    hub.call(
-        &token,
-        &upload,
-        &json!({"code": 3, "stdout": "", "stderr": "", "timedOut": false}),
-    );
-    assert_eq!(hub.get("jobs?trouble=true")["jobs"][0]["exitCode"], 3);
 }
 
 pub fn the_audit_log_tells_who_did_what_and_holds_no_token(mut hub: Hub) {

@@ -117,3 +117,27 @@ fn a_renewed_certificate_and_authority_are_taken_up_without_a_restart() {
     fs::copy(&new.authority, &old.authority).unwrap();
     user.ok(&["submit", "--wait", &user.job_file(&empty_batch())]);
 }
+
+#[test]
+fn an_older_hub_is_named_once_and_asked_to_do_nothing() {
+    let older = Site::new(|_| {
+        let identity = json!({"name": "laptop", "role": "device", "scopes": []});
+        Reply::new(200, "application/json", identity.to_string())
+    });
+    let device = Device::new(json!({}))
+        .with_env("SI_AGENT_HUB", &older.origin)
+        .with_env("SI_AGENT_TOKEN", "sia_0");
+    let file = device.job_file(&empty_batch());
+    let commands = [
+        &["once"][..],
+        &["start"],
+        &["jobs"],
+        &["submit", &file],
+        &["cancel", "3f"],
+    ];
+    for command in commands {
+        let said = device.exits(1, command).stderr;
+        assert_eq!(said.matches("upgrade the hub").count(), 1, "{said}");
+    }
+    assert_eq!(older.paths(), ["/v1/whoami"; 5]);
+}

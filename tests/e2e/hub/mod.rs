@@ -30,7 +30,7 @@ macro_rules! on_store {
         on_store!($hub; fleet, []:
             labels_choose_devices_and_a_group_is_listed_and_canceled_together
             a_key_that_comes_again_with_anything_else_is_a_conflict
-            a_device_of_the_first_release_gets_only_what_it_understands
+            a_device_gets_only_the_jobs_that_it_understands
             the_audit_log_tells_who_did_what_and_holds_no_token
             a_running_agent_outlives_a_rotation_and_keeps_its_policy
             a_join_token_makes_so_many_devices_and_can_do_nothing_else

@@ -4,15 +4,15 @@ use super::enrollment::Enrollment;
 use super::error::{Error, Result};
 use crate::base::cancel::Cancel;
 use crate::base::crypto;
-use crate::fleet::hub::protocol::{Identity, Joined, Joining};
+use crate::fleet::hub::protocol::{Identity, Joined, Joining, is_older_hub};
 use crate::home::Settings;
 use crate::net::http::{HeaderMap, HeaderName, HeaderValue, Method, header};
 use crate::net::{Client, Dialer, Payload, Request, Response};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+
 use std::io::{self, Read};
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use url::Url;
 
@@ -23,7 +23,8 @@ const MAX_ANSWER_BYTES: u64 = 256 << 20;
 pub struct Api {
     client: Client,
     enrollment: Enrollment,
-    features: OnceLock<BTreeSet<String>>,
+    /// Whether the hub has been found not to be older than this program.
+    is_version_checked: AtomicBool,
 }
 
 /// A call that is being put together.
@@ -34,6 +35,8 @@ pub(super) struct OutgoingCall<'a> {
     query: Vec<(&'static str, String)>,
     time: Option<Duration>,
     is_repeatable: bool,
+    /// Whether the hub's version must be checked before the call is sent.
+    checks_version: bool,
 }
 
 impl Api {
@@ -47,7 +50,7 @@ impl Api {
         Api {
             client: Client::new(dialer, settings.trust.clone(), cancel),
             enrollment: enrollment.clone(),
-            features: OnceLock::new(),
+            is_version_checked: AtomicBool::new(false),
         }
     }
 
@@ -55,8 +58,19 @@ impl Api {
         &self.enrollment.url
     }
 
+    /// Asks whom the token stands for, and refuses a hub that is older than this program. Every
+    /// other call waits for this one to succeed once, so an older hub is never asked to do anything.
     pub fn whoami(&self) -> Result<Identity> {
-        self.call(Method::GET, "whoami").fetch()
+        let mut call = self.call(Method::GET, "whoami");
+        call.checks_version = false;
+        let identity: Identity = call.fetch()?;
+        if is_older_hub(identity.version.as_deref()) {
+            return Err(Error::OlderHub {
+                hub: self.url().into(),
+            });
+        }
+        self.is_version_checked.store(true, Relaxed);
+        Ok(identity)
     }
 
     /// Trades the join token for a device's.
@@ -64,35 +78,13 @@ impl Api {
         let mut call = self.call(Method::POST, "join");
         // A repeat would find the name taken.
         call.is_repeatable = false;
-        let joined = match call.send_json::<Joined>(&Joining { name }) {
-            Err(error) if error.is_status(404) => return Err(self.too_old("join tokens")),
-            joined => joined?,
-        };
+        // A join token cannot ask for the version. The device's token can, once it is saved.
+        call.checks_version = false;
+        let joined: Joined = call.send_json(&Joining { name })?;
         Ok(Enrollment {
             url: self.enrollment.url.clone(),
             token: joined.token,
         })
-    }
-
-    pub(super) fn understands(&self, feature: &str) -> Result<bool> {
-        if self.features.get().is_none() {
-            let _ = self.features.set(self.whoami()?.features);
-        }
-        Ok(self.features.get().is_some_and(|all| all.contains(feature)))
-    }
-
-    pub(super) fn require(&self, feature: &str) -> Result<()> {
-        match self.understands(feature)? {
-            true => Ok(()),
-            false => Err(self.too_old(feature)),
-        }
-    }
-
-    fn too_old(&self, feature: &str) -> Error {
-        Error::TooOld {
-            hub: self.url().into(),
-            feature: feature.into(),
-        }
     }
 
     /// Every call of ours but `join` may be repeated safely, a submission thanks to its key.
@@ -104,6 +96,7 @@ impl Api {
             query: Vec::new(),
             time: Some(CALL_TIME),
             is_repeatable: true,
+            checks_version: true,
         }
     }
 
@@ -212,6 +205,9 @@ impl OutgoingCall<'_> {
 
     fn exchange(self, payload: Payload) -> Result<Response> {
         let api = self.api;
+        if self.checks_version && !api.is_version_checked.load(Relaxed) {
+            api.whoami()?;
+        }
         let mut url =
             Url::parse(&format!("{}v1/{}", api.url(), self.path)).map_err(io::Error::other)?;
         if !self.query.is_empty() {

@@ -24,10 +24,9 @@ pub enum Error {
         hub: String,
         status: u16,
     },
-    /// The hub would ignore this part of what was asked.
-    TooOld {
+    /// The hub has a lower major or minor version than this program.
+    OlderHub {
         hub: String,
-        feature: String,
     },
     /// What was typed cannot be an id.
     Job(JobError),
@@ -59,7 +58,10 @@ impl Error {
 
     /// Whether a call about any other job would end the same way.
     pub fn is_general(&self) -> bool {
-        matches!(self, Self::Unreachable { .. } | Self::Disk(_)) || self.is_status(401)
+        matches!(
+            self,
+            Self::Unreachable { .. } | Self::OlderHub { .. } | Self::Disk(_)
+        ) || self.is_status(401)
     }
 }
 
@@ -92,10 +94,10 @@ impl fmt::Display for Error {
                 f,
                 "cannot use the hub at {hub}: it answered {status}, and not as a hub does"
             ),
-            Self::TooOld { hub, feature } => write!(
+            Self::OlderHub { hub } => write!(
                 f,
-                "the hub at {hub} is too old for {feature}, or was built without it; upgrade the \
-                 hub. Nothing was changed"
+                "the hub at {hub} is older than this si-agent ({}), so upgrade the hub first",
+                env!("CARGO_PKG_VERSION")
             ),
             Self::Job(error) => error.fmt(f),
             Self::NotAsked(entry) => write!(

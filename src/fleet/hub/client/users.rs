@@ -3,8 +3,8 @@
 use super::api::{Api, OutgoingCall};
 use super::error::{Error, Result};
 use crate::fleet::hub::audit;
-use crate::fleet::hub::protocol::{AuditPage, JobPage, ListedRequest, Queued, feature};
-use crate::fleet::queue::{Demand, Filter, JobError, Summary};
+use crate::fleet::hub::protocol::{AuditPage, JobPage, ListedRequest, Queued};
+use crate::fleet::queue::{Filter, JobError, Summary};
 use crate::home::requests::Decision;
 use crate::job::{JobFile, Kind};
 use crate::net::Payload;
@@ -31,30 +31,9 @@ fn job_path(id: &str, rest: &str) -> Result<String> {
 }
 
 impl Api {
-    /// Refuses a job of which the hub would ignore a part.
-    pub fn check_understood(&self, file: &JobFile) -> Result<()> {
-        let needs = Demand::of(file).needs;
-        let options = [
-            (feature::NAME, file.options.name.is_some()),
-            (feature::EXPIRY, file.options.expires_in.is_some()),
-            (feature::LABELS, !file.options.labels.is_empty()),
-        ];
-        for (feature, _) in options.iter().filter(|(_, is_used)| *is_used) {
-            self.require(feature)?;
-        }
-        needs
-            .features
-            .iter()
-            .try_for_each(|feature| self.require(feature))
-    }
-
     pub fn submit(&self, file: &JobFile, device: Option<&str>) -> Result<Queued> {
         let call = self.call(Method::POST, "jobs").with_any("device", device);
         call.within(None).send(Payload::Bytes(file.text.as_bytes()))
-    }
-
-    pub fn has_groups(&self) -> Result<bool> {
-        self.understands(feature::GROUPS)
     }
 
     /// Queues one job for each device that has the file's labels.
@@ -68,7 +47,7 @@ impl Api {
         let mut jobs = Vec::new();
         let mut after = None;
         loop {
-            let page: JobPage = self.list(filter)?.with_any("after", after).fetch()?;
+            let page: JobPage = self.list(filter).with_any("after", after).fetch()?;
             jobs.extend(page.jobs);
             after = page.next;
             if after.is_none() {
@@ -78,25 +57,18 @@ impl Api {
     }
 
     pub fn newest_job(&self, filter: &Filter) -> Result<Option<Summary>> {
-        let call = self.list(filter)?.with("order", "newest").with("limit", 1);
+        let call = self.list(filter).with("order", "newest").with("limit", 1);
         Ok(call.fetch::<JobPage>()?.jobs.pop())
     }
 
-    fn list(&self, filter: &Filter) -> Result<OutgoingCall<'_>> {
-        if filter.name.is_some() || filter.kind.is_some() || filter.only_trouble {
-            self.require(feature::FILTERS)?;
-        }
-        if filter.group.is_some() {
-            self.require(feature::GROUPS)?;
-        }
-        Ok(self
-            .call(Method::GET, "jobs")
+    fn list(&self, filter: &Filter) -> OutgoingCall<'_> {
+        self.call(Method::GET, "jobs")
             .with_any("state", filter.state)
             .with_any("type", filter.kind.map(Kind::name))
             .with_any("name", filter.name.as_ref())
             .with_any("group", filter.group.as_ref())
             .with_any("device", filter.device.as_ref())
-            .with_any("trouble", filter.only_trouble.then_some(true)))
+            .with_any("trouble", filter.only_trouble.then_some(true))
     }
 
     /// Here and below, `id` may be any unique start of an id.
@@ -105,7 +77,6 @@ impl Api {
     }
 
     pub fn input(&self, id: &str) -> Result<Vec<u8>> {
-        self.require(feature::INPUT)?;
         self.read_all(self.call(Method::GET, job_path(id, "/input")?).download()?)
     }
 
@@ -117,17 +88,11 @@ impl Api {
     }
 
     pub fn columns(&self, job: &Summary) -> Result<Columns> {
-        // These do not depend on the job's file, so any hub will do.
-        if matches!(job.kind, Kind::Http | Kind::Exec) {
-            return Ok(Columns::of_items(job.kind, Vec::new()));
-        }
-        self.require(feature::TABLES)?;
         self.call(Method::GET, job_path(&job.id, "/columns")?)
             .fetch()
     }
 
     pub fn retry(&self, id: &str, is_whole: bool) -> Result<Queued> {
-        self.require(feature::RETRY)?;
         let call = self.call(Method::POST, job_path(id, "/retry")?);
         call.with("all", is_whole).within(None).fetch()
     }
@@ -194,7 +159,6 @@ impl Api {
 
     /// A page of entries, and where the next begins.
     pub fn audit(&self, after: Option<String>) -> Result<(Vec<audit::Entry>, Option<String>)> {
-        self.require(feature::AUDIT)?;
         let page: AuditPage = self
             .call(Method::GET, "audit")
             .with_any("after", after)

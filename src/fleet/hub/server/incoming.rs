@@ -56,12 +56,6 @@ impl<'a> Incoming<'a> {
         scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
     }
 
-    /// Whether it comes from a si-agent that fails on a type of job which it does not know.
-    pub fn is_from_first_release(&self) -> bool {
-        let agent = self.head.header("user-agent");
-        agent.is_some_and(|agent| agent.starts_with("si-agent/0.1."))
-    }
-
     /// Whether the client is still there, for a request that has been waiting.
     pub fn is_connected(&mut self) -> bool {
         self.body.source().get_mut().wire.is_quiet()

@@ -70,7 +70,7 @@ impl Delivery<'_> {
         match call.within(self.time).send_json::<IgnoredAny>(body) {
             Ok(_) => {}
             Err(error) if error.may_pass() || error.is_general() => return Err(error),
-            // The first release has no route for warnings, and the upload tells of a job that is gone.
+            // The upload that follows meets the same refusal, and reports it.
             Err(error) if error.is_about_the_jobs_state() => {}
             Err(error) => log::warn!("job {id}: its {route} stay on this device: {error}"),
         }

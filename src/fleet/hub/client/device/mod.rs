@@ -115,7 +115,7 @@ impl HubQueue {
 
     fn poll(&self, api: &Api, offer: &Offer) -> Result<Option<Lease>> {
         let report = (offer.report)();
-        // A hub of the first release would hand out one job after another, and each would fail.
+        // The hub would only hold its jobs back. The machine's owner must hear of a full disk.
         if report.room == Some(0) {
             let full = io::Error::new(io::ErrorKind::StorageFull, "the disk has no room for a job");
             return Err(full.into());
@@ -125,7 +125,7 @@ impl HubQueue {
             report,
             browser_is_busy: offer.browser_is_busy,
             wait_ms: if offer.can_wait { MAX_WAIT_MS } else { 0 },
-            run: Some(self.run.clone()),
+            run: self.run.clone(),
             stays: offer.stays,
         };
         let answer: PollAnswer = api.call(Method::POST, "device/poll").send_json(&poll)?;
@@ -166,7 +166,7 @@ impl HubQueue {
         let is_repeatable = JobFile::parse(&input).is_ok_and(|file| file.job.is_repeatable());
         let memo = match is_repeatable {
             true => None,
-            false => memo_of(api, &lease)?,
+            false => Some(memo_of(&lease)?),
         };
         lock(&self.jobs).remove(&id);
         self.stash.put_input(&id, &input)?;
@@ -243,9 +243,7 @@ impl HubQueue {
                 return Ok(None);
             }
         };
-        if answer.rekeyed {
-            lease.claim = new_key;
-        }
+        lease.claim = new_key;
         lease.allowlist = answer.allowlist;
         // The journal is made, durably, before anything runs.
         let has_begun = self.stash.file(&lease.id, "journal").exists();
@@ -343,18 +341,16 @@ impl HubQueue {
     }
 }
 
-/// What tells a job from any other in the device's memory, a later one with its id too.
-fn memo_of(api: &Api, lease: &Lease) -> Result<Option<String>> {
-    let submitted = match lease.submitted {
-        Some(ms) => ms.to_string(),
-        None => match api.job(&lease.id) {
-            Ok(summary) => summary.created_at,
-            Err(error) if error.is_general() => return Err(error),
-            Err(_) => return Ok(None),
-        },
+/// The name under which the device remembers having run a job. It differs from that of a later job
+/// with the same id.
+fn memo_of(lease: &Lease) -> io::Result<String> {
+    let Some(submitted) = lease.submitted else {
+        return Err(io::Error::other(
+            "the hub did not say when the job was submitted",
+        ));
     };
-    let digest = crypto::sha256(submitted.as_bytes());
-    Ok(Some(format!("{}{digest:.16}", lease.id)))
+    let digest = crypto::sha256(submitted.to_string().as_bytes());
+    Ok(format!("{}{digest:.16}", lease.id))
 }
 
 fn send_heartbeat(api: &Api, id: &str, heartbeat: &Heartbeat) -> Result<HeartbeatAnswer> {

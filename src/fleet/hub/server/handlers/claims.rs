@@ -2,7 +2,7 @@
 
 use crate::base::clock;
 use crate::base::json_input::choose;
-use crate::fleet::hub::claims::{self, Claimed, EndReport, Seeker};
+use crate::fleet::hub::claims::{self, Claimed, Seeker};
 use crate::fleet::hub::jobs;
 use crate::fleet::hub::protocol::{Heartbeat, HeartbeatAnswer, JobWarnings, Lease, MAX_WAIT_MS};
 use crate::fleet::hub::protocol::{Poll, PollAnswer, Standing};
@@ -10,11 +10,9 @@ use crate::fleet::hub::server::call::{self, Call};
 use crate::fleet::hub::server::reply::{Answer, Rejection, Reply};
 use crate::fleet::hub::server::waiters::Wake;
 use crate::fleet::hub::store::Blob;
-use crate::fleet::queue::waiting::Blocked;
-use crate::fleet::queue::{Demand, Outcome, Record, Report, State};
+use crate::fleet::queue::{Outcome, Record, Report, State};
 use crate::net::server::Framing;
 use serde_json::json;
-use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -25,7 +23,7 @@ const MAX_WARNING_CHARS: usize = 500;
 
 pub fn poll(call: &mut Call) -> Answer {
     let poll: Poll = call.json()?;
-    if size_of_report(&poll.report) + poll.run.as_ref().map_or(0, String::len) > MAX_REPORT_BYTES {
+    if size_of_report(&poll.report) + poll.run.len() > MAX_REPORT_BYTES {
         return Err(Rejection::new(400, "the report is too long"));
     }
     let hub = call.hub;
@@ -64,10 +62,7 @@ pub fn poll(call: &mut Call) -> Answer {
         woken_for = waiter.wait(deadline);
         // A job given to a device that has gone would sit out its lease, and a command would then fail.
         if woken_for.is_none() || !call.request.is_connected() {
-            let mut blocked = claims::blocked(call.store(), &seeker, &passed_over)?;
-            if call.request.is_from_first_release() {
-                as_in_first_release(&mut blocked);
-            }
+            let blocked = claims::blocked(call.store(), &seeker, &passed_over)?;
             return Ok(Reply::json(200, &PollAnswer { job: None, blocked }));
         }
         call.account = call::authenticate(hub, call.request)?;
@@ -97,15 +92,6 @@ fn hand_out(call: &Call, job: Record, claim: String) -> Reply {
         blocked: Vec::new(),
     };
     Reply::json(200, &answer)
-}
-
-/// It knows three types, and remembers one reason for each.
-fn as_in_first_release(blocked: &mut Vec<Blocked>) {
-    for job in blocked.iter_mut() {
-        job.kind = Demand::first_release_kind(job.kind);
-    }
-    blocked.sort_by_key(|job| (job.kind, Reverse(job.sequence)));
-    blocked.dedup_by_key(|job| job.kind);
 }
 
 /// The job in the path, if the caller's claim is its latest.
@@ -182,7 +168,7 @@ pub fn upload(call: &mut Call) -> Answer {
         return Err(Rejection::new(400, "give a state; a done job has results"));
     };
     let job = held(call, &call.request.parameter("claim").unwrap_or_default())?;
-    // A job may grow as it runs. The first release sends no count, and runs no such job.
+    // A crawl has more items at its end than it had when it was submitted.
     let items = call.number("items")?;
     let outcome = Outcome {
         error: call.request.parameter("error"),
@@ -194,12 +180,7 @@ pub fn upload(call: &mut Call) -> Answer {
         ..Outcome::new(state)
     };
     let (id, actor, store) = (job.id.clone(), call.actor(), call.store());
-    let ending = EndReport {
-        outcome,
-        is_counted: items.is_some(),
-        results: call.request,
-    };
-    match claims::finish(store, &actor, job, ending) {
+    match claims::finish(store, &actor, job, outcome, call.request) {
         // The connection words this, and it is no news for the log.
         Err(error) if call.request.failure.is_some() => Err(Rejection::new(400, error)),
         finished => {

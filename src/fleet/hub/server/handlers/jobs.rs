@@ -10,7 +10,8 @@ use crate::fleet::hub::protocol::{JobPage, Queued};
 use crate::fleet::hub::server::call::{Call, require};
 use crate::fleet::hub::server::reply::{Answer, Rejection, Reply};
 use crate::fleet::hub::store::{Blob, Query};
-use crate::fleet::queue::{Demand, Filter, JobError, Record, State, Summary};
+use crate::fleet::queue::{Filter, JobError, Record, State, Summary};
+use crate::job::edit::Members;
 use crate::job::{self, JobFile, Kind, options};
 use crate::results::export::{Export, Format};
 use crate::results::journal::Shape;
@@ -222,9 +223,6 @@ fn summary(call: &Call, record: &Record) -> Answer<Summary> {
     if record.state == State::Queued {
         let fleet = &call.hub.fleet;
         summary.waiting_for = fleet.waiting_for(call.hub.registry(), record, clock::now())?;
-    }
-    if call.request.is_from_first_release() {
-        summary.kind = Demand::first_release_kind(summary.kind);
     }
     Ok(summary)
 }

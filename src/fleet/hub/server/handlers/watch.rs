@@ -1,7 +1,7 @@
 //! The routes that tell how the hub is, and what was done on it.
 
 use crate::base::clock;
-use crate::fleet::hub::protocol::{AuditPage, Identity, feature};
+use crate::fleet::hub::protocol::{AuditPage, Identity};
 use crate::fleet::hub::server::call::Call;
 use crate::fleet::hub::server::incoming::Incoming;
 use crate::fleet::hub::server::reply::{Answer, Rejection, Reply};
@@ -9,6 +9,12 @@ use crate::fleet::hub::server::state::Hub;
 use crate::fleet::hub::{metrics, overview};
 use crate::job::needs;
 use serde_json::json;
+
+/// What `whoami` lists as `features`, beside those of job files.
+#[rustfmt::skip]
+const FEATURES: [&str; 9] = [
+    "name", "expiresInMs", "labels", "groups", "filters", "input", "retry", "tables", "audit",
+];
 
 pub fn health(_: &Hub, _: &mut Incoming) -> Answer {
     Ok(Reply::json(200, &json!({"ok": true})))
@@ -37,7 +43,7 @@ pub fn overview(call: &mut Call) -> Answer {
 
 pub fn whoami(call: &mut Call) -> Answer {
     let scopes = call.account.scopes().iter();
-    let features = feature::ALL.iter().chain(needs::UNDERSTOOD);
+    let features = FEATURES.iter().chain(needs::UNDERSTOOD);
     let identity = Identity {
         name: call.account.name.clone(),
         role: if call.device().is_some() {
@@ -47,6 +53,7 @@ pub fn whoami(call: &mut Call) -> Answer {
         }
         .into(),
         scopes: scopes.map(|scope| scope.name().into()).collect(),
+        version: Some(env!("CARGO_PKG_VERSION").into()),
         features: features.map(|&name| name.into()).collect(),
     };
     Ok(Reply::json(200, &identity))
