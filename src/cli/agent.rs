@@ -4,7 +4,7 @@ use super::{Command, Device, Exit, Interruption, Result, progress};
 use crate::base::cancel::{Cancel, Stop};
 use crate::browser;
 use crate::fleet::agent::{Agent, Fault, Until};
-use crate::fleet::hub::client::{Enrollment, HubQueue};
+use crate::fleet::client::{Enrollment, HubQueue};
 use crate::fleet::queue::{Backlog, Local, Queue};
 use crate::home::Home;
 use crate::home::agent_lock::{self, AgentLock};

@@ -3,8 +3,8 @@
 use super::presentation::Presentation;
 use super::{Device, Result, print};
 use crate::base::cancel::Cancel;
-use crate::fleet::hub::ListedRequest;
-use crate::fleet::hub::client::{Api, Enrollment};
+use crate::fleet::client::{Api, Enrollment};
+use crate::fleet::protocol::ListedRequest;
 use crate::fleet::queue::{self, Filter, Local, Summary};
 use crate::home::agent_lock;
 use crate::home::requests::{self, Decision};

@@ -1,12 +1,9 @@
 //! The command line, and the only place that prints. [`COMMANDS`] is the one table behind parsing, help, the man
 //! page and the completions.
 
-mod accounts;
 mod agent;
 mod args;
-mod audit;
 mod backend;
-mod backup;
 mod browser_test;
 mod crawl;
 mod dispatch;
@@ -20,7 +17,6 @@ mod progress;
 mod requests;
 mod run;
 mod secret;
-mod store;
 mod submit;
 mod terminal;
 
@@ -52,13 +48,13 @@ const COMMANDS: &[&Command] = &[
     &secret::SECRET,
     &browser_test::BROWSER_TEST,
     &doctor::DOCTOR,
-    &hub::SERVE,
-    &accounts::TOKEN,
-    &accounts::DEVICE,
-    &hub::ENROLL,
-    &audit::AUDIT,
-    &backup::EXPORT,
-    &backup::IMPORT,
+    &hub::serve::SERVE,
+    &hub::accounts::TOKEN,
+    &hub::accounts::DEVICE,
+    &hub::serve::ENROLL,
+    &hub::audit::AUDIT,
+    &hub::backup::EXPORT,
+    &hub::backup::IMPORT,
     &help::COMPLETIONS,
     &help::MANUAL,
     &help::HELP,
@@ -176,6 +172,6 @@ macro_rules! exit_1_on {
 exit_1_on!(
     crate::fleet::queue::Error,
     crate::fleet::hub::Error,
-    crate::fleet::hub::client::Error,
+    crate::fleet::client::Error,
     crate::fleet::hub::store::Error
 );

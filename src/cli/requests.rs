@@ -2,7 +2,7 @@
 
 use super::backend::Backend;
 use super::{Args, Command, Exit, Flag, Result, print};
-use crate::fleet::hub::ListedRequest;
+use crate::fleet::protocol::ListedRequest;
 use crate::home::requests::Decision;
 use crate::rules::policy::AllowlistEntry;
 

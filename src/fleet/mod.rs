@@ -2,5 +2,7 @@
 //! queue for many devices. Running a job is left to `run`.
 
 pub mod agent;
+pub mod client;
 pub mod hub;
+pub mod protocol;
 pub mod queue;

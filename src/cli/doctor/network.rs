@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::report::Finding;
 use crate::base::cancel::Cancel;
-use crate::fleet::hub::client::{Api, Enrollment};
+use crate::fleet::client::{Api, Enrollment};
 use crate::home::{Home, Settings};
 use crate::net::{Dialer, TimeLimit};
 

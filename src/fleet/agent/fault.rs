@@ -2,7 +2,7 @@
 
 use crate::base::json_input::Invalid;
 use crate::base::panics::Panic;
-use crate::fleet::hub::client;
+use crate::fleet::client;
 use crate::fleet::queue;
 use crate::home::files;
 use crate::results::journal;

@@ -3,10 +3,10 @@
 use super::account::{Account, Grant};
 use super::audit::Actor;
 use super::error::{Result, until_settled};
-use super::protocol::{Heartbeat, Poll, Standing};
 use super::store::{Change, JobWrite, Query, Store};
 use super::{jobs, lease, matching};
 use crate::base::cancel::lock;
+use crate::fleet::protocol::{Heartbeat, Poll, Standing};
 use crate::fleet::queue::add_warnings;
 use crate::fleet::queue::waiting::Blocked;
 use crate::fleet::queue::{Demand, DeviceRef, Event, Filter, Outcome, Record, Report, State};

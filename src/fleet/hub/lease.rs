@@ -13,7 +13,7 @@
 //! heartbeat. One that has restarted, or whose job was claimed again, is told Lost.
 //! ```
 
-use super::protocol::Standing;
+use crate::fleet::protocol::Standing;
 use crate::fleet::queue::{Record, State};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};

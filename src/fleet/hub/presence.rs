@@ -4,7 +4,7 @@
 //! pays many short ones, and must not count as away in between.
 
 use super::account::Account;
-use super::protocol::Poll;
+use crate::fleet::protocol::Poll;
 use crate::fleet::queue::Report;
 use serde::{Deserialize, Serialize};
 

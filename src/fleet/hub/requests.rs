@@ -3,9 +3,9 @@
 use super::account::{Account, Holder};
 use super::audit::Actor;
 use super::error::{Error, Result, until_settled};
-use super::protocol::{ListedRequest, RefusedHost};
 use super::store::{Change, Registry, Table};
 use crate::base::{clock, crypto};
+use crate::fleet::protocol::{ListedRequest, RefusedHost};
 use crate::fleet::queue::Record;
 use crate::home::requests::{Decision, NetworkRequest};
 use crate::rules::policy::{Allowlist, AllowlistEntry, Host};

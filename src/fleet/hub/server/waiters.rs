@@ -124,7 +124,7 @@ impl Drop for Wake<'_> {
 mod tests {
     use super::*;
     use crate::fleet::hub::account::{Account, Grant, Role};
-    use crate::fleet::hub::protocol::Poll;
+    use crate::fleet::protocol::Poll;
     use crate::fleet::queue::Demand;
     use crate::job::Kind;
     use crate::rules::policy::Capability::{self, Exec, Http};

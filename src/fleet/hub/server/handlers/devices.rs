@@ -2,13 +2,13 @@
 
 use crate::base::clock;
 use crate::fleet::hub::audit::Actor;
-use crate::fleet::hub::protocol::{Joined, Joining};
 use crate::fleet::hub::server::call::{self, Call, SMALL_BODY};
 use crate::fleet::hub::server::incoming::Incoming;
 use crate::fleet::hub::server::reply::{Answer, Rejection, Reply};
 use crate::fleet::hub::server::state::Hub;
 use crate::fleet::hub::store::Query;
 use crate::fleet::hub::{account, admin, fleet};
+use crate::fleet::protocol::{Joined, Joining};
 use crate::fleet::queue::{Filter, State};
 use serde_json::json;
 use std::collections::HashMap;

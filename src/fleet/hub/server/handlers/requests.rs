@@ -1,10 +1,10 @@
 //! The routes of network requests.
 
 use super::claims::held;
-use crate::fleet::hub::protocol::RefusedHosts;
 use crate::fleet::hub::requests::{self, Ruling};
 use crate::fleet::hub::server::call::Call;
 use crate::fleet::hub::server::reply::{Answer, Reply};
+use crate::fleet::protocol::RefusedHosts;
 use serde_json::json;
 use std::num::NonZeroU16;
 

@@ -1,12 +1,12 @@
 //! The routes that tell how the hub is, and what was done on it.
 
 use crate::base::clock;
-use crate::fleet::hub::protocol::{AuditPage, Identity};
 use crate::fleet::hub::server::call::Call;
 use crate::fleet::hub::server::incoming::Incoming;
 use crate::fleet::hub::server::reply::{Answer, Rejection, Reply};
 use crate::fleet::hub::server::state::Hub;
 use crate::fleet::hub::{metrics, overview};
+use crate::fleet::protocol::{AuditPage, Identity};
 use crate::job::needs;
 use serde_json::json;
 

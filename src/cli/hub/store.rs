@@ -1,8 +1,8 @@
 //! Which store a command in the hub's home means. Acting on the wrong one would look like success:
 //! a token that was "revoked" would go on working.
 
-use super::{Args, Device, Exit, Flag, Result};
-use crate::fleet::hub::client::Enrollment;
+use crate::cli::{Args, Device, Exit, Flag, Result};
+use crate::fleet::client::Enrollment;
 use crate::fleet::hub::store::{self, Location, Registry};
 use crate::home::{Home, files};
 use std::io;

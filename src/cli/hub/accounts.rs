@@ -1,9 +1,9 @@
 //! `token` and `device`.
 
 use super::store::{self, DATABASE};
-use super::{Args, Command, Exit, Flag, Result, print};
 use crate::base::clock;
 use crate::base::json_input::choose;
+use crate::cli::{Args, Command, Exit, Flag, Result, print};
 use crate::fleet::hub::account::{self, Account, Grant, Holder, Invite, Role, Scope};
 use crate::fleet::hub::admin;
 use crate::fleet::hub::audit::Actor;

@@ -1,7 +1,7 @@
 //! `export` and `import`.
 
 use super::store::{self, DATABASE};
-use super::{Args, Command, Device, Exit, Flag, Result, print};
+use crate::cli::{Args, Command, Device, Exit, Flag, Result, print};
 use crate::fleet::hub::audit::Actor;
 use crate::fleet::hub::backup;
 use crate::fleet::hub::store::Location;

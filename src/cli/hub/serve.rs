@@ -1,10 +1,10 @@
 //! `serve` and `enroll`.
 
 use super::store::{self, DATABASE};
-use super::{Args, Command, Device, Exit, Flag, Interruption, Result, print};
 use crate::base::cancel::{Cancel, Stop};
+use crate::cli::{Args, Command, Device, Exit, Flag, Interruption, Result, print};
+use crate::fleet::client::{Api, Enrollment};
 use crate::fleet::hub::account;
-use crate::fleet::hub::client::{Api, Enrollment};
 use crate::fleet::hub::server::{self, Certificate, Hub, Seats};
 use crate::sys;
 use std::io::{self, BufRead, IsTerminal, Read};

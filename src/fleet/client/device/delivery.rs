@@ -1,9 +1,9 @@
 //! Sends an ended job to the hub.
 
 use super::stash::Stash;
-use crate::fleet::hub::client::api::Api;
-use crate::fleet::hub::client::error::Result;
-use crate::fleet::hub::protocol::{JobWarnings, Lease, RefusedHosts};
+use crate::fleet::client::api::Api;
+use crate::fleet::client::error::Result;
+use crate::fleet::protocol::{JobWarnings, Lease, RefusedHosts};
 use crate::fleet::queue::Outcome;
 use crate::net::Payload;
 use crate::net::http::Method;

@@ -2,7 +2,7 @@
 
 use crate::base::clock::DAY_MS;
 use crate::base::crypto;
-use crate::fleet::hub::protocol::{Lease, RefusedHost};
+use crate::fleet::protocol::{Lease, RefusedHost};
 use crate::fleet::queue::Outcome;
 use crate::fleet::queue::folder::is_id;
 use crate::home::{Home, files};

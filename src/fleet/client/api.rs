@@ -4,7 +4,7 @@ use super::enrollment::Enrollment;
 use super::error::{Error, Result};
 use crate::base::cancel::Cancel;
 use crate::base::crypto;
-use crate::fleet::hub::protocol::{Identity, Joined, Joining, is_older_hub};
+use crate::fleet::protocol::{Identity, Joined, Joining, is_older_hub};
 use crate::home::Settings;
 use crate::net::http::{HeaderMap, HeaderName, HeaderValue, Method, header};
 use crate::net::{Client, Dialer, Payload, Request, Response};

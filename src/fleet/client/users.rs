@@ -3,7 +3,7 @@
 use super::api::{Api, OutgoingCall};
 use super::error::{Error, Result};
 use crate::fleet::hub::audit;
-use crate::fleet::hub::protocol::{AuditPage, JobPage, ListedRequest, Queued};
+use crate::fleet::protocol::{AuditPage, JobPage, ListedRequest, Queued};
 use crate::fleet::queue::{Filter, JobError, Summary};
 use crate::home::requests::Decision;
 use crate::job::{JobFile, Kind};

@@ -4,7 +4,7 @@
 //! neither removes a field nor changes its meaning. So the clients of the release before go on
 //! working, while a client refuses a hub that is older than itself.
 
-use super::audit;
+use crate::fleet::hub::audit;
 use crate::fleet::queue::waiting::Blocked;
 use crate::fleet::queue::{Report, Snapshot, Summary};
 use crate::home::requests::NetworkRequest;

@@ -1,11 +1,11 @@
 //! `audit`: prints the hub's log a page at a time, since it only grows.
 
 use super::store::{self, DATABASE};
-use super::{Args, Command, Device, Flag, Result, print};
 use crate::base::cancel::Cancel;
 use crate::base::text::printable;
+use crate::cli::{Args, Command, Device, Flag, Result, print};
+use crate::fleet::client::{Api, Enrollment};
 use crate::fleet::hub::audit::Entry;
-use crate::fleet::hub::client::{Api, Enrollment};
 use std::io;
 
 const PAGE: usize = 500;

@@ -1,8 +1,8 @@
 //! A running agent's way to its hub, which follows a new token and new settings.
 
 use crate::base::cancel::{Cancel, lock};
-use crate::fleet::hub::client::api::Api;
-use crate::fleet::hub::client::enrollment::Enrollment;
+use crate::fleet::client::api::Api;
+use crate::fleet::client::enrollment::Enrollment;
 use crate::home::{Home, Settings};
 use std::sync::{Arc, Mutex};
 

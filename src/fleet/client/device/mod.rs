@@ -18,7 +18,7 @@ use super::enrollment::Enrollment;
 use super::error::{Error, Result};
 use crate::base::cancel::{Cancel, Stop, lock};
 use crate::base::{clock, crypto};
-use crate::fleet::hub::protocol::{
+use crate::fleet::protocol::{
     Heartbeat, HeartbeatAnswer, Lease, MAX_WAIT_MS, Poll, PollAnswer, Standing,
 };
 use crate::fleet::queue::folder::is_id;
