@@ -1,5 +1,5 @@
 FEATURES ?=
-# CORE=1 leaves out the feature `crawl`, and with it every crate for HTML, cookies and sitemaps.
+# CORE=1 leaves out the features `crawl` and `hub`, and so every crate for HTML, cookies and sitemaps.
 CORE ?=
 IS_CORE = $(filter-out 0,$(CORE))
 TARGET ?= $(shell rustc -vV | sed -n 's/^host: //p')
@@ -28,8 +28,8 @@ test: ## Run the tests, installing what they need
 lint: ## Check formatting, lints and types
 	@.ci/lint
 
-dist: ## Build the static release binary, target/dist/si-agent (FEATURES=postgres adds that store; CORE=1 leaves out crawling)
-	RUSTFLAGS='$(STATIC) $(PACKED)' cargo build --locked --release --target-dir target --target $(TARGET) \
+dist: ## Build the static release binary, target/dist/si-agent (FEATURES=postgres adds that store; CORE=1 leaves out crawling and the hub)
+	RUSTFLAGS='$(STATIC) $(PACKED) $(ORDERED)' cargo build --locked --profile $(PROFILE) --target-dir target --target $(TARGET) \
 		--features '$(FEATURES)' $(if $(IS_CORE),--no-default-features)
 	@mkdir -p target/dist
 	@rm -f target/dist/si-agent$(EXE)

@@ -17,6 +17,7 @@ mod read;
 mod results;
 mod rules;
 mod run;
+mod service;
 mod sys;
 
 /// Runs first in `main`. When the agent has started this process as a helper, plays that role and returns its exit code.

@@ -108,17 +108,6 @@ impl Args {
         Ok((!lists.is_empty()).then_some(values))
     }
 
-    /// For a command whose actions take different flags.
-    pub fn allow_only(&self, allowed: &[&str]) -> Result {
-        let Some((name, _)) = self.flags.iter().find(|(name, _)| !allowed.contains(name)) else {
-            return Ok(());
-        };
-        let (command, action) = (self.command.name, self.operand(0));
-        Err(Exit::Usage(format!(
-            "`si-agent {command} {action}` takes no --{name}"
-        )))
-    }
-
     fn raw(&self, name: &str) -> impl Iterator<Item = &OsString> {
         debug_assert!(
             self.command.flags.iter().any(|flag| flag.name == name),

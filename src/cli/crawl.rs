@@ -1,6 +1,6 @@
 //! `crawl`: writes its options as a job file, and runs or prints that.
 
-use super::presentation::{FILES, FORMAT};
+use super::results::{FILES, FORMAT};
 use super::run::{self, FAIL, OUT};
 use super::{Args, Command, Exit, Flag, Result, print};
 use crate::base::json::OrderedObject;

@@ -1,8 +1,11 @@
 //! Help, the man page and shell completions, all made from the table of commands.
 
-use super::{Args, COMMANDS, Command, Exit, Flag, Result, print};
+use super::{Args, Command, Exit, Flag, Result, commands, print};
 use crate::base::json_input::choose;
 use crate::base::text::did_you_mean;
+
+/// The commands of the feature `hub`. A build without it says where to find them.
+pub const HUB_COMMANDS: [&str; 6] = ["serve", "token", "device", "audit", "export", "import"];
 
 const ENVIRONMENT: [(&str, &str); 8] = [
     (
@@ -84,18 +87,14 @@ pub const COMPLETIONS: Command = Command {
 };
 
 pub fn overview() -> String {
-    let commands = columns(
-        COMMANDS
-            .iter()
-            .map(|command| (command.name.to_owned(), command.summary)),
-    );
+    let list = columns(commands().map(|command| (command.name.to_owned(), command.summary)));
     let environment = columns(
         ENVIRONMENT
             .iter()
             .map(|(name, what)| ((*name).to_owned(), *what)),
     );
     format!(
-        "{}.\n\nUsage: si-agent COMMAND [OPTIONS]\n\nCommands:\n{commands}\nEnvironment:\n{environment}\nExample:\n  \
+        "{}.\n\nUsage: si-agent COMMAND [OPTIONS]\n\nCommands:\n{list}\nEnvironment:\n{environment}\nExample:\n  \
          si-agent submit job.json && si-agent once && si-agent jobs\n\nEvery command takes --help; --version prints the version.\n",
         env!("CARGO_PKG_DESCRIPTION")
     )
@@ -118,10 +117,16 @@ pub fn of(command: &Command) -> String {
 }
 
 pub fn find(name: &str) -> Result<&'static Command> {
-    if let Some(command) = COMMANDS.iter().find(|command| command.name == name) {
+    if let Some(command) = commands().find(|command| command.name == name) {
         return Ok(command);
     }
-    let hint = did_you_mean(name, COMMANDS.iter().map(|command| command.name));
+    if HUB_COMMANDS.contains(&name) {
+        return Err(Exit::Usage(format!(
+            "this is the core build, which has no hub; `{name}` needs the full build, which \
+             `make dist` makes without CORE=1"
+        )));
+    }
+    let hint = did_you_mean(name, commands().map(|command| command.name));
     Err(Exit::Usage(format!(
         "there is no command {name:?}{hint} (`si-agent --help` lists them)"
     )))
@@ -152,7 +157,7 @@ fn manual() -> String {
         env!("CARGO_PKG_VERSION"),
         env!("CARGO_PKG_DESCRIPTION")
     );
-    for command in COMMANDS {
+    for command in commands() {
         page += &format!(
             ".SS {}\n{}.\n{}\n",
             roff(&command.usage()),
@@ -210,7 +215,7 @@ fn quoted(text: &str) -> String {
 }
 
 fn bash() -> String {
-    let case = |command: &&Command| {
+    let case = |command: &Command| {
         let flags: String = command
             .flags
             .iter()
@@ -222,19 +227,19 @@ fn bash() -> String {
             choices(command)
         )
     };
-    let names: Vec<_> = COMMANDS.iter().map(|command| command.name).collect();
+    let names: Vec<_> = commands().map(|command| command.name).collect();
     format!(
         "_si_agent() {{\n  local typed=${{COMP_WORDS[COMP_CWORD]}} flags='' words=''\n  case ${{COMP_WORDS[1]}} in\n{}  esac\n  \
          if ((COMP_CWORD == 1)); then flags='--help --version' words='{}'; elif ((COMP_CWORD > 2)); then words=''; fi\n  \
          if [[ $typed == -* ]]; then words=$flags; fi\n  read -ra COMPREPLY < <(compgen -W \"$words\" -- \"$typed\" | tr '\\n' ' ')\n}}\n\
          complete -o default -F _si_agent si-agent\n",
-        COMMANDS.iter().map(case).collect::<String>(),
+        commands().map(case).collect::<String>(),
         names.join(" ")
     )
 }
 
 fn zsh() -> String {
-    let case = |command: &&Command| {
+    let case = |command: &Command| {
         let flag = |flag: &Flag| {
             let value = if flag.value.is_empty() {
                 String::new()
@@ -256,20 +261,19 @@ fn zsh() -> String {
             command.name
         )
     };
-    let commands: String = COMMANDS
-        .iter()
+    let list: String = commands()
         .map(|command| format!("    '{}:{}'\n", command.name, quoted(command.summary)))
         .collect();
     format!(
-        "#compdef si-agent\nif ((CURRENT == 2)); then\n  local -a commands=(\n{commands}  )\n  _describe command commands\n  return\nfi\n\
+        "#compdef si-agent\nif ((CURRENT == 2)); then\n  local -a commands=(\n{list}  )\n  _describe command commands\n  return\nfi\n\
          shift words\n((CURRENT--))\ncase $words[1] in\n{}esac\n",
-        COMMANDS.iter().map(case).collect::<String>()
+        commands().map(case).collect::<String>()
     )
 }
 
 fn fish() -> String {
     let mut script = String::new();
-    for command in COMMANDS {
+    for command in commands() {
         let within = format!(
             "complete -c si-agent -n '__fish_seen_subcommand_from {}'",
             command.name

@@ -1,12 +1,12 @@
 //! `jobs`, `job`, `result`, `retry`, `cancel` and `remove`.
 
-use super::backend::Backend;
-use super::presentation::{FILES, FORMAT, Presentation};
+use super::results::{self, FILES, FORMAT};
 use super::{Args, Command, Exit, Flag, Result, print};
 use crate::base::json_input::choose;
 use crate::base::text::printable;
 use crate::fleet::queue::{Filter, State, Summary};
 use crate::job::{Kind, options};
+use crate::service::Backend;
 
 const JSON: Flag = Flag {
     name: "json",
@@ -128,7 +128,7 @@ pub const REMOVE: Command = Command {
     about: "The keepDays setting does this by itself for old jobs.",
     flags: &[],
     examples: &["si-agent remove 3f9a"],
-    run: |args| Backend::open()?.remove(&args.operand(0)),
+    run: |args| Ok(Backend::open()?.remove(&args.operand(0))?),
 };
 
 fn list(args: &Args) -> Result {
@@ -263,32 +263,26 @@ fn result(args: &Args) -> Result {
     if name.is_some() != args.operands.is_empty() {
         return Err(args.misused());
     }
-    let presentation = Presentation::of(args)?;
+    let presentation = results::presentation(args)?;
     let backend = Backend::open()?;
-    let id = match name {
-        None => args.operand(0),
-        Some(name) => {
-            let none = Exit::Failed(format!(
-                "no job named {name:?} is done; `si-agent jobs` lists them"
-            ));
-            let filter = Filter {
-                name: Some(name),
-                ..Filter::in_state(State::Done)
-            };
-            backend.newest_job(&filter)?.ok_or(none)?.id
-        }
+    let job = match name {
+        Some(name) => backend.newest_done(&name)?,
+        None => backend.job(&args.operand(0))?,
     };
-    backend.print_results(&id, &presentation)
+    let verdict = backend.write_results(&job, results::stdout(presentation)?)?;
+    results::conclude(verdict)
 }
 
 fn retry(args: &Args) -> Result {
-    match Backend::open()?.retry(&args.operand(0), args.has("all"))? {
-        Some(id) => print::text(&format!("{id}\n")),
-        None => {
-            log::info!("there is nothing to retry");
-            Ok(())
-        }
+    let queued = Backend::open()?.retry(&args.operand(0), args.has("all"))?;
+    for warning in &queued.warnings {
+        log::warn!("{warning}");
     }
+    let Some(id) = queued.id else {
+        log::info!("there is nothing to retry");
+        return Ok(());
+    };
+    print::text(&format!("{id}\n"))
 }
 
 fn cancel(args: &Args) -> Result {
@@ -298,7 +292,7 @@ fn cancel(args: &Args) -> Result {
     }
     let backend = Backend::open()?;
     if let Some(group) = group {
-        return cancel_group(&backend, group);
+        return Ok(backend.cancel_group(group)?);
     }
     let job = backend.cancel(&args.operand(0))?;
     if job.state == State::Running && !backend.is_attended()? {
@@ -306,29 +300,6 @@ fn cancel(args: &Args) -> Result {
             "no agent is running; the next one will close job {} with what it has",
             job.id
         );
-    }
-    Ok(())
-}
-
-fn cancel_group(backend: &Backend, group: String) -> Result {
-    let unknown = Exit::Failed(format!("there is no group {group}"));
-    let mut jobs = backend.jobs(&Filter {
-        group: Some(group),
-        ..Filter::default()
-    })?;
-    if jobs.is_empty() {
-        return Err(unknown);
-    }
-    jobs.retain(|job| !job.state.has_ended());
-    // The queued first, before they are claimed.
-    jobs.sort_by_key(|job| job.state);
-    for job in jobs {
-        // It may have ended in the meantime.
-        if let Err(error) = backend.cancel(&job.id)
-            && !backend.job(&job.id)?.state.has_ended()
-        {
-            return Err(error);
-        }
     }
     Ok(())
 }

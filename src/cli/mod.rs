@@ -1,20 +1,22 @@
-//! The command line, and the only place that prints. [`COMMANDS`] is the one table behind parsing, help, the man
-//! page and the completions.
+//! The command line. It turns arguments into calls of `service` and `fleet`, and is the only place
+//! that prints. [`commands`] is the one table behind parsing, help, the man page and the
+//! completions.
 
 mod agent;
 mod args;
-mod backend;
 mod browser_test;
 mod crawl;
 mod dispatch;
 mod doctor;
+mod enroll;
 mod help;
+#[cfg(feature = "hub")]
 mod hub;
 mod jobs;
-mod presentation;
 mod print;
 mod progress;
 mod requests;
+mod results;
 mod run;
 mod secret;
 mod submit;
@@ -22,14 +24,16 @@ mod terminal;
 
 use crate::base::cancel::{Cancel, Stop};
 use crate::base::json_input::Invalid;
-use crate::home::{Home, Settings, files};
+use crate::home::files;
+use crate::service::{self, Device};
 use crate::sys::{self, Signal};
 use args::{Args, Command, Flag};
 use std::io;
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
 
-const COMMANDS: &[&Command] = &[
+/// The commands of a device, which every build has.
+const DEVICE_COMMANDS: &[&Command] = &[
     &run::RUN,
     &crawl::CRAWL,
     &submit::SUBMIT,
@@ -48,17 +52,21 @@ const COMMANDS: &[&Command] = &[
     &secret::SECRET,
     &browser_test::BROWSER_TEST,
     &doctor::DOCTOR,
-    &hub::serve::SERVE,
-    &hub::accounts::TOKEN,
-    &hub::accounts::DEVICE,
-    &hub::serve::ENROLL,
-    &hub::audit::AUDIT,
-    &hub::backup::EXPORT,
-    &hub::backup::IMPORT,
-    &help::COMPLETIONS,
-    &help::MANUAL,
-    &help::HELP,
+    &enroll::ENROLL,
 ];
+
+const HELP_COMMANDS: &[&Command] = &[&help::COMPLETIONS, &help::MANUAL, &help::HELP];
+
+/// Every command of this build, in the order in which help lists them.
+fn commands() -> impl Iterator<Item = &'static Command> + Clone {
+    let groups = [
+        DEVICE_COMMANDS,
+        #[cfg(feature = "hub")]
+        hub::COMMANDS,
+        HELP_COMMANDS,
+    ];
+    groups.into_iter().flatten().copied()
+}
 
 /// How a command ends, other than well.
 #[derive(Debug)]
@@ -86,22 +94,6 @@ pub fn main() -> ExitCode {
         print::last_words(&message);
     }
     status.into()
-}
-
-/// The home and its checked settings, which nearly every command starts from.
-struct Device {
-    home: Home,
-    settings: Settings,
-}
-
-impl Device {
-    fn open() -> Result<Device> {
-        let home = Home::open(Home::locate()?)?;
-        Ok(Device {
-            settings: Settings::load(&home)?,
-            home,
-        })
-    }
 }
 
 /// Turns Ctrl-C and SIGTERM into a stop. A second signal ends the process at once.
@@ -158,20 +150,18 @@ impl From<Invalid> for Exit {
     }
 }
 
-/// The errors that mean no more than "it could not be done".
-macro_rules! exit_1_on {
-    ($($error:ty),*) => {$(
-        impl From<$error> for Exit {
-            fn from(error: $error) -> Exit {
-                Exit::Failed(error.to_string())
-            }
+impl From<service::Error> for Exit {
+    fn from(error: service::Error) -> Exit {
+        match error {
+            service::Error::Invalid(invalid) => invalid.into(),
+            service::Error::Io(error) => error.into(),
+            other => Exit::Failed(other.to_string()),
         }
-    )*};
+    }
 }
 
-exit_1_on!(
-    crate::fleet::queue::Error,
-    crate::fleet::hub::Error,
-    crate::fleet::client::Error,
-    crate::fleet::hub::store::Error
-);
+impl From<crate::fleet::client::Error> for Exit {
+    fn from(error: crate::fleet::client::Error) -> Exit {
+        Exit::Failed(error.to_string())
+    }
+}

@@ -1,10 +1,10 @@
 //! `requests`, `approve` and `deny`.
 
-use super::backend::Backend;
 use super::{Args, Command, Exit, Flag, Result, print};
 use crate::fleet::protocol::ListedRequest;
 use crate::home::requests::Decision;
 use crate::rules::policy::AllowlistEntry;
+use crate::service::Backend;
 
 const DEVICE: Flag = Flag {
     name: "device",
@@ -81,5 +81,6 @@ fn row(listed: ListedRequest) -> [String; 8] {
 fn decide(args: &Args, decision: Decision) -> Result {
     let entry = AllowlistEntry::parse(&args.operand(0))
         .map_err(|why| Exit::Usage(format!("HOST: {why}")))?;
-    Backend::open()?.decide(&entry, decision, args.text("device").as_deref())
+    let device = args.text("device");
+    Ok(Backend::open()?.decide(&entry, decision, device.as_deref())?)
 }

@@ -1,14 +1,10 @@
 //! `submit`: checks jobs, then queues them.
 
-use super::backend::Backend;
-use super::presentation::{FILES, FORMAT, Presentation};
+use super::results::{self, FILES, FORMAT};
 use super::{Args, Command, Exit, Flag, Result, print, run};
 use crate::base::clock;
-use crate::fleet::client::Api;
-use crate::fleet::queue::{self, Local, State, Summary};
-use crate::job::{JobFile, options};
-use std::io;
-use std::time::Duration;
+use crate::job::options;
+use crate::service::{Backend, Overrides, Presentation, Target};
 
 pub const SUBMIT: Command = Command {
     name: "submit",
@@ -61,8 +57,8 @@ pub const SUBMIT: Command = Command {
 };
 
 fn submit(args: &Args) -> Result {
-    let is_several =
-        args.operands.len() > 1 || args.all("device").len() > 1 || args.has("all-devices");
+    let targets = targets(args);
+    let is_several = args.operands.len() > 1 || targets.len() > 1 || args.has("all-devices");
     if args.has("wait") && is_several {
         return Err(Exit::Usage(
             "--wait follows one job: give one file and at most one device".into(),
@@ -73,154 +69,74 @@ fn submit(args: &Args) -> Result {
             "--format and --files go with --wait, or later with `si-agent result`".into(),
         ));
     }
-    let presentation = Presentation::of(args)?;
+    let presentation = results::presentation(args)?;
+    let overrides = overrides(args)?;
     let mut files = Vec::new();
     for operand in &args.operands {
-        files.push(with_flags(run::read_job(operand)?, args)?);
+        files.push(overrides.apply(run::read_job(operand)?)?);
     }
     let backend = Backend::open()?;
-    let mut on_queued = |id: &str| {
-        if args.has("wait") {
-            return wait(&backend, id, &presentation);
+    backend.check_submissions(&files, &targets)?;
+    for file in &files {
+        for target in &targets {
+            let submitted = backend.submit(file, target)?;
+            if args.has("wait") {
+                return wait(&backend, &submitted.ids[0], presentation);
+            }
+            if let Some(group) = &submitted.group {
+                let jobs = submitted.ids.len();
+                print::status(&format!("the group is {group}, with {jobs} job(s)"));
+            }
+            match print::text(&(submitted.ids.join("\n") + "\n")) {
+                // A closed pipe must not leave half of the files unqueued.
+                Ok(()) | Err(Exit::Status(0)) => {}
+                Err(error) => return Err(error),
+            }
         }
-        // A closed pipe must not leave half of the files unqueued.
-        match print::text(&format!("{id}\n")) {
-            Err(Exit::Status(0)) => Ok(()),
-            printed => printed,
-        }
-    };
-    match &backend {
-        Backend::Local(queue) => submit_here(queue, &files, args, &mut on_queued),
-        Backend::Hub(api) => submit_to_hub(api, &files, args, &mut on_queued),
+    }
+    Ok(())
+}
+
+/// Each file is submitted once for each target.
+fn targets(args: &Args) -> Vec<Target> {
+    if args.has("all-devices") {
+        vec![Target::EveryDevice]
+    } else if args.has("device") {
+        args.all("device").into_iter().map(Target::Device).collect()
+    } else {
+        vec![Target::AsInFile]
     }
 }
 
-/// Writes the flags into the file, so that the job is the same wherever it is run, shown or retried.
-fn with_flags(file: JobFile, args: &Args) -> Result<JobFile> {
+fn overrides(args: &Args) -> Result<Overrides> {
     let name = args.parsed("name", options::name)?;
-    let expires = args.parsed("expires", clock::duration)?;
+    let expires_in = args.parsed("expires", clock::duration)?;
     let labels = args.list("label", options::label)?;
-    let must_expect = args.has("fail") && file.expect.is_none();
-    if expires.is_some_and(|time| time.is_zero()) {
+    if expires_in.is_some_and(|time| time.is_zero()) {
         return Err(Exit::Usage("--expires: at least 1s".into()));
     }
     // An empty variable in a script must not send a job to every device.
     if labels.as_ref().is_some_and(Vec::is_empty) {
         return Err(Exit::Usage(format!("--label: {}", options::BadWord::Label)));
     }
-    if name.is_none() && expires.is_none() && labels.is_none() && !must_expect {
-        return Ok(file);
-    }
-    let edit = || {
-        let mut members = OrderedObject::parse(&file.text)?;
-        if let Some(name) = &name {
-            members.set("name", name)?;
-        }
-        if let Some(time) = expires {
-            members.set("expiresInMs", &time.as_millis())?;
-        }
-        if let Some(mut labels) = labels {
-            labels.extend(file.options.labels.iter().cloned());
-            members.set("labels", &options::Labels::from_iter(labels))?;
-        }
-        if must_expect {
-            members.set("expect", &OrderedObject::default())?;
-        }
-        members.to_pretty()
-    };
-    Ok(JobFile::parse(edit().map_err(io::Error::from)?.as_bytes())?)
+    Ok(Overrides {
+        name,
+        expires_in,
+        labels: labels.into_iter().flatten().collect(),
+        must_succeed: args.has("fail"),
+    })
 }
 
-type OnQueued<'a> = &'a mut dyn FnMut(&str) -> Result;
-
-fn submit_here(queue: &Local, files: &[JobFile], args: &Args, on_queued: OnQueued) -> Result {
-    let chooses_device =
-        |file: &JobFile| file.options.device.is_some() || !file.options.labels.is_empty();
-    if args.has("device") || args.has("all-devices") || files.iter().any(chooses_device) {
-        return Err(queue::Error::NeedsHub.into());
-    }
-    for file in files {
-        on_queued(&queue.submit(file)?)?;
-    }
-    Ok(())
-}
-
-fn submit_to_hub(api: &Api, files: &[JobFile], args: &Args, on_queued: OnQueued) -> Result {
-    if args.has("all-devices") {
-        for file in files {
-            let queued = api.submit_group(file)?;
-            let (group, jobs) = (queued.group.unwrap_or_default(), queued.ids.len());
-            print::status(&format!("the group is {group}, with {jobs} job(s)"));
-            queued.ids.iter().try_for_each(|id| on_queued(id))?;
-        }
-        return Ok(());
-    }
-    let named = devices_named(api, args)?;
-    for file in files {
-        let devices = match named.is_empty() {
-            true => vec![file.options.device.as_deref()],
-            false => named.iter().map(|name| Some(name.as_str())).collect(),
-        };
-        for device in devices {
-            on_queued(&api.submit(file, device)?.id.unwrap_or_default())?;
-        }
-    }
-    Ok(())
-}
-
-fn devices_named(api: &Api, args: &Args) -> Result<Vec<String>> {
-    let named = args.all("device");
-    // So that a slip in the last name does not leave jobs queued for the others. A token that may
-    // not list devices goes without.
-    if named.len() > 1
-        && let Ok(known) = api.devices()
-        && let Some(name) = named
-            .iter()
-            .find(|name| known.iter().all(|it| it.name != **name))
-    {
-        return Err(Exit::Failed(format!(
-            "the hub has no device {name:?}; nothing was queued"
-        )));
-    }
-    Ok(named)
-}
-
-fn wait(backend: &Backend, id: &str, presentation: &Presentation) -> Result {
+fn wait(backend: &Backend, id: &str, presentation: Presentation) -> Result {
     if !backend.is_attended()? {
         log::warn!(
             "job {id} is queued, but no agent is running; it waits for `si-agent once` or `si-agent start`"
         );
     }
     log::info!("waiting for job {id}");
-    let job = await_end(backend, id)?;
-    backend.print_results(id, presentation)?;
-    if job.state == State::Done {
-        return Ok(());
-    }
-    let why = job.error.map(|why| format!(": {why}")).unwrap_or_default();
-    Err(Exit::Failed(format!("job {id} is {}{why}", job.state)))
-}
-
-/// Waits out a hub that is away, and says each new reason for the wait.
-fn await_end(backend: &Backend, id: &str) -> Result<Summary> {
-    let mut pause = Duration::from_millis(10);
-    let mut said = None;
-    loop {
-        let found = match backend {
-            Backend::Local(queue) => Ok(queue.job(id)?),
-            Backend::Hub(api) => api.job(id),
-        };
-        let reason = match found {
-            Ok(job) if job.state.has_ended() => return Ok(job),
-            Ok(job) => job.waiting_for,
-            Err(error) if error.may_pass() => Some(error.to_string()),
-            Err(error) => return Err(error.into()),
-        };
-        if let Some(why) = reason.filter(|why| said.as_ref() != Some(why)) {
-            log::warn!("job {id} must wait: {why}");
-            said = Some(why);
-        }
-        std::thread::sleep(pause);
-        pause = (pause * 2).min(Duration::from_millis(400));
-    }
+    let destination = results::stdout(presentation)?;
+    let verdict = backend.await_results(id, destination, &|why| {
+        log::warn!("job {id} must wait: {why}")
+    })?;
+    results::conclude(verdict)
 }

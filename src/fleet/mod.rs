@@ -3,6 +3,7 @@
 
 pub mod agent;
 pub mod client;
+#[cfg(feature = "hub")]
 pub mod hub;
 pub mod protocol;
 pub mod queue;

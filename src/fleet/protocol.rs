@@ -4,7 +4,6 @@
 //! neither removes a field nor changes its meaning. So the clients of the release before go on
 //! working, while a client refuses a hub that is older than itself.
 
-use crate::fleet::hub::audit;
 use crate::fleet::queue::waiting::Blocked;
 use crate::fleet::queue::{Report, Snapshot, Summary};
 use crate::home::requests::NetworkRequest;
@@ -12,10 +11,14 @@ use crate::job::Kind;
 use crate::rules::policy::{Allowlist, Host};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
+use std::fmt;
 use std::ops::Not;
 
 /// The longest that the hub holds a poll. It bounds how stale either side's view of the other can be.
 pub const MAX_WAIT_MS: u64 = 4000;
+/// A join token starts with this, and no other token does.
+pub const JOIN_TOKEN_PREFIX: &str = "sij_";
+const MAX_NAME_CHARS: usize = 64;
 
 #[derive(Serialize, Deserialize)]
 pub struct Identity {
@@ -161,13 +164,6 @@ pub struct JobPage {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct AuditPage {
-    pub entries: Vec<audit::Entry>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub next: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
 pub struct Joining {
     pub name: String,
 }
@@ -207,6 +203,26 @@ impl From<NetworkRequest> for ListedRequest {
             decided_at: None,
             note: None,
         }
+    }
+}
+
+/// The name of a user or a device, without the spaces around it.
+pub fn account_name(text: &str) -> Result<String, BadName> {
+    let name = text.trim();
+    let fits = (1..=MAX_NAME_CHARS).contains(&name.chars().count());
+    if !fits || name.contains(char::is_control) {
+        return Err(BadName);
+    }
+    Ok(name.into())
+}
+
+/// A name that breaks the rule for names.
+#[derive(Debug)]
+pub struct BadName;
+
+impl fmt::Display for BadName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a name has 1 to {MAX_NAME_CHARS} printable characters")
     }
 }
 

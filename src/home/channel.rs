@@ -27,15 +27,10 @@ impl Channel {
         }
         // A store that cannot be read may hold some.
         let has_secret = || !secrets::list(home).is_ok_and(|stored| stored.is_empty());
-        if sys::is_root() || settings.allowlist.is_some() || has_hub(home) || has_secret() {
+        if sys::is_root() || settings.allowlist.is_some() || home.is_enrolled() || has_secret() {
             Channel::Pipe
         } else {
             Channel::WebSocket
         }
     }
-}
-
-fn has_hub(home: &Home) -> bool {
-    let named = std::env::var_os("SI_AGENT_HUB");
-    named.is_some_and(|url| !url.is_empty()) || home.path().join("hub.json").exists()
 }

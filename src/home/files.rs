@@ -174,14 +174,6 @@ pub fn write_unsynced(path: &Path, bytes: &[u8]) -> io::Result<()> {
     draft.publish()
 }
 
-/// Removes what killed writers left in a folder where nobody is writing now.
-pub fn remove_drafts(folder: &Path) -> io::Result<()> {
-    names(folder)?
-        .iter()
-        .filter(|name| name.ends_with(".part"))
-        .try_for_each(|name| remove(&folder.join(name)))
-}
-
 /// Creates a folder so that it survives a power cut, along with those above it that may be just as new.
 pub fn create_durable_folder(path: &Path) -> io::Result<()> {
     if path.is_dir() {
@@ -276,6 +268,7 @@ impl Lock {
     }
 
     /// As `wait`, but others may hold it in this way at the same time.
+    #[cfg(feature = "hub")]
     pub fn share(path: &Path) -> io::Result<Lock> {
         Lock::wait_with(path, File::try_lock_shared)
     }

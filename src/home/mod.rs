@@ -72,6 +72,12 @@ impl Home {
         &self.path
     }
 
+    /// Whether the machine is meant to have a hub, even if that is set up wrongly.
+    pub fn is_enrolled(&self) -> bool {
+        let url = env::var("SI_AGENT_HUB");
+        url.is_ok_and(|url| !url.trim().is_empty()) || self.path.join("hub.json").exists()
+    }
+
     /// A folder inside the home, created if need be.
     pub fn folder(&self, name: &str) -> io::Result<PathBuf> {
         let folder = self.path.join(name);

@@ -1,11 +1,12 @@
-//! What a job asks of a device beyond the first release. A device ignores a field that it does not
-//! know, so a hub must not give it a job that has one.
+//! What a job needs of a device besides its type: optional features of the job file, and secrets. A
+//! device ignores a field that it does not know, so a hub must not give it a job that has one. The
+//! hub compares these names with those that each device reports.
 
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
 /// The name under which a device says that it understands a part of a job file. A name never
-/// changes its meaning. To add one, list it in [`UNDERSTOOD`] and call `Notes::needs` where its
+/// changes its meaning. To add one, list it in [`ALL`] and call `Notes::needs` where its
 /// field is read.
 pub type Feature = &'static str;
 
@@ -16,21 +17,18 @@ pub const MANY_SITES: Feature = "manySites";
 pub const STEPS: Feature = "steps";
 pub const ENV: Feature = "env";
 /// The job type, and `rows`, `main`, `markdown` and `links` on a browser page.
-#[cfg(feature = "crawl")]
 pub const CRAWL: Feature = "crawl";
 pub const EXPECT: Feature = "expect";
 
-/// Every feature of this build.
-pub const UNDERSTOOD: &[Feature] = &[
-    #[cfg(feature = "crawl")]
-    CRAWL,
-    BASE64,
-    MANY_SITES,
-    SECRETS,
-    STEPS,
-    ENV,
-    EXPECT,
-];
+const ALL: &[Feature] = &[CRAWL, BASE64, MANY_SITES, SECRETS, STEPS, ENV, EXPECT];
+/// The features that the core build lacks.
+const FULL_BUILD_ONLY: &[Feature] = &[CRAWL];
+
+/// The features of this build.
+pub fn supported() -> impl Iterator<Item = Feature> {
+    let all = ALL.iter().copied();
+    all.filter(|name| cfg!(feature = "crawl") || !FULL_BUILD_ONLY.contains(name))
+}
 
 /// The names are text, because a later release may have stored or sent them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -57,6 +57,7 @@ fn bad_usage_exits_2_with_a_suggestion() {
         (&["run", "absent.json"], "absent.json: "),
         (&["submit", "a", "b", "--wait"], "--wait follows one job"),
         (&["approve", "a b"], "not a host"),
+        #[cfg(feature = "hub")]
         (&["serve", "--listen", "0.0.0.0:0"], "need TLS"),
         (&[], "give a command"),
     ] {
@@ -351,5 +352,15 @@ mod tools {
             "{screen:?}"
         );
         assert!(!on_terminal("1").contains("\x1b[33m"));
+    }
+}
+
+#[cfg(not(feature = "hub"))]
+#[test]
+fn the_core_build_says_which_build_has_the_hubs_commands() {
+    let device = Device::new(json!({}));
+    for command in ["serve", "token", "device", "audit", "export", "import"] {
+        let said = device.exits(2, &[command]).stderr;
+        assert!(said.contains("needs the full build"), "{said}");
     }
 }

@@ -9,6 +9,7 @@ mod crawl;
 mod doctor;
 mod exec;
 mod http;
+#[cfg(feature = "hub")]
 mod hub;
 #[cfg(all(unix, feature = "crawl"))]
 mod manual;

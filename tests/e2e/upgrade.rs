@@ -1,7 +1,6 @@
 //! What each release stored still opens. `fixtures/released/make.py` had the releases write the
 //! samples.
 
-use crate::hub::Hub;
 use crate::support::*;
 use serde_json::{Value, json};
 use std::fs;
@@ -14,7 +13,7 @@ const SAMPLE_SITE: &str = "http://127.77.0.1:8471";
 pub struct Sample {
     pub folder: PathBuf,
     /// What the release said of it, and its tokens.
-    said: Value,
+    pub said: Value,
     site: Site,
 }
 
@@ -26,7 +25,7 @@ impl Sample {
         Sample { folder, said, site }
     }
 
-    fn copy_of(&self, name: &str) -> Device {
+    pub fn copy_of(&self, name: &str) -> Device {
         let device = Device::new(json!({}));
         self.copy(&self.folder.join(name), &device.home());
         device.configure(json!({"capabilities": ["http", "exec"]}));
@@ -50,7 +49,7 @@ impl Sample {
     }
 
     /// Everything reads as it did, and the open jobs go on without repeating a POST.
-    fn check(&self, user: &Device, agent: &Device) {
+    pub fn check(&self, user: &Device, agent: &Device) {
         let jobs = user.jobs();
         assert_keeps(&jobs, &self.said["jobs"]);
         assert_keeps(
@@ -83,34 +82,11 @@ impl Sample {
             "3\n"
         );
     }
-
-    /// For a hub that starts in `home` on this sample's store.
-    pub fn check_hub(&self, home: Device) {
-        let hub = Hub::start_with(home, self.said["owner"].as_str().unwrap(), &[]);
-        let device = self
-            .copy_of("device")
-            .with_env("SI_AGENT_HUB", &hub.url)
-            .with_env("SI_AGENT_TOKEN", self.said["device"].as_str().unwrap());
-        if let Some(invite) = self.said["invite"].as_str() {
-            assert_keeps(&hub.get("audit")["entries"], &self.said["audit"]);
-            let machine = Device::new(json!({})).with_env("SI_AGENT_TOKEN", invite);
-            machine.ok(&["enroll", &hub.url, "--name", "till"]);
-            assert_eq!(hub.get("devices")["devices"][1]["labels"], json!(["shop"]));
-        }
-        self.check(&hub.user(), &device);
-    }
-
-    /// For a hub that starts in `home` on an import of this sample's export.
-    pub fn check_export(&self, home: Device) {
-        let file = self.folder.join("export.gz");
-        home.ok(&["import", file.to_str().unwrap(), "--keep-open"]);
-        self.check_hub(home);
-    }
 }
 
 /// Each field that an item had, it still has.
 #[track_caller]
-fn assert_keeps(now: &Value, before: &Value) {
+pub fn assert_keeps(now: &Value, before: &Value) {
     let (now, before) = (now.as_array().unwrap(), before.as_array().unwrap());
     assert_eq!(now.len(), before.len());
     for (now, before) in now.iter().zip(before) {
@@ -127,33 +103,6 @@ fn a_released_home_opens_whole_and_its_batch_goes_on() {
         let device = sample.copy_of("home");
         sample.check(&device, &device);
     }
-}
-
-#[test]
-fn a_released_folder_hub_opens_whole_and_its_devices_claim_goes_on() {
-    for release in RELEASES {
-        let sample = Sample::of(release, "folder");
-        sample.check_hub(sample.copy_of("hub"));
-    }
-}
-
-#[test]
-fn a_released_export_is_imported_whole() {
-    Sample::of("0.2.0", "folder").check_export(Device::new(json!({})));
-}
-
-#[test]
-fn an_export_of_a_later_release_is_refused() {
-    use std::io::Write;
-    let home = Device::new(json!({}));
-    let path = home.path("export.gz");
-    let mut file =
-        flate2::write::GzEncoder::new(fs::File::create(&path).unwrap(), Default::default());
-    let start = json!({"siAgentExport": {"version": 3, "at": "2030-01-01T00:00:00Z"}});
-    writeln!(file, "{start}\n\"end\"").unwrap();
-    file.finish().unwrap();
-    let said = home.exits(1, &["import", path.to_str().unwrap()]).stderr;
-    assert!(said.contains("version 3"), "{said}");
 }
 
 #[cfg(feature = "crawl")]

@@ -4,10 +4,11 @@ use super::store::{self, DATABASE};
 use crate::base::clock;
 use crate::base::json_input::choose;
 use crate::cli::{Args, Command, Exit, Flag, Result, print};
-use crate::fleet::hub::account::{self, Account, Grant, Holder, Invite, Role, Scope};
+use crate::fleet::hub::account::{Account, Grant, Holder, Invite, Role, Scope};
 use crate::fleet::hub::admin;
 use crate::fleet::hub::audit::Actor;
 use crate::fleet::hub::fleet::{self, DeviceView};
+use crate::fleet::protocol::account_name;
 use crate::job::options::{self, Labels};
 use crate::rules::policy::{Allowlist, AllowlistEntry, Capability};
 use std::time::Duration;
@@ -339,9 +340,19 @@ fn invite_row(invite: Invite) -> [String; 6] {
 }
 
 fn name(args: &Args) -> Result<Option<String>> {
-    let name = args
-        .operands
-        .get(1)
-        .map(|_| account::name(&args.operand(1)));
+    let name = args.operands.get(1).map(|_| account_name(&args.operand(1)));
     name.transpose().map_err(|why| Exit::Usage(why.to_string()))
+}
+
+impl Args {
+    /// Refuses any other flag. The actions of one command take different flags.
+    fn allow_only(&self, allowed: &[&str]) -> Result {
+        let Some((name, _)) = self.flags.iter().find(|(name, _)| !allowed.contains(name)) else {
+            return Ok(());
+        };
+        let (command, action) = (self.command.name, self.operand(0));
+        Err(Exit::Usage(format!(
+            "`si-agent {command} {action}` takes no --{name}"
+        )))
+    }
 }

@@ -6,7 +6,9 @@ use crate::base::text::printable;
 use crate::cli::{Args, Command, Device, Flag, Result, print};
 use crate::fleet::client::{Api, Enrollment};
 use crate::fleet::hub::audit::Entry;
-use std::io;
+use crate::fleet::hub::store::Registry;
+use serde::ser::{SerializeSeq, Serializer};
+use std::io::{self, BufWriter, Write};
 
 const PAGE: usize = 500;
 
@@ -29,84 +31,100 @@ pub const AUDIT: Command = Command {
     run: audit,
 };
 
+const TITLES: [&str; 6] = [
+    "TIME (UTC)",
+    "WHO",
+    "ADDRESS",
+    "ACTION",
+    "SUBJECT",
+    "DETAIL",
+];
+
+/// Gives the next page of the log, and an empty one at its end.
+type NextPage = Box<dyn FnMut() -> Result<Vec<Entry>>>;
+
 fn audit(args: &Args) -> Result {
-    let mut printer = Printer {
-        is_json: args.has("json"),
-        has_begun: false,
-    };
     let Device { home, settings } = Device::open()?;
-    if store::is_elsewhere(&home, args)
+    let next_page = if store::is_elsewhere(&home, args)
         && let Some(enrollment) = Enrollment::find(&home)?
     {
-        let api = Api::new(&enrollment, &settings, Cancel::default());
-        let mut after = None;
-        loop {
-            let (entries, next) = api.audit(after)?;
-            printer.page(&entries)?;
-            after = next;
-            if after.is_none() {
-                return printer.end();
-            }
-        }
+        pages_from_hub(Api::new(&enrollment, &settings, Cancel::default()))
+    } else {
+        pages_from_store(store::open(args)?)
+    };
+    if args.has("json") {
+        print_json(next_page)
+    } else {
+        print_table(next_page)
     }
-    let registry = store::open(args)?;
+}
+
+fn pages_from_hub(api: Api) -> NextPage {
+    let mut after = None;
+    let mut has_more = true;
+    Box::new(move || {
+        if !has_more {
+            return Ok(Vec::new());
+        }
+        let page = api.audit(after.take())?;
+        after = page.next;
+        has_more = after.is_some();
+        Ok(page.entries)
+    })
+}
+
+fn pages_from_store(registry: Box<dyn Registry>) -> NextPage {
     let mut after = 0;
-    loop {
-        let (places, entries): (Vec<_>, Vec<_>) = registry.audit(after, PAGE)?.into_iter().unzip();
-        let Some(&last) = places.last() else {
-            return printer.end();
-        };
-        printer.page(&entries)?;
-        after = last;
-    }
+    Box::new(move || {
+        let mut entries = Vec::new();
+        for (position, entry) in registry.audit(after, PAGE)? {
+            after = position;
+            entries.push(entry);
+        }
+        Ok(entries)
+    })
 }
 
-struct Printer {
-    is_json: bool,
-    has_begun: bool,
+fn print_json(mut next_page: NextPage) -> Result {
+    // If the log cannot be read at all, nothing is printed.
+    let mut page = next_page()?;
+    let mut out = BufWriter::new(print::stdout_for_documents()?);
+    let mut serializer = serde_json::Serializer::pretty(&mut out);
+    let mut list = serializer.serialize_seq(None).map_err(io::Error::from)?;
+    while !page.is_empty() {
+        for entry in &page {
+            list.serialize_element(entry).map_err(io::Error::from)?;
+        }
+        page = next_page()?;
+    }
+    list.end().map_err(io::Error::from)?;
+    writeln!(out)?;
+    Ok(out.flush()?)
 }
 
-impl Printer {
-    fn page(&mut self, entries: &[Entry]) -> Result {
-        let mut text = String::new();
-        for entry in entries {
-            if self.is_json {
-                text += if self.has_begun { ",\n" } else { "[\n" };
-                text += &serde_json::to_string(entry).map_err(io::Error::from)?;
-            } else {
-                if !self.has_begun {
-                    text += &line([
-                        "TIME (UTC)",
-                        "WHO",
-                        "ADDRESS",
-                        "ACTION",
-                        "SUBJECT",
-                        "DETAIL",
-                    ]);
-                }
-                let address = entry.address.map(|it| it.to_string()).unwrap_or_default();
-                let detail = entry.detail.as_deref().unwrap_or_default();
-                text += &line([
-                    &entry.at,
-                    &entry.who,
-                    &address,
-                    &entry.action,
-                    &entry.subject,
-                    detail,
-                ]);
-            }
-            self.has_begun = true;
+fn print_table(mut next_page: NextPage) -> Result {
+    let mut page = next_page()?;
+    let mut text = line(TITLES);
+    while !page.is_empty() {
+        for entry in &page {
+            let address = entry
+                .address
+                .map_or(String::new(), |address| address.to_string());
+            let detail = entry.detail.as_deref().unwrap_or("");
+            text += &line([
+                &entry.at,
+                &entry.who,
+                &address,
+                &entry.action,
+                &entry.subject,
+                detail,
+            ]);
         }
-        print::document(text.as_bytes())
+        print::text(&text)?;
+        text.clear();
+        page = next_page()?;
     }
-
-    fn end(self) -> Result {
-        match (self.is_json, self.has_begun) {
-            (true, true) => print::text("\n]\n"),
-            (true, false) => print::text("[]\n"),
-            (false, _) => Ok(()),
-        }
-    }
+    Ok(())
 }
 
 /// The widths are fixed, so that all pages line up.

@@ -1,13 +1,10 @@
-//! `serve` and `enroll`.
+//! `serve`: checks its flags, opens the store, and runs the server of `fleet::hub` until a signal.
 
 use super::store::{self, DATABASE};
-use crate::base::cancel::{Cancel, Stop};
+use crate::base::cancel::Stop;
 use crate::cli::{Args, Command, Device, Exit, Flag, Interruption, Result, print};
-use crate::fleet::client::{Api, Enrollment};
-use crate::fleet::hub::account;
 use crate::fleet::hub::server::{self, Certificate, Hub, Seats};
 use crate::sys;
-use std::io::{self, BufRead, IsTerminal, Read};
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::time::Duration;
 
@@ -43,26 +40,6 @@ pub const SERVE: Command = Command {
     ],
     examples: &["si-agent serve --listen 0.0.0.0:8470 --tls-cert hub.pem --tls-key hub.key"],
     run: serve,
-};
-
-pub const ENROLL: Command = Command {
-    name: "enroll",
-    operands: "URL",
-    count: 1..=1,
-    summary: "Make the queue commands work on a hub",
-    about: "Takes the token from SI_AGENT_TOKEN or standard input, tries it, and saves it with the URL \
-            as hub.json in SI_AGENT_HOME. A join token is first traded for a new device. Deleting \
-            that file leaves the hub.",
-    flags: &[Flag {
-        name: "name",
-        value: "NAME",
-        help: "With a join token, the device's name (default: the machine's)",
-    }],
-    examples: &[
-        "si-agent enroll https://hub.example:8470 < token.txt",
-        "si-agent enroll https://hub.example:8470 --name till-7 < join.token",
-    ],
-    run: enroll,
 };
 
 fn serve(args: &Args) -> Result {
@@ -126,56 +103,4 @@ fn certificate(args: &Args, address: SocketAddr) -> Result<Option<Certificate>> 
         _ => "--tls-cert and --tls-key go together".into(),
     };
     Err(Exit::Usage(refusal))
-}
-
-fn enroll(args: &Args) -> Result {
-    let name = args.parsed("name", account::name)?;
-    let device = Device::open()?;
-    let connect =
-        |enrollment: &Enrollment| Api::new(enrollment, &device.settings, Cancel::default());
-    let mut enrollment = Enrollment::new(&args.operand(0), &read_token()?)?;
-    if enrollment.has_join_token() {
-        let name = name.map_or_else(name_of_machine, Ok)?;
-        enrollment = connect(&enrollment).join(name)?;
-        // At once, since this token cannot be had again.
-        enrollment.save(&device.home)?;
-        if std::env::var_os("SI_AGENT_TOKEN").is_some() {
-            log::warn!("unset SI_AGENT_TOKEN now, or it is used instead of the device's own token");
-        }
-    } else if name.is_some() {
-        return Err(Exit::Usage(
-            "--name goes with a join token from `si-agent device invite`; this token has its name"
-                .into(),
-        ));
-    }
-    let api = connect(&enrollment);
-    let identity = api.whoami()?;
-    enrollment.save(&device.home)?;
-    log::info!(
-        "enrolled at {} as the {} {}",
-        api.url(),
-        identity.role,
-        identity.name
-    );
-    Ok(())
-}
-
-fn read_token() -> Result<String> {
-    let given = std::env::var("SI_AGENT_TOKEN").unwrap_or_default();
-    if !given.trim().is_empty() {
-        return Ok(given);
-    }
-    if io::stdin().is_terminal() {
-        print::status("paste the token, then press Enter");
-    }
-    let mut line = Vec::new();
-    io::stdin().lock().take(4096).read_until(b'\n', &mut line)?;
-    let (text, ..) = encoding_rs::UTF_8.decode(&line);
-    // In UTF-16, the line was cut in the middle of its line end.
-    Ok(text.trim_end_matches('\u{fffd}').to_owned())
-}
-
-fn name_of_machine() -> Result<String> {
-    let name = sys::host_name().and_then(|name| account::name(&name).ok());
-    name.ok_or_else(|| Exit::Failed("this machine has no usable name; give --name".into()))
 }

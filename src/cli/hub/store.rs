@@ -2,7 +2,6 @@
 //! a token that was "revoked" would go on working.
 
 use crate::cli::{Args, Device, Exit, Flag, Result};
-use crate::fleet::client::Enrollment;
 use crate::fleet::hub::store::{self, Location, Registry};
 use crate::home::{Home, files};
 use std::io;
@@ -25,7 +24,7 @@ pub fn named(device: &Device, args: &Args) -> Result<Location> {
 
 /// Whether the machine only belongs to a hub elsewhere, and no database was given.
 pub fn is_elsewhere(home: &Home, args: &Args) -> bool {
-    database_url(args).is_none() && Enrollment::exists(home) && !has_own_folder(home)
+    database_url(args).is_none() && home.is_enrolled() && !has_own_folder(home)
 }
 
 /// As [`named`], but refuses a folder that is not the hub's.

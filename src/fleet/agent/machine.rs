@@ -13,7 +13,7 @@ const SPARE_BYTES: u64 = 256 * 1024;
 /// Why this device cannot run such a job now, and how to mend that.
 pub fn obstacle(demand: &Demand, home: &Home, settings: &Settings) -> Option<String> {
     let mut features = demand.needs.features.iter();
-    if let Some(unknown) = features.find(|name| !needs::UNDERSTOOD.contains(&name.as_str())) {
+    if let Some(unknown) = features.find(|name| needs::supported().all(|known| known != *name)) {
         return Some(format!("it uses {unknown}, which this build lacks"));
     }
     if let Some(why) = run::obstacle(demand.kind, home, settings, &settings.access()) {
@@ -38,7 +38,7 @@ pub fn report(home: &Home, settings: &Settings) -> Report {
         browser: run::browser::obstacle(settings).is_none(),
         sandbox: run::exec::obstacle(home, settings, &confined).is_none(),
         restricted: settings.allowlist.is_some() || settings.writable.is_some(),
-        features: needs::UNDERSTOOD.iter().map(|&name| name.into()).collect(),
+        features: needs::supported().map(String::from).collect(),
         secrets: secret_names(home),
         room: room(home),
     }

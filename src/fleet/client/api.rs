@@ -28,7 +28,7 @@ pub struct Api {
 }
 
 /// A call that is being put together.
-pub(super) struct OutgoingCall<'a> {
+pub(in crate::fleet) struct OutgoingCall<'a> {
     api: &'a Api,
     method: Method,
     path: String,
@@ -88,7 +88,11 @@ impl Api {
     }
 
     /// Every call of ours but `join` may be repeated safely, a submission thanks to its key.
-    pub(super) fn call(&self, method: Method, path: impl Into<String>) -> OutgoingCall<'_> {
+    pub(in crate::fleet) fn call(
+        &self,
+        method: Method,
+        path: impl Into<String>,
+    ) -> OutgoingCall<'_> {
         OutgoingCall {
             api: self,
             method,

@@ -1,7 +1,7 @@
 //! Which hub a machine belongs to, and as whom.
 
 use crate::base::json_input::Invalid;
-use crate::fleet::hub::account::Invite;
+use crate::fleet::protocol::JOIN_TOKEN_PREFIX;
 use crate::home::{Home, files};
 use crate::rules::policy::Host;
 use serde::{Deserialize, Serialize};
@@ -55,13 +55,8 @@ impl Enrollment {
         Enrollment::new(&url, &token.unwrap_or_default()).map(Some)
     }
 
-    /// Whether the machine is meant to have a hub, even if that is set up wrongly.
-    pub fn exists(home: &Home) -> bool {
-        variable("SI_AGENT_HUB").is_some() || path(home).exists()
-    }
-
     pub fn has_join_token(&self) -> bool {
-        Invite::id_in(&self.token).is_some()
+        self.token.starts_with(JOIN_TOKEN_PREFIX)
     }
 
     pub fn save(&self, home: &Home) -> io::Result<()> {

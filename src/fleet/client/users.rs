@@ -2,8 +2,7 @@
 
 use super::api::{Api, OutgoingCall};
 use super::error::{Error, Result};
-use crate::fleet::hub::audit;
-use crate::fleet::protocol::{AuditPage, JobPage, ListedRequest, Queued};
+use crate::fleet::protocol::{JobPage, ListedRequest, Queued};
 use crate::fleet::queue::{Filter, JobError, Summary};
 use crate::home::requests::Decision;
 use crate::job::{JobFile, Kind};
@@ -155,15 +154,6 @@ impl Api {
             }
         }
         outcome
-    }
-
-    /// A page of entries, and where the next begins.
-    pub fn audit(&self, after: Option<String>) -> Result<(Vec<audit::Entry>, Option<String>)> {
-        let page: AuditPage = self
-            .call(Method::GET, "audit")
-            .with_any("after", after)
-            .fetch()?;
-        Ok((page.entries, page.next))
     }
 }
 

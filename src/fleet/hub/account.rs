@@ -1,6 +1,7 @@
 //! Users, devices and invites, and the tokens that stand for them.
 
 use crate::base::{clock, crypto};
+use crate::fleet::protocol::JOIN_TOKEN_PREFIX;
 use crate::fleet::queue::DeviceRef;
 use crate::job::options::Labels;
 use crate::rules::policy::{Allowlist, AllowlistEntry, Capability};
@@ -9,9 +10,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 const ACCOUNT_PREFIX: &str = "sia_";
-const INVITE_PREFIX: &str = "sij_";
 const KEY_CHARS: usize = 16;
-const MAX_NAME_CHARS: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Scope {
@@ -104,10 +103,6 @@ pub struct Invite {
     pub expires_at: u64,
     token_hash: String,
 }
-
-/// A name that breaks the rule for names.
-#[derive(Debug)]
-pub struct BadName;
 
 impl Holder {
     /// Where an account is stored. Its token starts with this, so that one read finds it by either.
@@ -216,7 +211,7 @@ impl Invite {
     /// Also gives its join token.
     pub fn new(grant: Grant, uses: u32, expires_at: u64) -> io::Result<(Invite, String)> {
         let id = crypto::random(KEY_CHARS / 2)?;
-        let secret = new_secret(INVITE_PREFIX, &id)?;
+        let secret = new_secret(JOIN_TOKEN_PREFIX, &id)?;
         let invite = Invite {
             id,
             grant,
@@ -229,7 +224,7 @@ impl Invite {
 
     /// The id of the invite that a join token stands for; `None` for any other token.
     pub fn id_in(secret: &str) -> Option<&str> {
-        key_after(INVITE_PREFIX, secret)
+        key_after(JOIN_TOKEN_PREFIX, secret)
     }
 
     pub fn accepts(&self, secret: &str, now: u64) -> bool {
@@ -248,16 +243,6 @@ fn new_secret(prefix: &str, key: &str) -> io::Result<String> {
 fn key_after<'a>(prefix: &str, secret: &'a str) -> Option<&'a str> {
     let key = secret.strip_prefix(prefix)?.get(..KEY_CHARS)?;
     crypto::is_hex(key).then_some(key)
-}
-
-/// The name of a user or a device, without the spaces around it.
-pub fn name(text: &str) -> Result<String, BadName> {
-    let name = text.trim();
-    let fits = (1..=MAX_NAME_CHARS).contains(&name.chars().count());
-    if !fits || name.contains(char::is_control) {
-        return Err(BadName);
-    }
-    Ok(name.into())
 }
 
 impl Grant {
@@ -301,12 +286,6 @@ impl fmt::Display for Role {
                 f.write_str(&names.join(","))
             }
         }
-    }
-}
-
-impl fmt::Display for BadName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "a name has 1 to {MAX_NAME_CHARS} printable characters")
     }
 }
 

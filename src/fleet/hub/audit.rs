@@ -1,6 +1,8 @@
 //! Who did what. An entry is committed together with the change that it tells of.
 
 use crate::base::clock;
+use crate::fleet::client::{self, Api};
+use crate::net::http::Method;
 use serde::{Deserialize, Serialize};
 use std::net::IpAddr;
 
@@ -77,5 +79,22 @@ impl Entry {
         }
         self.detail = Some(detail);
         self
+    }
+}
+
+/// The answer of `GET /v1/audit`.
+#[derive(Serialize, Deserialize)]
+pub struct AuditPage {
+    pub entries: Vec<Entry>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
+}
+
+impl Api {
+    /// Fetches the page of the hub's log that begins at `after`, which an earlier page gave as `next`.
+    pub fn audit(&self, after: Option<String>) -> Result<AuditPage, client::Error> {
+        self.call(Method::GET, "audit")
+            .with_any("after", after)
+            .fetch()
     }
 }

@@ -16,6 +16,7 @@ mod matching;
 mod metrics;
 mod overview;
 mod presence;
+mod record;
 mod requests;
 pub mod server;
 pub mod store;

@@ -36,7 +36,7 @@ impl Demand {
     pub fn of(file: &JobFile) -> Demand {
         let kind = file.job.kind();
         let mut needs = file.needs.clone();
-        needs.features.extend(feature_of(kind));
+        needs.features.extend(Demand::of_type(kind).needs.features);
         Demand {
             kind,
             labels: file.options.labels.clone(),
@@ -48,7 +48,10 @@ impl Demand {
     /// Of the least demanding job of a type.
     pub fn of_type(kind: Kind) -> Demand {
         let mut demand = Demand::plain(kind);
-        demand.needs.features.extend(feature_of(kind));
+        // Any other type of job is a feature of the same name.
+        if !BASE_KINDS.contains(&kind) {
+            demand.needs.features.insert(kind.name().into());
+        }
         demand
     }
 
@@ -76,11 +79,6 @@ impl Demand {
 
 /// The types of job that every build runs.
 pub const BASE_KINDS: [Kind; 3] = [Kind::Http, Kind::Browser, Kind::Exec];
-
-/// A later type of job is a feature of the same name.
-fn feature_of(kind: Kind) -> Option<String> {
-    (!BASE_KINDS.contains(&kind)).then(|| kind.name().into())
-}
 
 fn is_nothing(needs: &Needs) -> bool {
     *needs == Needs::default()

@@ -65,6 +65,7 @@ impl Folder {
     }
 
     /// As `create`, where nobody else follows the markers. Many jobs can then be written at once.
+    #[cfg(feature = "hub")]
     pub fn create_unwatched(&self, record: &mut Record, input: &mut dyn Read) -> io::Result<()> {
         drop(self.number(record)?);
         self.store_or_undo(record, input)

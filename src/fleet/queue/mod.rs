@@ -20,8 +20,10 @@ pub use error::{Error, JobError};
 pub use filter::Filter;
 pub use local::Local;
 pub use outcome::{Outcome, Snapshot, State};
-pub use record::{DeviceRef, Event, Record};
-pub use summary::{Summary, add_warnings};
+pub use record::{Event, Record};
+pub use summary::Summary;
+#[cfg(feature = "hub")]
+pub use {record::DeviceRef, summary::add_warnings};
 
 use crate::base::cancel::Stop;
 use crate::home::Settings;

@@ -25,6 +25,10 @@ pub struct DeviceRef {
 
 /// A `claim` is the key of one attempt; a device's own folder needs none.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(
+    not(any(feature = "hub", test)),
+    expect(dead_code, reason = "some events happen only on a hub")
+)]
 pub enum Event<'a> {
     Claim {
         device: Option<&'a DeviceRef>,
@@ -77,7 +81,7 @@ pub struct Record {
     /// The one device that may claim it.
     pub target: Option<String>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    target_serial: String,
+    pub target_serial: String,
     pub state: State,
     pub created_at: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -88,7 +92,7 @@ pub struct Record {
     /// Who claimed it last, and under which key.
     pub device: Option<String>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    device_serial: String,
+    pub device_serial: String,
     pub claim: Option<String>,
     pub cancel_requested: bool,
     /// Why it ended without a word from a device.
@@ -253,24 +257,13 @@ impl Record {
         }
     }
 
-    pub fn is_meant_for(&self, device: &DeviceRef) -> bool {
-        self.target.as_ref() == Some(&device.name) && self.target_serial == device.serial
-    }
-
     /// The device that has or had the job, or else the one that it is meant for.
     pub fn shown_device(&self) -> Option<&str> {
         self.holder().or(self.target.as_deref())
     }
 
-    /// Whether this very device is the one shown.
-    pub fn belongs_to(&self, device: &DeviceRef) -> bool {
-        match self.holder() {
-            Some(name) => name == device.name && self.device_serial == device.serial,
-            None => self.is_meant_for(device),
-        }
-    }
-
-    fn holder(&self) -> Option<&str> {
+    /// The device that has or had the job. A job that is queued again has none.
+    pub fn holder(&self) -> Option<&str> {
         let device = self.device.as_deref();
         device.filter(|_| self.state != State::Queued)
     }
@@ -323,16 +316,6 @@ impl Record {
     pub fn running_snapshot(&self) -> Option<&Snapshot> {
         let snapshot = self.snapshot.as_deref();
         snapshot.filter(|_| self.state == State::Running)
-    }
-
-    /// The state in which it is counted as finished. A late result does not change it, so that no
-    /// count ever falls.
-    pub fn first_end(&self) -> State {
-        if self.was_late {
-            State::Failed
-        } else {
-            self.state
-        }
     }
 
     /// A queued job of this file.
@@ -451,6 +434,7 @@ mod tests {
                     assert_eq!(record, before, "a refusal or an outcome is final");
                 }
                 if before.state.has_ended() {
+                    #[cfg(feature = "hub")]
                     assert_eq!(record.first_end(), before.first_end());
                     assert!(record.state.has_ended(), "an ended job never runs again");
                 }

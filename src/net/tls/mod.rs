@@ -1,5 +1,5 @@
-//! TLS settings: which authorities a client trusts, and the certificate that the hub presents. The
-//! protocol is left to rustls.
+//! TLS settings: which authorities a client trusts, and the reading of PEM files. The protocol is
+//! left to rustls.
 
 mod explain;
 mod roots;
@@ -11,8 +11,8 @@ use super::{Error, MaybeTlsStream, PermanentError, dial};
 use crate::rules::policy::Host;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
-use rustls::{ClientConfig, ClientConnection, ServerConfig};
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::{ClientConfig, ClientConnection};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::{fmt, io};
@@ -25,13 +25,11 @@ pub struct Trust {
     config: Arc<Mutex<Option<Arc<ClientConfig>>>>,
 }
 
-/// What is wrong with a file of certificates or with a key.
+/// What is wrong with a file of certificates .
 #[derive(Debug)]
 pub enum FileError {
     Unreadable(PathBuf, io::Error),
     NoCertificate(PathBuf),
-    NoKey(PathBuf),
-    UnusablePair,
 }
 
 impl Trust {
@@ -91,18 +89,6 @@ pub fn connect(
     Ok(stream.secure(connection)?)
 }
 
-/// Loads the hub's certificate chain and key from PEM files.
-pub fn server_config(certificate: &Path, key: &Path) -> Result<Arc<ServerConfig>, FileError> {
-    let chain = certificates(certificate)?;
-    let key = PrivateKeyDer::from_pem_slice(read_text(key)?.as_bytes())
-        .map_err(|_| FileError::NoKey(key.into()))?;
-    let builder =
-        ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-    let config =
-        builder.and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
-    config.map(Arc::new).map_err(|_| FileError::UnusablePair)
-}
-
 /// Reads all the certificates of a PEM file. A file without any is an error.
 pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, FileError> {
     let text = read_text(path)?;
@@ -112,7 +98,7 @@ pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, FileErr
     }
 }
 
-fn read_text(path: &Path) -> Result<String, FileError> {
+pub fn read_text(path: &Path) -> Result<String, FileError> {
     let bytes = std::fs::read(path).map_err(|error| FileError::Unreadable(path.into(), error))?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
@@ -135,12 +121,12 @@ pub fn provider() -> Arc<CryptoProvider> {
 impl fmt::Display for FileError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            FileError::Unreadable(path, error) => write!(f, "cannot read {}: {error}", path.display()),
-            FileError::NoCertificate(path) => write!(f, "{} holds no PEM certificate", path.display()),
-            FileError::NoKey(path) => write!(f, "no PEM key in {}; it must have no passphrase", path.display()),
-            FileError::UnusablePair => f.write_str(
-                "the certificate and the key cannot be used together: they are no pair, or of an outdated kind",
-            ),
+            FileError::Unreadable(path, error) => {
+                write!(f, "cannot read {}: {error}", path.display())
+            }
+            FileError::NoCertificate(path) => {
+                write!(f, "{} holds no PEM certificate", path.display())
+            }
         }
     }
 }

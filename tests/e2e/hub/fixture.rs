@@ -179,10 +179,6 @@ pub fn poll(claim: &str, wait_ms: u64) -> Value {
     json!({"claim": claim, "report": report, "run": "r", "waitMs": wait_ms})
 }
 
-pub fn empty_batch() -> Value {
-    batch::<Value>([])
-}
-
 pub fn command() -> Value {
     json!({"type": "exec", "input": {"command": "echo hi"}})
 }

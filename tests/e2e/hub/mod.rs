@@ -10,6 +10,7 @@ mod limits;
 mod link;
 mod openapi;
 mod suite;
+mod upgrade;
 
 use crate::support::*;
 pub use fixture::*;

@@ -1,10 +1,8 @@
 //! A failure, or a kill, at each file operation in turn. strace injects them into the real binary.
 
-use crate::hub::{Hub, call, empty_batch, poll};
 use crate::support::*;
-use serde_json::{Value, json};
+use serde_json::json;
 use std::fs;
-use std::process::Command;
 
 /// Each architecture has some of the names in a set; `?` lets strace pass over the others.
 const CALLS: [&str; 10] = [
@@ -54,18 +52,6 @@ impl Fault {
         ended
     }
 
-    fn attach(&self, process: &Process) -> Process {
-        let mut command = Command::new("strace");
-        command
-            .args(self.strace())
-            .args(["-p", &process.child.id().to_string()]);
-        let strace = Process::start(command);
-        wait_until("strace has attached", || {
-            strace.stderr().contains("attached")
-        });
-        strace
-    }
-
     fn has_struck(&self) -> bool {
         let log = fs::read_to_string(&self.log).unwrap();
         log.contains("(INJECTED)") || log.contains("killed by SIGKILL")
@@ -101,78 +87,100 @@ fn with_each_fault(scene: impl Fn(&Fault)) -> usize {
     struck
 }
 
-/// Queues a group of two, and works one of its jobs. Each step may be repeated.
-fn steps(hub: &Hub, device: &str) -> Vec<(String, String, Value)> {
-    let owner = hub.owner.clone();
-    vec![
-        (owner, "POST /v1/jobs?all=true".into(), empty_batch()),
-        (device.into(), "POST /v1/device/poll".into(), poll("k", 0)),
-        (
-            device.into(),
-            "PUT /v1/device/jobs/ID/result?claim=k&state=done".into(),
-            json!([7]),
-        ),
-    ]
-}
-
-fn hub_with_fault_at(faulty_step: usize, fault: &Fault) {
-    let mut hub = Hub::start(&[]);
-    let [device, _] = ["a", "b"].map(|name| hub.admin(&["device", "add", name]));
-    let mut id = String::new();
-    for (step, (token, request, body)) in steps(&hub, &device).into_iter().enumerate() {
-        let (url, request) = (hub.url.clone(), request.replace("ID", &id));
-        let send = || call(&url, &token, &request, &[("Idempotency-Key", "k")], &body);
-        let mut answer = None;
-        if step == faulty_step {
-            let strace = fault.attach(hub.server.as_ref().unwrap());
-            answer = Some(send()).filter(|(status, _)| (200..300).contains(status));
-            // It ends with a hub that was killed, and can hang if it is told to let go meanwhile.
-            if answer.is_some() || fault.effect != "signal=KILL" {
-                strace.signal("INT");
-            }
-            strace.wait();
-            hub.restart();
-            let jobs = hub.get("jobs")["jobs"].as_array().unwrap().len();
-            assert!(jobs == 2 || (jobs == 0 && answer.is_none()), "{jobs} jobs");
-        }
-        // What was acknowledged is not sent again, and so must have lasted.
-        let (status, answer) = answer.unwrap_or_else(send);
-        assert!(status < 300, "{request}: {answer}");
-        if step == 0 {
-            id = answer["id"].as_str().unwrap().into();
-        }
-    }
-    let jobs = hub.get("jobs")["jobs"].take();
-    assert_eq!(column(&jobs, "state"), ["done", "queued"]);
-    assert_eq!(jobs[0]["attempts"], 1);
-    assert_eq!(hub.get(&format!("jobs/{id}/result")), json!([7]));
-    let log = hub.get("audit")["entries"].take();
-    for action in ["job.submit", "job.claim", "job.finish"] {
-        let is_it = |entry: &Value| entry["action"] == action && entry["subject"] == id;
-        assert!(
-            log.as_array().unwrap().iter().any(is_it),
-            "{action} in {log}"
-        );
-    }
-}
-
-/// Attaching to a running process needs root on most systems.
-mod as_root {
+#[cfg(feature = "hub")]
+mod hub {
     use super::*;
+    use crate::hub::{Hub, call, poll};
+    use serde_json::Value;
+    use std::process::Command;
 
-    #[test]
-    fn in_a_hubs_submission_a_group_is_whole_or_absent() {
-        assert!(with_each_fault(|fault| hub_with_fault_at(0, fault)) > 80);
+    impl Fault {
+        fn attach(&self, process: &Process) -> Process {
+            let mut command = Command::new("strace");
+            command
+                .args(self.strace())
+                .args(["-p", &process.child.id().to_string()]);
+            let strace = Process::start(command);
+            wait_until("strace has attached", || {
+                strace.stderr().contains("attached")
+            });
+            strace
+        }
     }
 
-    #[test]
-    fn in_a_hubs_claim_the_job_is_handed_out_once() {
-        assert!(with_each_fault(|fault| hub_with_fault_at(1, fault)) > 20);
+    /// Queues a group of two, and works one of its jobs. Each step may be repeated.
+    fn steps(hub: &Hub, device: &str) -> Vec<(String, String, Value)> {
+        let owner = hub.owner.clone();
+        vec![
+            (owner, "POST /v1/jobs?all=true".into(), empty_batch()),
+            (device.into(), "POST /v1/device/poll".into(), poll("k", 0)),
+            (
+                device.into(),
+                "PUT /v1/device/jobs/ID/result?claim=k&state=done".into(),
+                json!([7]),
+            ),
+        ]
     }
 
-    #[test]
-    fn in_a_hubs_upload_the_results_are_whole_and_logged() {
-        assert!(with_each_fault(|fault| hub_with_fault_at(2, fault)) > 30);
+    fn hub_with_fault_at(faulty_step: usize, fault: &Fault) {
+        let mut hub = Hub::start(&[]);
+        let [device, _] = ["a", "b"].map(|name| hub.admin(&["device", "add", name]));
+        let mut id = String::new();
+        for (step, (token, request, body)) in steps(&hub, &device).into_iter().enumerate() {
+            let (url, request) = (hub.url.clone(), request.replace("ID", &id));
+            let send = || call(&url, &token, &request, &[("Idempotency-Key", "k")], &body);
+            let mut answer = None;
+            if step == faulty_step {
+                let strace = fault.attach(hub.server.as_ref().unwrap());
+                answer = Some(send()).filter(|(status, _)| (200..300).contains(status));
+                // It ends with a hub that was killed, and can hang if it is told to let go meanwhile.
+                if answer.is_some() || fault.effect != "signal=KILL" {
+                    strace.signal("INT");
+                }
+                strace.wait();
+                hub.restart();
+                let jobs = hub.get("jobs")["jobs"].as_array().unwrap().len();
+                assert!(jobs == 2 || (jobs == 0 && answer.is_none()), "{jobs} jobs");
+            }
+            // What was acknowledged is not sent again, and so must have lasted.
+            let (status, answer) = answer.unwrap_or_else(send);
+            assert!(status < 300, "{request}: {answer}");
+            if step == 0 {
+                id = answer["id"].as_str().unwrap().into();
+            }
+        }
+        let jobs = hub.get("jobs")["jobs"].take();
+        assert_eq!(column(&jobs, "state"), ["done", "queued"]);
+        assert_eq!(jobs[0]["attempts"], 1);
+        assert_eq!(hub.get(&format!("jobs/{id}/result")), json!([7]));
+        let log = hub.get("audit")["entries"].take();
+        for action in ["job.submit", "job.claim", "job.finish"] {
+            let is_it = |entry: &Value| entry["action"] == action && entry["subject"] == id;
+            assert!(
+                log.as_array().unwrap().iter().any(is_it),
+                "{action} in {log}"
+            );
+        }
+    }
+
+    /// Attaching to a running process needs root on most systems.
+    mod as_root {
+        use super::*;
+
+        #[test]
+        fn in_a_hubs_submission_a_group_is_whole_or_absent() {
+            assert!(with_each_fault(|fault| hub_with_fault_at(0, fault)) > 80);
+        }
+
+        #[test]
+        fn in_a_hubs_claim_the_job_is_handed_out_once() {
+            assert!(with_each_fault(|fault| hub_with_fault_at(1, fault)) > 20);
+        }
+
+        #[test]
+        fn in_a_hubs_upload_the_results_are_whole_and_logged() {
+            assert!(with_each_fault(|fault| hub_with_fault_at(2, fault)) > 30);
+        }
     }
 }
 

@@ -74,3 +74,7 @@ pub fn column<'a>(items: &'a Value, field: &str) -> Vec<&'a str> {
         .map(|item| item[field].as_str().unwrap_or_default())
         .collect()
 }
+
+pub fn empty_batch() -> Value {
+    batch::<Value>([])
+}

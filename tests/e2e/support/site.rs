@@ -304,6 +304,10 @@ impl Latch {
 }
 
 /// A new authority and its certificate for one host, as PEM files.
+#[cfg_attr(
+    not(feature = "hub"),
+    expect(dead_code, reason = "only a hub is given the files")
+)]
 pub struct Certificate {
     pub authority: PathBuf,
     pub certificate: PathBuf,

@@ -3,9 +3,10 @@
 use crate::base::cancel::lock;
 use crate::net::tls;
 use rustls::ServerConfig;
-use std::fs;
+use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::{fmt, fs};
 
 pub struct Certificate {
     chain: PathBuf,
@@ -18,10 +19,10 @@ pub struct Certificate {
 type Contents = [Option<Vec<u8>>; 2];
 
 impl Certificate {
-    pub fn load(chain: &Path, key: &Path) -> Result<Certificate, tls::FileError> {
+    pub fn load(chain: &Path, key: &Path) -> Result<Certificate, Error> {
         Ok(Certificate {
             tried: Mutex::new(contents(chain, key)),
-            current: Mutex::new(tls::server_config(chain, key)?),
+            current: Mutex::new(server_config(chain, key)?),
             chain: chain.into(),
             key: key.into(),
         })
@@ -40,7 +41,7 @@ impl Certificate {
             return;
         }
         *tried = contents;
-        match tls::server_config(&self.chain, &self.key) {
+        match server_config(&self.chain, &self.key) {
             Ok(config) => {
                 *lock(&self.current) = config;
                 log::info!("the renewed certificate is in use");
@@ -52,4 +53,35 @@ impl Certificate {
 
 fn contents(chain: &Path, key: &Path) -> Contents {
     [chain, key].map(|path| fs::read(path).ok())
+}
+
+fn server_config(chain: &Path, key: &Path) -> Result<Arc<ServerConfig>, Error> {
+    let chain = tls::certificates(chain).map_err(Error::File)?;
+    let pem = tls::read_text(key).map_err(Error::File)?;
+    let key =
+        PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| Error::NoKey(key.into()))?;
+    let builder =
+        ServerConfig::builder_with_provider(tls::provider()).with_safe_default_protocol_versions();
+    let config =
+        builder.and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
+    config.map(Arc::new).map_err(|_| Error::UnusablePair)
+}
+
+/// Why the certificate's files cannot be used.
+pub enum Error {
+    File(tls::FileError),
+    NoKey(PathBuf),
+    UnusablePair,
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Error::File(error) => error.fmt(f),
+            Error::NoKey(path) => write!(f, "no PEM key in {}; it must have no passphrase", path.display()),
+            Error::UnusablePair => f.write_str(
+                "the certificate and the key cannot be used together: they are no pair, or of an outdated kind",
+            ),
+        }
+    }
 }

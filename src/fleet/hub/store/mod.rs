@@ -73,10 +73,9 @@ pub trait Upload {
 }
 
 #[derive(Clone, Copy)]
-pub enum Blob<'a> {
+pub enum Blob {
     Input,
     Results,
-    Upload(&'a str),
 }
 
 /// Takes in the whole content of a store, a piece at a time. A length is that of its reader.

@@ -7,8 +7,8 @@ use crate::fleet::hub::server::incoming::Incoming;
 use crate::fleet::hub::server::reply::{Answer, Rejection, Reply};
 use crate::fleet::hub::server::state::Hub;
 use crate::fleet::hub::store::Query;
-use crate::fleet::hub::{account, admin, fleet};
-use crate::fleet::protocol::{Joined, Joining};
+use crate::fleet::hub::{admin, fleet};
+use crate::fleet::protocol::{Joined, Joining, account_name};
 use crate::fleet::queue::{Filter, State};
 use serde_json::json;
 use std::collections::HashMap;
@@ -52,7 +52,7 @@ pub fn join(hub: &Hub, request: &mut Incoming) -> Answer {
     let mut body = Vec::new();
     call::read_up_to(request, SMALL_BODY, &mut body)?;
     let Joining { name } = call::parse_json(&body)?;
-    let name = account::name(&name).map_err(|why| Rejection::new(400, format!("name: {why}")))?;
+    let name = account_name(&name).map_err(|why| Rejection::new(400, format!("name: {why}")))?;
     let actor = Actor {
         name: name.clone(),
         address: Some(request.address),

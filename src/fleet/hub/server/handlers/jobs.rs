@@ -3,15 +3,14 @@
 use crate::base::json::OrderedObject;
 use crate::base::json_input::choose;
 use crate::base::{clock, crypto};
-use crate::fleet::hub::account::{self, Scope};
+use crate::fleet::hub::account::Scope;
 use crate::fleet::hub::error::{Error, until_settled};
 use crate::fleet::hub::jobs::{self, Audience, Submission};
 use crate::fleet::hub::server::call::{Call, require};
 use crate::fleet::hub::server::reply::{Answer, Rejection, Reply};
 use crate::fleet::hub::store::{Blob, Query};
-use crate::fleet::protocol::{JobPage, Queued};
+use crate::fleet::protocol::{JobPage, Queued, account_name};
 use crate::fleet::queue::{Filter, JobError, Record, State, Summary};
-use crate::job::edit::Members;
 use crate::job::{self, JobFile, Kind, options};
 use crate::results::export::{Export, Format};
 use crate::results::journal::Shape;
@@ -26,7 +25,7 @@ pub fn submit(call: &mut Call) -> Answer {
         file = with_label(&file, label)?;
     }
     require_right_to_submit(call, file.job.kind())?;
-    let audience = match (call.switch("all")?, call.query("device", account::name)?) {
+    let audience = match (call.switch("all")?, call.query("device", account_name)?) {
         (true, Some(_)) => return Err(Rejection::new(400, "give either all=true or a device")),
         (true, None) => Audience::EveryDevice,
         (false, named) => {
@@ -126,7 +125,7 @@ fn filter(call: &Call) -> Answer<Filter> {
         kind: call.query("type", |text| choose(text, &Kind::ALL, Kind::name))?,
         name: call.query("name", options::name)?,
         group: call.query("group", group)?,
-        device: own_name.or(call.query("device", account::name)?),
+        device: own_name.or(call.query("device", account_name)?),
         only_trouble: call.switch("trouble")?,
     })
 }

@@ -1,12 +1,13 @@
 //! The routes that tell how the hub is, and what was done on it.
 
 use crate::base::clock;
+use crate::fleet::hub::audit::AuditPage;
 use crate::fleet::hub::server::call::Call;
 use crate::fleet::hub::server::incoming::Incoming;
 use crate::fleet::hub::server::reply::{Answer, Rejection, Reply};
 use crate::fleet::hub::server::state::Hub;
 use crate::fleet::hub::{metrics, overview};
-use crate::fleet::protocol::{AuditPage, Identity};
+use crate::fleet::protocol::Identity;
 use crate::job::needs;
 use serde_json::json;
 
@@ -43,7 +44,7 @@ pub fn overview(call: &mut Call) -> Answer {
 
 pub fn whoami(call: &mut Call) -> Answer {
     let scopes = call.account.scopes().iter();
-    let features = FEATURES.iter().chain(needs::UNDERSTOOD);
+    let features = FEATURES.into_iter().chain(needs::supported());
     let identity = Identity {
         name: call.account.name.clone(),
         role: if call.device().is_some() {
@@ -54,7 +55,7 @@ pub fn whoami(call: &mut Call) -> Answer {
         .into(),
         scopes: scopes.map(|scope| scope.name().into()).collect(),
         version: Some(env!("CARGO_PKG_VERSION").into()),
-        features: features.map(|&name| name.into()).collect(),
+        features: features.map(String::from).collect(),
     };
     Ok(Reply::json(200, &identity))
 }

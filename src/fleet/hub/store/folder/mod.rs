@@ -24,8 +24,8 @@ use index::Index;
 use registry::{RESULTS, UNFINISHED_GROUPS};
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::Read;
-use std::path::PathBuf;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 use std::sync::{Condvar, Mutex, PoisonError};
 
 pub struct FolderStore {
@@ -84,7 +84,7 @@ impl FolderStore {
         files::remove(&registry.path(UNFINISHED_GROUPS))?;
         for marker in folder.open_jobs(&mut None)?.unwrap_or_default() {
             if let Some(record) = folder.follow(&marker)? {
-                files::remove_drafts(&folder.file(&record.id, ""))?;
+                remove_drafts(&folder.file(&record.id, ""))?;
             }
         }
         if let Err(error) = folder.sweep() {
@@ -203,7 +203,6 @@ impl Store for FolderStore {
         let path = match blob {
             Blob::Input => self.folder.input(id),
             Blob::Results => self.folder.file(id, RESULTS),
-            Blob::Upload(name) => self.folder.file(id, name),
         };
         let file = files::if_present(File::open(&path)).map_err(files::about(&path))?;
         let Some(file) = file else {
@@ -282,4 +281,14 @@ impl Drop for UploadedFile {
     fn drop(&mut self) {
         let _ = files::remove(&self.path);
     }
+}
+
+/// Removes the drafts that killed writers left in a folder. Nobody may be writing there now.
+fn remove_drafts(folder: &Path) -> io::Result<()> {
+    for name in files::names(folder)? {
+        if name.ends_with(".part") {
+            files::remove(&folder.join(name))?;
+        }
+    }
+    Ok(())
 }

@@ -45,7 +45,6 @@ pub fn find(session: &mut DatabaseSession, id: &str, blob: Blob) -> Result<Optio
     let name = match blob {
         Blob::Input => INPUT,
         Blob::Results => "",
-        Blob::Upload(name) => name,
     };
     let rows = session.run(&[Statement::of(sql).with(id).with(name)])?;
     Ok(rows.first().map(|row| Stored {

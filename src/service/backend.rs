@@ -1,17 +1,15 @@
-//! The queue that the queue commands work on: the hub's if the machine has one, or else its own.
+//! The queue that a user works on: the hub's if the machine is enrolled, or else the device's own.
+//! This file lists, cancels, retries and removes jobs, and decides network requests. Submitting and
+//! results have files of their own.
 
-use super::presentation::Presentation;
-use super::{Device, Result, print};
+use super::{Device, Error, Result};
 use crate::base::cancel::Cancel;
 use crate::fleet::client::{Api, Enrollment};
-use crate::fleet::protocol::ListedRequest;
+use crate::fleet::protocol::{ListedRequest, Queued};
 use crate::fleet::queue::{self, Filter, Local, Summary};
 use crate::home::agent_lock;
 use crate::home::requests::{self, Decision};
-use crate::results::export::{Columns, Format};
-use crate::results::journal::Shape;
 use crate::rules::policy::AllowlistEntry;
-use std::io::{self, BufWriter, IsTerminal, Read};
 
 pub enum Backend {
     Local(Local),
@@ -37,13 +35,6 @@ impl Backend {
         }
     }
 
-    pub fn newest_job(&self, filter: &Filter) -> Result<Option<Summary>> {
-        match self {
-            Self::Local(queue) => Ok(queue.jobs(filter)?.pop()),
-            Self::Hub(api) => Ok(api.newest_job(filter)?),
-        }
-    }
-
     pub fn job(&self, id: &str) -> Result<Summary> {
         match self {
             Self::Local(queue) => Ok(queue.job(id)?),
@@ -58,55 +49,21 @@ impl Backend {
         }
     }
 
-    /// Prints a job's results as the flags ask.
-    pub fn print_results(&self, id: &str, presentation: &Presentation) -> Result {
-        if presentation.format == Format::Json && presentation.files.is_none() {
-            return print::document(self.results(id)?);
-        }
-        let job = self.job(id)?;
-        let results = self.results(&job.id)?;
-        let out = BufWriter::with_capacity(64 * 1024, print::stdout_for_documents()?);
-        let columns = || self.columns(&job);
-        let is_terminal = io::stdout().is_terminal();
-        let mut export = presentation.export(out, Shape::of(job.kind), columns, is_terminal)?;
-        export.add_all(results)?;
-        if let Some(warning) = export.finish()? {
-            log::warn!("{warning}");
-        }
-        Ok(())
-    }
-
-    fn results(&self, id: &str) -> Result<Box<dyn Read>> {
+    /// Queues the job again, whole or only what went wrong in it. The answer has no id if there is
+    /// nothing to try again.
+    pub fn retry(&self, id: &str, is_whole: bool) -> Result<Queued> {
         match self {
-            Self::Local(queue) => Ok(queue.results(id)?),
-            Self::Hub(api) => Ok(api.results(id)?),
-        }
-    }
-
-    fn columns(&self, job: &Summary) -> Result<Columns> {
-        match self {
-            Self::Local(queue) => Ok(queue.columns(&job.id)?),
-            Self::Hub(api) => Ok(api.columns(job)?),
-        }
-    }
-
-    /// Gives the new job's id, unless there is nothing to try again.
-    pub fn retry(&self, id: &str, is_whole: bool) -> Result<Option<String>> {
-        let (id, warnings) = match self {
             Self::Local(queue) => {
                 let plan = queue.plan_retry(id, is_whole)?;
                 let id = plan.file.map(|file| queue.submit(&file)).transpose()?;
-                (id, plan.warnings)
+                Ok(Queued {
+                    id,
+                    warnings: plan.warnings,
+                    ..Queued::default()
+                })
             }
-            Self::Hub(api) => {
-                let queued = api.retry(id, is_whole)?;
-                (queued.id, queued.warnings)
-            }
-        };
-        for warning in warnings {
-            log::warn!("{warning}");
+            Self::Hub(api) => Ok(api.retry(id, is_whole)?),
         }
-        Ok(id)
     }
 
     pub fn cancel(&self, id: &str) -> Result<Summary> {
@@ -116,7 +73,31 @@ impl Backend {
         }
     }
 
-    pub fn remove(&self, id: &str) -> Result {
+    /// Cancels every open job of a group.
+    pub fn cancel_group(&self, group: String) -> Result<()> {
+        let unknown = Error::Failed(format!("there is no group {group}"));
+        let mut jobs = self.jobs(&Filter {
+            group: Some(group),
+            ..Filter::default()
+        })?;
+        if jobs.is_empty() {
+            return Err(unknown);
+        }
+        jobs.retain(|job| !job.state.has_ended());
+        // Queued jobs go first, so that no device claims them meanwhile.
+        jobs.sort_by_key(|job| job.state);
+        for job in jobs {
+            // It may have ended in the meantime.
+            if let Err(error) = self.cancel(&job.id)
+                && !self.job(&job.id)?.state.has_ended()
+            {
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn remove(&self, id: &str) -> Result<()> {
         match self {
             Self::Local(queue) => Ok(queue.remove(id)?),
             Self::Hub(api) => Ok(api.remove(id)?),
@@ -150,7 +131,7 @@ impl Backend {
         entry: &AllowlistEntry,
         decision: Decision,
         device: Option<&str>,
-    ) -> Result {
+    ) -> Result<()> {
         match self {
             Self::Local(_) if device.is_some() => Err(queue::Error::NeedsHub.into()),
             Self::Local(queue) => Ok(queue.decide(entry, decision)?),

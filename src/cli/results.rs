@@ -1,0 +1,49 @@
+//! What `run`, `crawl`, `submit --wait` and `result` share: the flags that shape results, and the
+//! exit status that follows from them. `service` writes the results.
+
+use super::{Args, Exit, Flag, Result, print};
+use crate::base::json_input::choose;
+use crate::results::export::Format;
+use crate::service::{Destination, Presentation, Verdict};
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+pub const FORMAT: Flag = Flag {
+    name: "format",
+    value: "FORMAT",
+    help: "json (the default), ndjson or csv",
+};
+pub const FILES: Flag = Flag {
+    name: "files",
+    value: "DIR",
+    help: "Save files, Markdown, base64 bodies and screenshots there, and print their paths",
+};
+
+/// Reads `--format` and `--files`.
+pub fn presentation(args: &Args) -> Result<Presentation> {
+    let format = args.parsed("format", |text| choose(text, &Format::ALL, Format::name))?;
+    Ok(Presentation {
+        format: format.unwrap_or(Format::Json),
+        files: args.path("files").map(PathBuf::from),
+    })
+}
+
+pub fn stdout(presentation: Presentation) -> Result<Destination> {
+    let stream = print::stdout_for_documents()?;
+    Ok(Destination::stream(
+        stream,
+        io::stdout().is_terminal(),
+        presentation,
+    ))
+}
+
+/// Ends a command whose results have been written.
+pub fn conclude(verdict: Verdict) -> Result {
+    let Some(mut message) = verdict.failure else {
+        return Ok(());
+    };
+    if let Some(path) = verdict.set_aside {
+        message += &format!("; its results are in {}", path.display());
+    }
+    Err(Exit::Failed(message))
+}
