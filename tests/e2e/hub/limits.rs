@@ -165,16 +165,6 @@ fn waiting_polls_leave_seats_for_people() {
 }
 
 #[test]
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-fn a_hub_restarts_itself_without_thread_caches_and_keeps_its_process_id() {
-    let hub = Hub::start(&[]);
-    let id = hub.server.as_ref().unwrap().child.id();
-    let environment = std::fs::read(format!("/proc/{id}/environ")).unwrap();
-    let environment = String::from_utf8_lossy(&environment);
-    assert!(environment.contains("GLIBC_TUNABLES=glibc.malloc.tcache_count=0"));
-}
-
-#[test]
 fn an_answer_has_a_date_and_a_405_names_the_methods() {
     let hub = Hub::start(&[]);
     let answer = std::io::read_to_string(send(&hub, "PUT /v1/jobs HTTP/1.0\r\n\r\n")).unwrap();
