@@ -46,6 +46,10 @@ impl ScriptFile {
 /// The items of a JSON array, without its brackets. `None` if `arguments` is not an array.
 fn argument_list(arguments: impl Serialize) -> Option<String> {
     let array = serde_json::to_string(&arguments).ok()?;
+    // The empty tuple is written as `null`.
+    if array == "null" {
+        return Some(String::new());
+    }
     Some(array.strip_prefix('[')?.strip_suffix(']')?.to_owned())
 }
 
@@ -87,4 +91,16 @@ fn thrown_text(exception: Exception) -> Option<String> {
         .value
         .and_then(|json| serde_json::from_str(json.get()).ok());
     text.or(thrown.description)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tuple_of_any_length_becomes_the_arguments() {
+        assert_eq!(argument_list(()).unwrap(), "");
+        assert_eq!(argument_list(("a\"", [1])).unwrap(), r#""a\"",[1]"#);
+        assert_eq!(argument_list("not a list"), None);
+    }
 }
