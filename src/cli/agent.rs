@@ -1,4 +1,5 @@
-//! `once`, `start` and `drain`.
+//! `once`, `start` and `drain`. They take the home's lock, choose the queue and watch for signals.
+//! Claiming and running jobs is left to `fleet::agent`.
 
 use super::{Command, Device, Exit, Interruption, Result, progress};
 use crate::base::cancel::{Cancel, Stop};
@@ -52,7 +53,8 @@ pub const DRAIN: Command = Command {
 
 fn work(until: Until) -> Result {
     let Device { home, settings } = Device::open()?;
-    // Cron starts `once` again anyway, while a service that fails to start may stay down.
+    // `start` waits longer for the lock: cron runs `once` again anyway, while a service that fails
+    // to start may stay down.
     let patience = match until {
         Until::Idle => Duration::from_millis(250),
         Until::Stopped => Duration::from_secs(2),
@@ -85,7 +87,7 @@ fn work(until: Until) -> Result {
         }
     }
     match interruption.check() {
-        // Being told to stop is how a service ends well.
+        // For a service, SIGTERM is the normal way to end, so it exits with 0.
         Err(Exit::Status(143)) if until == Until::Stopped => Ok(()),
         other => other,
     }

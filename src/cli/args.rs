@@ -1,4 +1,5 @@
-//! Describes a command, and holds the arguments that it was given.
+//! The description of a command and its flags, and typed access to the arguments that it was given.
+//! Parsing the command line is left to `dispatch`.
 
 use super::{Exit, Result};
 use std::ffi::OsString;
@@ -8,7 +9,8 @@ use std::path::Path;
 
 pub struct Command {
     pub name: &'static str,
-    /// As the usage line shows them. `a|b` at the start lists the words that the first may be.
+    /// The operands as the usage line shows them. `a|b` at the start lists the words that the first
+    /// may be.
     pub operands: &'static str,
     pub count: RangeInclusive<usize>,
     pub summary: &'static str,
@@ -19,7 +21,7 @@ pub struct Command {
 }
 
 pub struct Flag {
-    /// Without the dashes.
+    /// The name, without the dashes.
     pub name: &'static str,
     /// The name of its value; empty for a switch.
     pub value: &'static str,

@@ -116,7 +116,7 @@ fn run(args: &Args) -> Result {
         return saved;
     };
     let name = json!(failure.name);
-    let name = name.as_str().unwrap_or_default();
+    let name = name.as_str().unwrap_or("error");
     Err(Exit::Failed(format!("{name}: {}", failure.detail)))
 }
 

@@ -214,60 +214,65 @@ fn quoted(text: &str) -> String {
     text.replace('\'', "'\\''")
 }
 
+/// The branch of the bash script that completes one command.
+fn bash_case(command: &Command) -> String {
+    let flags: String = command
+        .flags
+        .iter()
+        .map(|flag| format!("--{} ", flag.name))
+        .collect();
+    format!(
+        "    {}) flags='{flags}--help' words='{}' ;;\n",
+        command.name,
+        choices(command)
+    )
+}
+
 fn bash() -> String {
-    let case = |command: &Command| {
-        let flags: String = command
-            .flags
-            .iter()
-            .map(|flag| format!("--{} ", flag.name))
-            .collect();
-        format!(
-            "    {}) flags='{flags}--help' words='{}' ;;\n",
-            command.name,
-            choices(command)
-        )
-    };
     let names: Vec<_> = commands().map(|command| command.name).collect();
     format!(
         "_si_agent() {{\n  local typed=${{COMP_WORDS[COMP_CWORD]}} flags='' words=''\n  case ${{COMP_WORDS[1]}} in\n{}  esac\n  \
          if ((COMP_CWORD == 1)); then flags='--help --version' words='{}'; elif ((COMP_CWORD > 2)); then words=''; fi\n  \
          if [[ $typed == -* ]]; then words=$flags; fi\n  read -ra COMPREPLY < <(compgen -W \"$words\" -- \"$typed\" | tr '\\n' ' ')\n}}\n\
          complete -o default -F _si_agent si-agent\n",
-        commands().map(case).collect::<String>(),
+        commands().map(bash_case).collect::<String>(),
         names.join(" ")
     )
 }
 
-fn zsh() -> String {
-    let case = |command: &Command| {
-        let flag = |flag: &Flag| {
-            let value = if flag.value.is_empty() {
-                String::new()
-            } else {
-                format!(":{}:_files", flag.value.replace(':', "\\:"))
-            };
-            format!(
-                "'*--{}[{}]{value}' ",
-                flag.name,
-                quoted(flag.help).replace(']', "\\]")
-            )
-        };
-        let first = Some(choices(command))
-            .filter(|words| !words.is_empty())
-            .map(|words| format!("'1:action:({words})' "));
-        let flags: String = command.flags.iter().map(flag).chain(first).collect();
-        format!(
-            "  {}) _arguments {flags}'--help' '*:file:_files' ;;\n",
-            command.name
-        )
+/// The branch of the zsh script that completes one command.
+fn zsh_case(command: &Command) -> String {
+    let first = Some(choices(command))
+        .filter(|words| !words.is_empty())
+        .map(|words| format!("'1:action:({words})' "));
+    let flags: String = command.flags.iter().map(zsh_flag).chain(first).collect();
+    format!(
+        "  {}) _arguments {flags}'--help' '*:file:_files' ;;\n",
+        command.name
+    )
+}
+
+fn zsh_flag(flag: &Flag) -> String {
+    let value = if flag.value.is_empty() {
+        String::new()
+    } else {
+        format!(":{}:_files", flag.value.replace(':', "\\:"))
     };
+    format!(
+        "'*--{}[{}]{value}' ",
+        flag.name,
+        quoted(flag.help).replace(']', "\\]")
+    )
+}
+
+fn zsh() -> String {
     let list: String = commands()
         .map(|command| format!("    '{}:{}'\n", command.name, quoted(command.summary)))
         .collect();
     format!(
         "#compdef si-agent\nif ((CURRENT == 2)); then\n  local -a commands=(\n{list}  )\n  _describe command commands\n  return\nfi\n\
          shift words\n((CURRENT--))\ncase $words[1] in\n{}esac\n",
-        commands().map(case).collect::<String>()
+        commands().map(zsh_case).collect::<String>()
     )
 }
 

@@ -1,4 +1,5 @@
-//! `jobs`, `job`, `result`, `retry`, `cancel` and `remove`.
+//! `jobs`, `job`, `result`, `retry`, `cancel` and `remove`: their flags and their tables. The work
+//! is done by `service`.
 
 use super::results::{self, FILES, FORMAT};
 use super::{Args, Command, Exit, Flag, Result, print};
@@ -156,7 +157,7 @@ fn list(args: &Args) -> Result {
     print::table(titles, jobs.into_iter().map(row))
 }
 
-/// An empty one must not pass for no filter at all, least of all in `cancel`.
+/// Reads `--group`. An empty value is refused, since it would otherwise select every job.
 fn group(args: &Args) -> Result<Option<String>> {
     args.parsed("group", |text| {
         let id = text.trim().to_ascii_lowercase();

@@ -68,14 +68,14 @@ fn commands() -> impl Iterator<Item = &'static Command> + Clone {
     groups.into_iter().flatten().copied()
 }
 
-/// How a command ends, other than well.
+/// How a command ends when it does not succeed.
 #[derive(Debug)]
 enum Exit {
     /// Bad usage, job file or settings: status 2.
     Usage(String),
     /// It could not be done: status 1.
     Failed(String),
-    /// All is said already.
+    /// Exit with this status and no further message.
     Status(u8),
 }
 
@@ -125,7 +125,7 @@ impl Interruption {
         Ok(watcher)
     }
 
-    /// The exit that a signal calls for, if one came.
+    /// Gives the signal's exit status as an error, if a signal came.
     fn check(&self) -> Result {
         self.status
             .get()
@@ -135,7 +135,7 @@ impl Interruption {
 
 impl From<io::Error> for Exit {
     fn from(error: io::Error) -> Exit {
-        // Whoever closed the pipe has seen enough.
+        // The reader closed the pipe, as `head` does, which is not a failure.
         if error.kind() == io::ErrorKind::BrokenPipe {
             Exit::Status(0)
         } else {

@@ -1,4 +1,5 @@
-//! Standard output and standard error. Whatever a page or a command wrote reaches a terminal as plain text.
+//! Writes to standard output and standard error, and sets up the log. Whatever a page or a command
+//! wrote reaches a terminal as plain text, never as escape sequences.
 
 use super::terminal::{Escaping, is_screen};
 use super::{Result, progress};
@@ -8,7 +9,8 @@ use serde::Serialize;
 use std::env;
 use std::io::{self, BufWriter, IsTerminal, Read, Write};
 
-/// Other crates' messages stay out: they could show a token or a proxy login.
+/// Starts the log. Other crates' messages are left out, as they could show a token or a proxy
+/// login.
 pub fn start_log() {
     let level = env::var("SI_AGENT_LOG")
         .ok()
@@ -26,12 +28,12 @@ pub fn start_log() {
     let _ = builder.try_init();
 }
 
-/// Why the command failed, whatever the log's level.
+/// Prints why the command failed, whatever the log's level.
 pub fn last_words(message: &str) {
     let _ = writeln!(io::stderr(), "{}", line(Level::Error, message));
 }
 
-/// Something that a person is waiting to read, whatever the log's level.
+/// Prints something that a person is waiting to read, whatever the log's level.
 pub fn status(message: &str) {
     let _ = writeln!(io::stderr(), "{}", line(Level::Info, message));
 }
@@ -61,7 +63,7 @@ fn paint(text: &str, colour: u8, stream: &impl IsTerminal) -> String {
     }
 }
 
-/// Our own words; pass anything else through `text::printable` first.
+/// Prints text as it is. Text from a page, a command or a user must go through `printable` first.
 pub fn text(text: &str) -> Result {
     let mut out = io::stdout().lock();
     Ok(out.write_all(text.as_bytes()).and_then(|()| out.flush())?)
@@ -82,7 +84,8 @@ pub fn document(mut json: impl Read) -> Result {
     Ok(out.flush()?)
 }
 
-/// For JSON, or for text whose ASCII controls are spelled out already.
+/// Standard output for JSON, or for text whose ASCII control characters are escaped already. On a
+/// terminal it escapes the other control characters.
 pub fn stdout_for_documents() -> io::Result<Box<dyn Write + Send>> {
     let out = raw_stdout()?;
     Ok(match io::stdout().is_terminal() {
@@ -120,17 +123,23 @@ pub fn table<const N: usize>(
             .max()
             .unwrap_or(0)
     });
-    let line = |row: &[String; N]| {
-        let cells: String = used
-            .iter()
-            .map(|&column| format!("{:1$}  ", row[column], widths[column].min(200)))
-            .collect();
-        format!("{}\n", cells.trim_end())
-    };
-    text(&rows.iter().map(line).collect::<String>())
+    let mut table = String::new();
+    for row in &rows {
+        let mut line = String::new();
+        for &column in &used {
+            line += &format!("{:1$}  ", row[column], widths[column].min(200));
+        }
+        table += line.trim_end();
+        table.push('\n');
+    }
+    text(&table)
 }
 
 /// A stored time, to the minute.
 pub fn minute(iso: &str) -> String {
     iso.get(..16).unwrap_or(iso).replace('T', " ")
+}
+
+pub fn yes_or_no(is: bool) -> String {
+    String::from(if is { "yes" } else { "no" })
 }

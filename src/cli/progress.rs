@@ -40,18 +40,11 @@ pub fn show(job: &str, progress: Option<Progress>) {
     {
         return;
     }
-    let part = |(job, progress): (&String, &Progress)| {
-        let errors = if progress.errors > 0 {
-            format!(", {} with errors", progress.errors)
-        } else {
-            String::new()
-        };
-        format!(
-            "{job:.8}: {} of {} done{errors}",
-            progress.finished, progress.total
-        )
-    };
-    let text = line.jobs.iter().map(part).collect::<Vec<_>>().join(" | ");
+    let parts = line
+        .jobs
+        .iter()
+        .map(|(job, progress)| describe(job, progress));
+    let text = parts.collect::<Vec<_>>().join(" | ");
     let text: String = text
         .chars()
         .take(sys::terminal_width().unwrap_or(80).saturating_sub(1))
@@ -59,6 +52,14 @@ pub fn show(job: &str, progress: Option<Progress>) {
     let eraser = line.erase();
     line.drawn = Some((Instant::now(), text.len()));
     let _ = write!(io::stderr(), "{eraser}{text}");
+}
+
+fn describe(job: &str, progress: &Progress) -> String {
+    let mut text = format!("{job:.8}: {} of {} done", progress.finished, progress.total);
+    if progress.errors > 0 {
+        text += &format!(", {} with errors", progress.errors);
+    }
+    text
 }
 
 /// What to print before a message, so that it starts on a clean line.

@@ -1,4 +1,4 @@
-//! `requests`, `approve` and `deny`.
+//! `requests`, `approve` and `deny`: their flags and their table. The work is done by `service`.
 
 use super::{Args, Command, Exit, Flag, Result, print};
 use crate::fleet::protocol::ListedRequest;

@@ -107,21 +107,17 @@ fn read_value() -> Result<Hidden> {
 }
 
 fn list() -> Result {
-    let yes_or_no = |is: bool| String::from(if is { "yes" } else { "no" });
-    let row = |(name, reach): (String, Reach)| {
+    let mut rows = Vec::new();
+    for (name, reach) in secrets::list(&Device::open()?.home)? {
         let hosts: Vec<_> = reach.hosts.iter().map(AllowlistEntry::to_string).collect();
-        [
+        rows.push([
             name,
-            yes_or_no(reach.exec),
-            yes_or_no(reach.plain_http),
+            print::yes_or_no(reach.exec),
+            print::yes_or_no(reach.plain_http),
             hosts.join(","),
-        ]
-    };
-    let secrets = secrets::list(&Device::open()?.home)?;
-    print::table(
-        ["NAME", "COMMANDS", "PLAIN HTTP", "HOSTS"],
-        secrets.into_iter().map(row),
-    )
+        ]);
+    }
+    print::table(["NAME", "COMMANDS", "PLAIN HTTP", "HOSTS"], rows)
 }
 
 impl From<secrets::Error> for Exit {

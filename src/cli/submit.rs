@@ -1,4 +1,5 @@
-//! `submit`: checks jobs, then queues them.
+//! `submit`: reads and checks every file, has `service` queue the jobs, and prints their ids or
+//! waits for the results.
 
 use super::results::{self, FILES, FORMAT};
 use super::{Args, Command, Exit, Flag, Result, print, run};

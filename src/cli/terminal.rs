@@ -1,4 +1,4 @@
-//! What a terminal can show.
+//! Finds out what a terminal can show, and keeps control characters in results from steering it.
 
 use std::env;
 use std::io::{self, IsTerminal, Write};
@@ -10,8 +10,8 @@ pub fn is_screen(stream: &impl IsTerminal) -> bool {
         && (cfg!(unix) || env::var_os("WT_SESSION").is_some())
 }
 
-/// JSON escapes the ASCII controls, but not U+0080 to U+009F, which steer a terminal as well. This
-/// does, in UTF-8 that may be written in any pieces.
+/// A writer that escapes U+0080 to U+009F. JSON leaves these control characters as they are,
+/// although they steer a terminal. The UTF-8 may be written in any pieces.
 pub struct Escaping<W> {
     out: W,
     /// Whether the last byte was the one that these characters start with. It is held back.

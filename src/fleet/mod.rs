@@ -1,5 +1,6 @@
-//! Jobs that wait for their turn: the queue, the agent that works it, and the hub that keeps one
-//! queue for many devices. Running a job is left to `run`.
+//! Jobs that wait for their turn. `queue` has a job's states and a device's own queue, and `agent`
+//! claims jobs and runs them. `hub` keeps one queue for many devices, which reach it through
+//! `client` in the terms of `protocol`. Running a job is left to `run`.
 
 pub mod agent;
 pub mod client;

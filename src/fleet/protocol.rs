@@ -14,12 +14,14 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Not;
 
-/// The longest that the hub holds a poll. It bounds how stale either side's view of the other can be.
+/// The longest that the hub holds a poll while it waits for a job. A device is never silent for
+/// much longer, and never learns of a change much later.
 pub const MAX_WAIT_MS: u64 = 4000;
 /// A join token starts with this, and no other token does.
 pub const JOIN_TOKEN_PREFIX: &str = "sij_";
 const MAX_NAME_CHARS: usize = 64;
 
+/// The answer of `GET /v1/whoami`.
 #[derive(Serialize, Deserialize)]
 pub struct Identity {
     pub name: String,
@@ -42,10 +44,12 @@ fn major_and_minor(version: &str) -> Option<(u32, u32)> {
     Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
 }
 
+/// A device's request for a job.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Poll {
-    /// Chosen by the device. A poll that is repeated with the same key gets the same job.
+    /// The key of the claim, which the device chooses. A poll that is repeated with the same key
+    /// gets the same job.
     pub claim: String,
     pub report: Report,
     #[serde(default)]
@@ -62,11 +66,13 @@ pub struct Poll {
 #[derive(Default, Serialize, Deserialize)]
 pub struct PollAnswer {
     pub job: Option<Lease>,
-    /// Without a job: those that are meant for this device alone, and that it may not run.
+    /// When there is no job: the jobs that are meant for this device alone, and that it may not
+    /// run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub blocked: Vec<Blocked>,
 }
 
+/// A job that the hub has handed to a device, which keeps it for as long as it sends heartbeats.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Lease {
@@ -82,6 +88,7 @@ pub struct Lease {
     pub submitted: Option<u64>,
 }
 
+/// Renews a lease, and tells the hub how far the job is.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Heartbeat {
@@ -100,23 +107,24 @@ pub struct Heartbeat {
 #[derive(Serialize, Deserialize)]
 pub struct HeartbeatAnswer {
     pub standing: Standing,
-    /// As it is now, for a job that resumes.
+    /// The hub's allowlist for the device as it is now, for a job that resumes.
     pub allowlist: Option<Allowlist>,
     /// Whether the last of `newKeys` is now the key.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub rekeyed: bool,
 }
 
+/// What has become of a claim, as the answer to a heartbeat tells it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Standing {
     /// The lease is renewed.
     Held,
-    /// Stop, and upload what there is.
+    /// The job was canceled. The device must stop, and upload what it has.
     Canceled,
     /// The job failed when its lease ran out, but a late result is welcome.
     Lapsed,
-    /// Drop it: the job is queued again, someone else's, or gone.
+    /// The job is queued again, claimed by another device, or gone. The device must drop it.
     Lost,
 }
 
@@ -174,7 +182,7 @@ pub struct Joined {
     pub token: String,
 }
 
-/// A network request as it is listed. The other fields are a hub's.
+/// A network request as it is listed. Only a hub fills in the optional fields.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ListedRequest {
@@ -188,7 +196,7 @@ pub struct ListedRequest {
     pub decided_by: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decided_at: Option<String>,
-    /// Says so when only the machine's owner can grant it.
+    /// A sentence that is present when only the machine's owner can grant the request.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
 }

@@ -1,4 +1,5 @@
-//! One agent works a home at a time, and others can see it and ask it to drain.
+//! Makes sure that only one agent works in a home at a time. Other processes can find out whether
+//! there is one, and ask it to drain: to finish its jobs and exit.
 
 use super::Home;
 use super::files::{self, Lock};
@@ -9,15 +10,17 @@ use std::{fs, io, thread};
 
 /// Makes this process the home's agent for as long as it is kept.
 pub struct AgentLock {
-    // Fields are dropped in order, so whoever sees the agent gone can become the next.
+    // Fields are dropped in this order. So once `_alive` shows that the agent is gone, the next one
+    // can take `_only`.
     _only: Lock,
     _alive: Lock,
     drain: PathBuf,
 }
 
 impl AgentLock {
-    /// `None` if there is another agent. The lock of one that was just killed lives on in any child
-    /// that it was starting, until that child runs its program; `patience` waits that out.
+    /// Gives `None` if there is another agent. The lock of an agent that was just killed lives on
+    /// in any child that it was starting, until that child runs its program, so this tries for up
+    /// to `timeout`.
     pub fn take(home: &Home, patience: Duration) -> io::Result<Option<AgentLock>> {
         let began = Instant::now();
         let only = loop {
@@ -42,10 +45,11 @@ impl AgentLock {
     }
 }
 
-/// Tries a second lock, so that looking never turns a starting agent away.
+/// Whether an agent is running in this home. It probes a second lock, because probing the first
+/// could make an agent that is just starting give up.
 pub fn has_agent(home: &Home) -> io::Result<bool> {
     let file = files::if_present(fs::File::open(home.path().join("alive.lock")))?;
-    // Shared, so that two who look do not take each other for an agent.
+    // The probe is a shared lock, so that two probes do not mistake each other for an agent.
     match file.map(|file| file.try_lock_shared()) {
         None | Some(Ok(())) => Ok(false),
         Some(Err(fs::TryLockError::WouldBlock)) => Ok(true),

@@ -1,4 +1,5 @@
-//! Files that are private to the user and appear whole or not at all. Errors name their path.
+//! Reads and writes files that are private to the user and appear whole or not at all, and locks
+//! them. Errors name their path. What the files hold is left to the callers.
 
 use crate::base::cancel::{Cancel, POLL};
 use serde::Serialize;
@@ -10,6 +11,7 @@ use std::sync::OnceLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
+/// Adds the path to an error's message, for use with `map_err`.
 pub fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
@@ -27,7 +29,7 @@ pub fn is_damage(error: &io::Error) -> bool {
     )
 }
 
-/// What to tell the owner of a home that cannot be used.
+/// Advice to append to the message of an error in the home; empty if there is none.
 pub fn cure(error: &io::Error) -> &'static str {
     match error.kind() {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
@@ -45,6 +47,7 @@ pub fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
+/// Options for a file that only its owner may read or write.
 pub fn private() -> OpenOptions {
     #[cfg_attr(not(unix), allow(unused_mut))]
     let mut options = OpenOptions::new();
@@ -119,15 +122,15 @@ pub fn remove(path: &Path) -> io::Result<()> {
 pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
     const ACCESS_DENIED: i32 = 5;
     const SHARING_VIOLATION: i32 = 32;
-    let is_passing = |error: &io::Error| {
-        matches!(
-            error.raw_os_error(),
-            Some(ACCESS_DENIED | SHARING_VIOLATION)
-        )
-    };
     for doublings in 0..12 {
         match fs::rename(from, to) {
-            Err(error) if cfg!(windows) && is_passing(&error) => {
+            Err(error)
+                if cfg!(windows)
+                    && matches!(
+                        error.raw_os_error(),
+                        Some(ACCESS_DENIED | SHARING_VIOLATION)
+                    ) =>
+            {
                 thread::sleep(Duration::from_millis(1 << doublings))
             }
             outcome => return outcome,
@@ -136,7 +139,8 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)
 }
 
-/// For bodies. Linux backs one large write with huge fresh pages, which in a virtual machine takes several times as long.
+/// Writes a large body in pieces. Linux backs one large write with huge fresh pages, which in a
+/// virtual machine takes several times as long.
 pub fn write_in_pieces(out: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
     bytes
         .chunks(128 * 1024)
@@ -154,24 +158,33 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
     write(path, &serde_json::to_vec(value)?)
 }
 
-/// Writes and syncs a file that counts for nothing until another, written later, says that it is whole.
+/// Writes and syncs a file without a draft. A crash can leave it cut, so the caller must write
+/// another file afterwards that marks it as whole.
 pub fn write_in_place(path: &Path, content: &mut dyn Read) -> io::Result<()> {
-    let mut write = || {
-        let mut options = private();
-        let file = options.write(true).create(true).truncate(true).open(path)?;
-        let mut out = BufWriter::with_capacity(64 * 1024, &file);
-        io::copy(content, &mut out)?;
-        out.flush()?;
-        file.sync_data()
-    };
-    write().map_err(about(path))
+    copy_and_sync(path, content).map_err(about(path))
 }
 
-/// Replaces a file whole, for what may be lost in a power cut.
+fn copy_and_sync(path: &Path, content: &mut dyn Read) -> io::Result<()> {
+    let file = private()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .open(path)?;
+    let mut out = BufWriter::with_capacity(64 * 1024, &file);
+    io::copy(content, &mut out)?;
+    out.flush()?;
+    file.sync_data()
+}
+
+/// Replaces a file atomically but without a sync, for data that may be lost in a power cut.
 pub fn write_unsynced(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut draft = Draft::new(path, private())?;
     draft.file.write_all(bytes).map_err(about(path))?;
     draft.publish()
+}
+
+pub fn write_json_unsynced(path: &Path, value: &impl Serialize) -> io::Result<()> {
+    write_unsynced(path, &serde_json::to_vec(value)?)
 }
 
 /// Creates a folder so that it survives a power cut, along with those above it that may be just as new.
@@ -222,19 +235,20 @@ impl Draft {
         })
     }
 
+    /// Syncs the file and gives it its name, so that it survives a power cut.
     pub fn commit(self) -> io::Result<()> {
         self.file.sync_data().map_err(about(&self.path))?;
         self.publish()?;
         self.path.parent().map_or(Ok(()), sync_folder)
     }
 
-    /// As `commit`, under another name on the same file system.
+    /// Like `commit`, but under another name on the same file system.
     pub fn commit_as(mut self, path: &Path) -> io::Result<()> {
         self.path = std::path::absolute(path)?;
         self.commit()
     }
 
-    /// Gives the file its name, for what may be lost in a power cut.
+    /// Gives the file its name without a sync, for data that may be lost in a power cut.
     pub fn publish(&self) -> io::Result<()> {
         rename(&self.temporary, &self.path).map_err(about(&self.path))
     }
@@ -262,18 +276,18 @@ pub fn end_waits_at(shutdown: &Cancel) {
 }
 
 impl Lock {
-    /// For locks that are held for a few writes only.
+    /// Waits for an exclusive lock. It is meant for locks that are held for a few writes only.
     pub fn wait(path: &Path) -> io::Result<Lock> {
         Lock::wait_with(path, File::try_lock)
     }
 
-    /// As `wait`, but others may hold it in this way at the same time.
+    /// Waits for a shared lock, which others may hold at the same time.
     #[cfg(feature = "hub")]
     pub fn share(path: &Path) -> io::Result<Lock> {
         Lock::wait_with(path, File::try_lock_shared)
     }
 
-    /// `None` while someone else holds it.
+    /// Takes an exclusive lock without waiting, or gives `None` if someone else holds it.
     pub fn attempt(path: &Path) -> io::Result<Option<Lock>> {
         let file = Lock::open(path)?;
         match file.try_lock() {

@@ -1,4 +1,6 @@
-//! The device's state folder: settings, secrets and network requests. `docs/queue.md` has the layout.
+//! The device's state folder, with its settings, secrets and network requests. This module finds
+//! the folder and checks its format. What the queue and the hub keep in it is left to `fleet`, and
+//! `docs/queue.md` has the layout.
 
 pub mod agent_lock;
 mod channel;
@@ -55,7 +57,7 @@ impl Home {
         if found.parse() == Ok(FORMAT) {
             return Ok(Home { path });
         }
-        // An empty marker is one whose first write was lost, or is still under way.
+        // An empty marker counts as a new home: its first write was lost, or is still under way.
         if !found.is_empty() && !EARLIER_FORMATS.contains(&&*found) {
             return Err(io::Error::other(format!(
                 "{} is in format {found:.20}, and this si-agent reads format {FORMAT}; upgrade \

@@ -1,4 +1,6 @@
-//! Network requests: the hosts that jobs were refused, and what the owner decided about each.
+//! Stores a device's network requests: the hosts that its jobs were refused, and what the owner
+//! decided about each. Refusing is left to `polite` and `confine`, and a hub has requests of its
+//! own.
 
 use super::files::{self, Lock};
 use super::{Home, Settings};
@@ -52,7 +54,8 @@ impl NetworkRequest {
         }
     }
 
-    /// A host that is refused in spite of an approval (another port, say) needs a new decision; a denial stands.
+    /// Counts more refusals. If the host was approved, perhaps for another port, it needs a new
+    /// decision. A denial stands.
     pub fn refused(&mut self, ports: &[u16], times: u64, job: Option<&str>) {
         for &port in ports {
             if self.ports.len() < MAX_PORTS
@@ -70,12 +73,13 @@ impl NetworkRequest {
     }
 }
 
-/// Not synced: a count lost in a power cut does no harm.
+/// Records that a job was refused a host. The file is not synced, as a count lost in a power cut
+/// does no harm.
 pub fn file(home: &Home, host: &Host, port: u16, job: Option<&str>) -> io::Result<()> {
     let _lock = lock_requests(home)?;
     let mut request = find_or_new(home, host)?;
     request.refused(&[port], 1, job);
-    files::write_unsynced(&path_of(home, host), &serde_json::to_vec(&request)?)
+    files::write_json_unsynced(&path_of(home, host), &request)
 }
 
 /// Records a decision, and adds an approved entry to the allowlist. `settings` must have one.
@@ -124,7 +128,8 @@ fn find_or_new(home: &Home, host: &Host) -> io::Result<NetworkRequest> {
     Ok(found.unwrap_or_else(|| NetworkRequest::new(host.clone())))
 }
 
-/// Named by a digest, since a host may be too long for a file name or hold characters that one cannot.
+/// A request's file is named by a digest, since a host may be too long for a file name or hold
+/// characters that one cannot.
 fn path_of(home: &Home, host: &Host) -> PathBuf {
     let digest = crypto::sha256(host.to_string().as_bytes());
     home.path().join(format!("requests/{digest:.32}.json"))

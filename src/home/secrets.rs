@@ -1,4 +1,5 @@
-//! The device's secrets, in one private file.
+//! Stores the device's secrets in one private file. Where a secret may be sent, and masking it in
+//! results, are left to `rules::secret`.
 
 use super::Home;
 use super::files::{self, Lock};
@@ -14,7 +15,7 @@ pub enum Error {
     Absent {
         name: String,
     },
-    /// The parser's own account is left out, as it may quote a value.
+    /// The file does not parse. The parser's message is left out, as it may quote a value.
     Damaged(PathBuf),
     Io(io::Error),
 }

@@ -1,4 +1,5 @@
-//! `config.json`, checked strictly: a typo must not open the network.
+//! Reads `config.json` and checks it strictly, because a typo must not open the network. Enforcing
+//! the settings is left to those who use them.
 
 use super::{Channel, Home, files};
 use crate::base::json_input::{self, Invalid, Node};
@@ -76,7 +77,8 @@ impl Settings {
         })
     }
 
-    /// With another environment; `|_| None` gives what cron would see.
+    /// Like `load`, with the environment's variables taken from `variable`. `|_| None` gives what
+    /// cron would see.
     pub fn load_with(
         home: &Home,
         variable: impl Fn(&str) -> Option<String>,
@@ -104,7 +106,8 @@ impl Settings {
             return Err(unknown);
         }
         let capabilities = file.get("capabilities", |node| node.list(100, capability))?;
-        // For these two, `null` does not mean absent, since absent means everything.
+        // For these two settings `null` is an error. If it meant "absent", a slip would allow
+        // everything.
         let allowlist = file.written("allowlist").map(allowlist).transpose()?;
         let writable = file.written("writable").map(writable).transpose()?;
         let concurrency = file.get("concurrency", |node| node.whole_number_in(1..=256))?;
@@ -188,7 +191,8 @@ fn proxy(node: &Node) -> Result<Proxy, Invalid> {
     Proxy::parse(&node.string()?).map_err(|why| node.invalid(why))
 }
 
-/// Replacing a file needs no leave to write it, so we must ask whether its owner would mind.
+/// Why the file should be left alone, if it should. A rename can replace a file that we have no
+/// permission to write, so its owner and mode are checked here.
 fn why_not_ours(path: &Path) -> io::Result<Option<&'static str>> {
     let metadata = path.metadata().map_err(files::about(path))?;
     #[cfg(unix)]
@@ -205,8 +209,9 @@ fn with_entry(bytes: &[u8], entry: &AllowlistEntry) -> Result<String, Invalid> {
     let end = text[..span.end - 1].trim_end().len();
     let separator = if text[..end].ends_with('[') { "" } else { ", " };
     Ok(format!(
-        "{}{separator}\"{entry}\"{}",
+        "{}{separator}{}{}",
         &text[..end],
+        serde_json::json!(entry),
         &text[end..]
     ))
 }

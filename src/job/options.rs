@@ -1,4 +1,5 @@
-//! The keys of a job file that tell a queue how to handle the job.
+//! Reads the top-level keys of a job file that tell a queue how to handle the job: its name,
+//! expiry, device and labels. Acting on them is left to `fleet`.
 
 use crate::base::clock::MAX_DURATION;
 use crate::base::json_input::{Invalid, Node, Object};

@@ -16,7 +16,7 @@ pub enum Backend {
     Hub(Api),
 }
 
-/// Wherever an `id` is taken, any unique start of one will do.
+/// Wherever a method takes an `id`, any unique start of one will do.
 impl Backend {
     pub fn open() -> Result<Backend> {
         let Device { home, settings } = Device::open()?;
@@ -26,7 +26,7 @@ impl Backend {
         })
     }
 
-    /// Oldest first.
+    /// Lists jobs, oldest first.
     pub fn jobs(&self, filter: &Filter) -> Result<Vec<Summary>> {
         match self {
             Self::Local(_) if filter.group.is_some() => Err(queue::Error::NeedsHub.into()),
@@ -104,8 +104,8 @@ impl Backend {
         }
     }
 
-    /// Whether some agent is at work on this queue now. A token that may not list devices cannot
-    /// tell, and assumes the best.
+    /// Whether some agent is working on this queue now. With a token that may not list devices, the
+    /// answer is yes.
     pub fn is_attended(&self) -> Result<bool> {
         match self {
             Self::Local(queue) => Ok(agent_lock::has_agent(&queue.home)?),

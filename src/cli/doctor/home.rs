@@ -1,4 +1,5 @@
-//! The home: who else can get at it, the settings in it, and its disk.
+//! Checks the home: its permissions, its settings, the environment that cron would lack, and the
+//! free space.
 
 use std::io::Write;
 use std::{env, io};

@@ -1,4 +1,4 @@
-//! The ways out of this machine: its proxy, whom it trusts, and its hub.
+//! Checks the machine's network setup: its proxy, its certificate authorities and its hub.
 
 use std::env;
 use std::time::Duration;

@@ -1,7 +1,6 @@
-//! What jobs run in: the browser, and the sandbox of commands.
+//! Checks that the browser starts, and that commands have a working sandbox.
 
 use super::report::Finding;
-use super::trial::describe;
 use crate::browser::{self, Policies};
 use crate::confine::sandbox::{self, SandboxScope};
 use crate::home::{Channel, Home, Settings};
@@ -23,7 +22,7 @@ fn start_browser(context: &Context) -> Finding {
     };
     let mut finding = match run::browser::probe(context) {
         Ok(version) => Finding::good(format!("{version} at {}", executable.display())),
-        Err(halt) => return Finding::bad(describe(halt)),
+        Err(halt) => return Finding::bad(halt),
     };
     finding.note(match Channel::of(&context.settings, &context.home) {
         Channel::Pipe => "It is driven over a pipe, and listens on no port.",

@@ -44,7 +44,7 @@ impl Finding {
         self.note(fault);
     }
 
-    /// Makes a failure a mere warning, for this `reason`.
+    /// Turns a failure into a warning, and adds `reason` to it.
     pub fn excuse(&mut self, reason: &str) {
         self.is_needed = false;
         if !self.is_ok {

@@ -1,4 +1,5 @@
-//! `doctor URL`: the URL as a job of each batch type.
+//! `doctor URL`: fetches the URL once as an HTTP job and once as a browser job, and reports how
+//! each went.
 
 use serde::Deserialize;
 use serde_json::json;
@@ -51,7 +52,7 @@ pub fn run(job: &Job, context: &Context) -> Finding {
             Some(name) => Finding::bad(format!("{name}: {}", item.error_detail)),
             None => Finding::good(format!("status {}", item.status)),
         },
-        Err(halt) => Finding::bad(describe(halt)),
+        Err(halt) => Finding::bad(halt),
     };
     let capability = job.kind().capability();
     if !context.settings.capabilities.contains(&capability) {
@@ -72,12 +73,4 @@ fn only_item(job: &Job, context: &Context) -> std::result::Result<TrialItem, Hal
     output.finish()?;
     let [item] = serde_json::from_slice(&document).map_err(std::io::Error::from)?;
     Ok(item)
-}
-
-pub fn describe(halt: Halt) -> String {
-    match halt {
-        Halt::Failed(why) => why.to_string(),
-        Halt::Machine(why) => why.to_string(),
-        Halt::Stopped(_) => "it was stopped".to_owned(),
-    }
 }

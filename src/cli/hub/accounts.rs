@@ -1,4 +1,5 @@
-//! `token` and `device`.
+//! `token` and `device`: their flags and their tables. The changes themselves are made by
+//! `hub::admin`.
 
 use super::store::{self, DATABASE};
 use crate::base::clock;
@@ -130,16 +131,9 @@ fn token(args: &Args) -> Result {
         ("list", None) => {
             args.allow_only(&[DATABASE.name])?;
             let users = admin::list(&*store::open(args)?, Holder::User)?;
-            let row = |user: Account| {
-                [
-                    user.name,
-                    user.role.to_string(),
-                    print::minute(&user.created_at),
-                ]
-            };
             print::table(
                 ["NAME", "SCOPES", "CREATED (UTC)"],
-                users.into_iter().map(row),
+                users.into_iter().map(user_row),
             )
         }
         _ => Err(args.misused()),
@@ -184,7 +178,7 @@ fn device(args: &Args) -> Result {
     }
 }
 
-/// What the flags say; the rest of a grant stays as it is.
+/// The changes that the flags ask for. The rest of a grant stays as it is.
 struct GrantEdit {
     capabilities: Option<Vec<Capability>>,
     /// `Some(None)` is full access.
@@ -309,8 +303,15 @@ fn list_devices(args: &Args) -> Result {
     print::table(titles, invites.into_iter().map(invite_row))
 }
 
+fn user_row(user: Account) -> [String; 3] {
+    [
+        user.name,
+        user.role.to_string(),
+        print::minute(&user.created_at),
+    ]
+}
+
 fn device_row(device: DeviceView) -> [String; 9] {
-    let yes_or_no = |has: Option<bool>| has.map_or("", |has| if has { "yes" } else { "no" }).into();
     let presence = if device.online { "online" } else { "away" };
     let pause = if device.grant.paused { ", paused" } else { "" };
     [
@@ -322,8 +323,8 @@ fn device_row(device: DeviceView) -> [String; 9] {
             .last_seen
             .map_or("never".into(), |at| print::minute(&at)),
         device.version.unwrap_or_default(),
-        yes_or_no(device.browser),
-        yes_or_no(device.sandbox),
+        device.browser.map_or(String::new(), print::yes_or_no),
+        device.sandbox.map_or(String::new(), print::yes_or_no),
         device.grant.allowlist_text(),
     ]
 }

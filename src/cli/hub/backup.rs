@@ -1,4 +1,5 @@
-//! `export` and `import`.
+//! `export` and `import`: they open the file and the store, and report. The format is left to
+//! `hub::backup`.
 
 use super::store::{self, DATABASE};
 use crate::cli::{Args, Command, Device, Exit, Flag, Result, print};

@@ -83,8 +83,8 @@ fn serve(args: &Args) -> Result {
     ));
     let accepting = hub.clone();
     std::thread::Builder::new().spawn(move || server::accept(&accepting, &listener))?;
-    // Whatever is under way may be cut off: nothing is answered before it is stored, and clients
-    // repeat their calls.
+    // At a signal, requests under way are simply cut off. That is safe: nothing is answered before
+    // it is stored, and clients repeat their calls.
     Ok(server::tend(
         &hub,
         device.settings.keep,

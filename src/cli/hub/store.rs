@@ -1,5 +1,6 @@
-//! Which store a command in the hub's home means. Acting on the wrong one would look like success:
-//! a token that was "revoked" would go on working.
+//! Works out which store an administrator's command means, and refuses when that is in doubt.
+//! Acting on the wrong store would look like success: a token that was "revoked" would go on
+//! working.
 
 use crate::cli::{Args, Device, Exit, Flag, Result};
 use crate::fleet::hub::store::{self, Location, Registry};
@@ -27,7 +28,7 @@ pub fn is_elsewhere(home: &Home, args: &Args) -> bool {
     database_url(args).is_none() && home.is_enrolled() && !has_own_folder(home)
 }
 
-/// As [`named`], but refuses a folder that is not the hub's.
+/// Opens the store that [`named`] gives, but refuses a folder that is not the hub's.
 pub fn open(args: &Args) -> Result<Box<dyn Registry>> {
     let device = Device::open()?;
     let location = named(&device, args)?;
@@ -63,7 +64,8 @@ fn has_own_folder(home: &Home) -> bool {
     store::has_served(home) && !marker(home).exists()
 }
 
-/// It is there if the home's hub last ran on a database, and names that without its password.
+/// This file exists if the home's hub last ran on a database. It names the database, without its
+/// password.
 fn marker(home: &Home) -> PathBuf {
     home.path().join("hub-database")
 }

@@ -1,5 +1,7 @@
-//! What can go wrong for an agent, and the one place that decides what follows from it. Pure.
+//! The errors that an agent can meet, and the one place that decides how it recovers from each. It
+//! does no I/O.
 
+use crate::base::Halt;
 use crate::base::json_input::Invalid;
 use crate::base::panics::Panic;
 use crate::fleet::client;
@@ -23,23 +25,22 @@ pub enum Until {
 pub enum Fault {
     Queue(queue::Error),
     Hub(client::Error),
-    /// This machine's trouble during a job, such as a full disk.
-    Machine(io::Error),
+    /// A job failed as a whole, or met trouble of this machine, such as a full disk.
+    Halt(Halt),
     NoThread(io::Error),
     /// A job's stored file or journal is missing or damaged.
     Damaged(Box<dyn std::error::Error + Send + Sync>),
-    /// The job as a whole cannot be done.
-    Job(Box<dyn std::error::Error + Send + Sync>),
+
     Bug(Panic),
-    /// They were unusable from the start.
+    /// The settings were unusable from the start.
     Settings(Invalid),
-    /// They became unusable while the agent ran.
+    /// The settings became unusable while the agent ran.
     SettingsChanged(Invalid),
-    /// So many jobs could be neither resumed nor handed back.
+    /// This many jobs could be neither resumed nor handed back.
     PutOff {
         jobs: usize,
     },
-    /// It arose while this job ran or was handed back.
+    /// An error that arose while this job ran or was handed back.
     OfJob {
         id: String,
         fault: Box<Fault>,
@@ -66,21 +67,22 @@ impl Fault {
 
     pub fn remedy(&self, until: Until) -> Remedy {
         match self {
-            Fault::Damaged(_) | Fault::Job(_) | Fault::Bug(_) => Remedy::FailJob,
+            Fault::Damaged(_) | Fault::Halt(Halt::Failed(_)) | Fault::Bug(_) => Remedy::FailJob,
             // If the hub is away, or refuses the token, the next poll finds that out too.
             Fault::OfJob { fault, .. } => match **fault {
                 Fault::Hub(client::Error::Disk(_)) => Remedy::Stop,
                 Fault::Hub(_) | Fault::Bug(_) => Remedy::PutOffJob,
                 _ => Remedy::Stop,
             },
-            // Cron is what tries again for `once`.
+            // `once` does not retry, because cron runs it again.
             Fault::Hub(error) if error.may_pass() && until == Until::Stopped => Remedy::Retry,
             _ => Remedy::Stop,
         }
     }
 }
 
-/// The faults that the claiming thread has met so far.
+/// What the claiming thread remembers of errors: whether one was fatal, and whether the hub is
+/// away.
 pub struct Faults {
     until: Until,
     fatal: Option<Fault>,
@@ -148,7 +150,7 @@ impl fmt::Display for Fault {
         match self {
             Self::Queue(error) => error.fmt(f),
             Self::Hub(error) => error.fmt(f),
-            Self::Machine(error) => write!(f, "{error}{}", files::cure(error)),
+            Self::Halt(Halt::Machine(error)) => write!(f, "{error}{}", files::cure(error)),
             Self::NoThread(error) => write!(
                 f,
                 "cannot start a thread ({error}); raise the limit on processes, or lower concurrency"
@@ -156,7 +158,7 @@ impl fmt::Display for Fault {
             Self::Damaged(why) => {
                 write!(f, "its stored files are damaged ({why}); submit it again")
             }
-            Self::Job(why) => why.fmt(f),
+            Self::Halt(halt) => halt.fmt(f),
             Self::Bug(panic) => panic.fmt(f),
             Self::Settings(why) | Self::SettingsChanged(why) => why.fmt(f),
             Self::PutOff { jobs: 1 } => f.write_str(
@@ -186,7 +188,9 @@ impl From<client::Error> for Fault {
 impl From<journal::Error> for Fault {
     fn from(error: journal::Error) -> Fault {
         match error {
-            journal::Error::Io(error) if !files::is_damage(&error) => Fault::Machine(error),
+            journal::Error::Io(error) if !files::is_damage(&error) => {
+                Fault::Halt(Halt::Machine(error))
+            }
             damage => Fault::Damaged(damage.into()),
         }
     }
@@ -212,7 +216,7 @@ mod tests {
                 assert_eq!(remedy, Remedy::PutOffJob);
             }
         }
-        let full = Fault::Machine(io::ErrorKind::StorageFull.into()).of_job("a".into());
+        let full = Fault::Halt(Halt::Machine(io::ErrorKind::StorageFull.into())).of_job("a".into());
         assert_eq!(full.remedy(Until::Stopped), Remedy::Stop);
     }
 

@@ -1,4 +1,4 @@
-//! What this machine can run.
+//! Finds out which jobs this machine can run, for its own queue and for its report to a hub.
 
 use crate::fleet::queue::{Demand, Report};
 use crate::home::{Home, Settings, secrets};
@@ -6,6 +6,7 @@ use crate::job::{MAX_FILE_BYTES, needs};
 use crate::rules::policy::Access;
 use crate::{run, sys};
 use std::collections::BTreeSet;
+use std::sync::Once;
 
 /// Kept free beside a job's file, for its lease and the start of its journal.
 const SPARE_BYTES: u64 = 256 * 1024;
@@ -22,7 +23,10 @@ pub fn obstacle(demand: &Demand, home: &Home, settings: &Settings) -> Option<Str
     if demand.needs.secrets.is_empty() {
         return None;
     }
-    let held = secret_names(home);
+    let held = match secrets::list(home) {
+        Ok(stored) => stored.into_keys().collect(),
+        Err(error) => return Some(error.to_string()),
+    };
     let missing = demand.needs.secrets.difference(&held).next()?;
     Some(format!(
         "this device has no secret {missing:?}; `si-agent secret set` stores it"
@@ -44,15 +48,22 @@ pub fn report(home: &Home, settings: &Settings) -> Report {
     }
 }
 
-/// Secrets that cannot be read are as good as none, and `si-agent secret list` says why.
+/// The names for the report. If the file cannot be read, the hub is told of no secrets, so jobs
+/// that need one wait.
 fn secret_names(home: &Home) -> BTreeSet<String> {
-    secrets::list(home)
-        .unwrap_or_default()
-        .into_keys()
-        .collect()
+    static WARNING: Once = Once::new();
+    match secrets::list(home) {
+        Ok(stored) => stored.into_keys().collect(),
+        Err(error) => {
+            // A report is made for every poll.
+            WARNING.call_once(|| log::warn!("jobs that need a secret must wait: {error}"));
+            BTreeSet::new()
+        }
+    }
 }
 
-/// Rounded, so that the report does not change with every byte written.
+/// The size of the largest job file that fits on the disk, or `None` if any does. It is rounded, so
+/// that the report does not change with every byte written.
 fn room(home: &Home) -> Option<u64> {
     let free = sys::free_space(home.path()).ok()?;
     let room = free.saturating_sub(SPARE_BYTES) / SPARE_BYTES * SPARE_BYTES;

@@ -1,4 +1,5 @@
-//! `once` and `start`: claims jobs from a queue, whichever it is, and runs each on a thread of its own.
+//! The agent behind `once` and `start`. One thread claims jobs from a queue, each job gets a thread
+//! of its own, and one more sends heartbeats. Where the jobs are kept is left to the [`Queue`].
 
 mod fault;
 mod machine;
@@ -12,6 +13,7 @@ mod work;
 pub use fault::{Fault, Until};
 
 use crate::base::cancel::{Cancel, POLL, Stop};
+use crate::base::panics;
 use crate::fleet::queue::{Claim, Demand, Offer, Queue};
 use crate::home::Home;
 use crate::run::Progress;
@@ -35,7 +37,7 @@ pub struct Agent<'a, Q> {
     pub shutdown: &'a Cancel,
     /// Whether it should claim nothing more, and end once its jobs have.
     pub is_asked_to_drain: &'a (dyn Fn() -> bool + Sync),
-    /// Hears of a job's progress; `None` once it has left the pool.
+    /// Is told of a job's progress, and is given `None` when the job has ended.
     pub on_progress: &'a (dyn Fn(&str, Option<Progress>) + Sync),
 }
 
@@ -45,12 +47,12 @@ struct Exited {
     outcome: Result<(), Fault>,
 }
 
-/// The thread that claims, and all that it keeps between claims.
+/// The state of the thread that claims jobs.
 struct Dispatcher<'scope, 'env, Q> {
     agent: &'env Agent<'env, Q>,
     scope: &'scope Scope<'scope, 'env>,
     pool: &'env Pool,
-    /// Ends the pulse.
+    /// Ends the heartbeat thread.
     finished: &'env Cancel,
     settings: WatchedSettings,
     faults: Faults,
@@ -64,7 +66,8 @@ impl<Q: Queue> Agent<'_, Q>
 where
     Fault: From<Q::Error>,
 {
-    /// After a fault that stops it, it claims no more, lets the running jobs end, and returns that fault.
+    /// Claims and runs jobs. After an error that stops the agent, it claims no more, lets the
+    /// running jobs end, and returns that error.
     pub fn run(&self) -> Result<(), Fault> {
         let settings = WatchedSettings::load(self.home).map_err(Fault::Settings)?;
         let pool = Pool::default();
@@ -87,11 +90,16 @@ where
         })
     }
 
-    /// Apart from the claims, so that a cancel or a heartbeat never waits behind one.
+    /// The heartbeat thread. It is apart from the thread that claims, so that a cancel or a
+    /// heartbeat never waits behind a claim.
     fn pulse(&self, pool: &Pool, finished: &Cancel) {
         while finished.sleep(self.queue.interval()).is_ok() {
-            let stops = crate::base::panics::catch(|| self.queue.pulse(&pool.snapshots()));
-            for (id, stop) in stops.unwrap_or_default() {
+            let snapshots = pool.snapshots();
+            // A panic is in the log already, and must not end the heartbeats.
+            let Ok(stops) = panics::catch(|| self.queue.pulse(&snapshots)) else {
+                continue;
+            };
+            for (id, stop) in stops {
                 pool.stop(&id, stop);
             }
         }
@@ -139,7 +147,7 @@ where
         self.faults.may_ask(Instant::now()) && self.settings.complaint().is_none()
     }
 
-    /// Whether there was a job.
+    /// Claims a job and starts its thread, and says whether there was one.
     fn claim_and_start(&mut self) -> Result<bool, Fault> {
         let agent = self.agent;
         let settings = self.settings.current();
@@ -154,7 +162,7 @@ where
             stays,
             is_draining: self.is_draining,
         });
-        // A job that was put off keeps its lease.
+        // A postponed job needs heartbeats too, to keep its lease.
         if agent.queue.put_off() > 0 {
             self.start_pulse()?;
         }
@@ -171,7 +179,7 @@ where
         Ok(true)
     }
 
-    /// Only when it is needed, since most runs of `once` find nothing to do.
+    /// Starts the heartbeat thread on first need, since most runs of `once` find nothing to do.
     fn start_pulse(&mut self) -> Result<(), Fault> {
         if !self.is_pulsing {
             let (agent, pool, finished) = (self.agent, self.pool, self.finished);
@@ -204,7 +212,8 @@ where
         started
     }
 
-    /// A system that is short of threads gets some back as other jobs end.
+    /// Starts a thread. If the system has none to give, it tries again, since threads come free as
+    /// other jobs end.
     fn spawn(&self, task: impl FnOnce() + Clone + Send + 'scope) -> Result<(), Fault> {
         let began = Instant::now();
         loop {
@@ -217,7 +226,8 @@ where
         }
     }
 
-    /// Waits for `time` to pass, or for a job to end or to give up its place.
+    /// Waits until `time` has passed or a job has ended. If the pool was full, it also returns when
+    /// there is room again.
     fn rest(&mut self, time: Duration, was_full: bool) {
         if self.pool.is_empty() {
             let _ = self.agent.shutdown.sleep(time);
@@ -243,7 +253,8 @@ where
     }
 
     fn note(&mut self, fault: Fault) {
-        // A shutdown cuts calls and waits short, and that is no fault.
+        // A shutdown cuts calls and waits short, and the errors that follow are not worth
+        // reporting.
         if self.agent.shutdown.check().is_ok() {
             self.faults.note(fault, Instant::now());
         }
@@ -273,7 +284,8 @@ where
     }
 }
 
-/// Also after a panic here, the other threads must end for the scope to.
+/// The thread scope ends only when all its threads have, so they are stopped here, after a panic
+/// too.
 impl<Q> Drop for Dispatcher<'_, '_, Q> {
     fn drop(&mut self) {
         self.pool.stop_all();

@@ -1,4 +1,5 @@
-//! The jobs that an agent has under way.
+//! Keeps track of the jobs that an agent is running, and decides whether it has room for another.
+//! The threads are started by the dispatcher.
 
 use crate::base::cancel::{Cancel, Stop, lock};
 use crate::base::warnings::Warnings;
@@ -13,12 +14,13 @@ use std::time::Duration;
 
 /// Jobs that only wait do not count toward `concurrency`, but each has a thread and its input.
 const MAX_WAITING: usize = 128;
-/// A shorter wait for a pace is part of a job's work. It keeps the job's place, and so their order.
+/// A job that waits less than this for a site's pace still counts toward `concurrency`, which keeps
+/// jobs in their order.
 const SHORT_WAIT: Duration = Duration::from_millis(400);
-/// A wait that a job's summary explains.
+/// A wait longer than this is shown in the job's summary.
 const LONG_WAIT: Duration = Duration::from_secs(10);
 
-/// How often to look at a pool that may change without a word.
+/// How often to check the pool for changes that send no signal, such as a job that begins to wait.
 pub const GLANCE: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
@@ -42,7 +44,7 @@ pub struct Entry {
 pub enum Isolation {
     /// It runs beside others.
     Shared,
-    /// It waits to run alone: see `suspects`.
+    /// It waits to run alone, for the reason that `crashes` explains.
     Awaited {
         deaths: u32,
     },
@@ -129,7 +131,8 @@ impl Pool {
 
     pub fn set_progress(&self, id: &str, progress: Progress) {
         if let Some(job) = lock(&self.jobs).get_mut(id) {
-            // It has got past the place where the agent kept dying.
+            // The job has finished another item, so it is past the point at which the agent kept
+            // dying.
             if job
                 .progress
                 .is_some_and(|before| progress.finished > before.finished)
@@ -146,7 +149,8 @@ impl Pool {
         }
     }
 
-    /// Gives a waiting job its turn alone, if all else is done and no less suspect job waits.
+    /// Lets a waiting job run alone, and says so, if no other job is active and none with fewer
+    /// crashes is waiting.
     pub fn take_turn_alone(&self, id: &str) -> bool {
         let mut jobs = lock(&self.jobs);
         let Some(Isolation::Awaited { deaths: own }) = jobs.get(id).map(|job| job.isolation) else {

@@ -28,12 +28,13 @@ impl WatchedSettings {
         })
     }
 
-    /// The last that were usable.
+    /// The last settings that were usable.
     pub fn current(&self) -> &Arc<Settings> {
         &self.current
     }
 
-    /// Why the files are unusable now. Then nothing is claimed: the owner may be narrowing them.
+    /// Why the files are unusable now, if they are. No job is claimed meanwhile, since the owner
+    /// may be in the middle of restricting the device.
     pub fn complaint(&self) -> Option<&Invalid> {
         self.complaint.as_ref()
     }

@@ -26,7 +26,8 @@ pub struct Suspect {
 }
 
 impl Suspect {
-    /// For a resumed job with this journal, which holds so many items.
+    /// Reads the count of a resumed job whose journal holds `finished` items. It starts again at 0
+    /// if the job has made progress.
     pub fn read(journal: &Path, finished: usize) -> Suspect {
         let path = journal.with_file_name("deaths.json");
         let stored: Option<Count> = files::read_json(&path).ok().flatten();
@@ -54,11 +55,12 @@ impl Suspect {
         self.count.deaths >= DEATHS_TO_WARN
     }
 
-    /// Counts the run that is about to begin as a death, which [`Suspect::acquit`] takes back.
+    /// Counts the run that is about to begin as a crash. If the process survives it,
+    /// [`CrashCounter::clear`] takes that back.
     pub fn charge(&mut self) {
         self.count.deaths += 1;
-        let json = serde_json::to_vec(&self.count).unwrap_or_default();
-        if let Err(error) = files::write_unsynced(&self.path, &json) {
+
+        if let Err(error) = files::write_json_unsynced(&self.path, &self.count) {
             log::debug!("{error}");
         }
     }

@@ -1,4 +1,6 @@
-//! One claimed job, from its stored input to its outcome.
+//! Takes one claimed job from its stored file to its outcome, and hands that back to the queue. It
+//! decides what a crash, a cancel or a shutdown means for the job. The items themselves are left to
+//! `run`.
 
 use super::Agent;
 use super::fault::{Fault, Remedy};
@@ -50,7 +52,8 @@ where
             pool,
             claim,
             settings,
-            // A service manager signals commands and browsers too, and a job must know why they died.
+            // A service manager signals commands and browsers too. Through this flag, the job
+            // learns that a shutdown is why they died.
             cancel: agent.shutdown.child(),
             warnings: Warnings::default(),
             idleness: Idleness::default(),
@@ -90,14 +93,15 @@ where
             Some(outcome) => log::info!("job {id} ({kind}) is {}", outcome.state),
             None => log::info!("job {id} ({kind}) is left unfinished"),
         }
-        let handed_back = panics::catch(|| agent.queue.finish(&self.claim, outcome));
+        let handed_back = panics::catch(|| Ok(agent.queue.finish(&self.claim, outcome)?))
+            .unwrap_or_else(|panic| Err(Fault::Bug(panic)));
         match fault {
             Some(fault) => Err(fault),
-            None => Ok(handed_back.map_err(Fault::Bug)??),
+            None => handed_back,
         }
     }
 
-    /// `None` if the job stays unfinished.
+    /// Runs the job to its outcome, or gives `None` if it stays unfinished.
     fn outcome(&self) -> Result<Option<Outcome>, Fault> {
         let agent = self.agent;
         if let History::Ended(outcome) = &self.claim.history {
@@ -112,45 +116,46 @@ where
             (agent.on_progress)(&self.claim.id, Some(progress));
         };
         let results = Results::new(&mut journal, job, &self.warnings, &on_progress)?;
-        let fault = match panics::catch(|| self.run_rest(&file, &results)) {
-            Ok(Ok(())) => {
-                let tally = results.tally();
-                if let Some(Err(miss)) = file.expect.as_ref().map(|expect| expect.check(&tally)) {
-                    return Ok(Some(self.failed(&results, miss)));
-                }
-                if tally.is_all_bad() {
-                    log::warn!(
-                        "every item of job {0} has an error or a status of 400 or more; \
-                         `si-agent result {0}` shows why",
-                        self.claim.id
-                    );
-                }
-                return Ok(Some(self.ended(&results, State::Done)));
-            }
-            Ok(Err(Halt::Stopped(Stop::Canceled))) => {
+        let ran = panics::catch(|| self.run_rest(&file, &results));
+        let is_shutting_down = agent.shutdown.check().is_err();
+        let why = match ran.unwrap_or_else(|panic| Err(panic.into())) {
+            Ok(()) => return Ok(Some(self.completed(&file, &results))),
+            Err(Halt::Stopped(Stop::Canceled)) => {
                 return Ok(Some(self.ended(&results, State::Canceled)));
             }
-            Ok(Err(Halt::Stopped(Stop::Shutdown))) if job.kind() == Kind::Exec => {
-                Fault::Job(Unrunnable::CommandCutShort.into())
+            Err(Halt::Stopped(Stop::Shutdown)) if job.kind() == Kind::Exec => {
+                Unrunnable::CommandCutShort.into()
             }
-            Ok(Err(Halt::Stopped(Stop::Shutdown))) => return Ok(None),
+            Err(Halt::Stopped(Stop::Shutdown)) => return Ok(None),
             // The same signal may have ended a browser that was starting.
-            Ok(Err(_)) if job.kind() == Kind::Browser && agent.shutdown.check().is_err() => {
-                return Ok(None);
-            }
-            Ok(Err(Halt::Failed(why))) => Fault::Job(why),
-            Ok(Err(Halt::Machine(error))) => Fault::Machine(error),
-            Err(panic) => Fault::Bug(panic),
+            Err(_) if job.kind() == Kind::Browser && is_shutting_down => return Ok(None),
+            Err(halt @ Halt::Machine(_)) => return Err(Fault::Halt(halt)),
+            Err(Halt::Failed(why)) => why,
         };
-        if fault.remedy(agent.until) != Remedy::FailJob {
-            return Err(fault);
-        }
-        // What the job had gathered stays readable.
+        // The remaining items are closed, so that what the job had gathered stays readable.
         if results.progress().finished > 0 {
-            let failure = Failure::new(ErrorName::Interrupted, format!("The job failed: {fault}."));
-            run::abandon(job, &results, &failure).map_err(Fault::Machine)?;
+            let failure = Failure::new(ErrorName::Interrupted, format!("The job failed: {why}."));
+            run::abandon(job, &results, &failure).map_err(|error| Fault::Halt(error.into()))?;
         }
-        Ok(Some(self.failed(&results, fault)))
+        Ok(Some(self.failed(&results, why)))
+    }
+
+    /// The outcome of a job that ran to its end: done, unless it missed its `expect`.
+    fn completed(&self, file: &JobFile, results: &Results) -> Outcome {
+        let tally = results.tally();
+        if let Some(expect) = &file.expect
+            && let Err(miss) = expect.check(&tally)
+        {
+            return self.failed(results, miss);
+        }
+        if tally.is_all_bad() {
+            log::warn!(
+                "every item of job {0} has an error or a status of 400 or more; \
+                 `si-agent result {0}` shows why",
+                self.claim.id
+            );
+        }
+        self.ended(results, State::Done)
     }
 
     fn read_input(&self) -> Result<JobFile, Fault> {
@@ -159,7 +164,7 @@ where
             Ok(Some(input)) => JobFile::parse(&input).map_err(|why| Fault::Damaged(why.0.into())),
             Ok(None) => Err(Fault::Damaged(format!("{} is gone", path.display()).into())),
             Err(error) if files::is_damage(&error) => Err(Fault::Damaged(error.into())),
-            Err(error) => Err(Fault::Machine(error)),
+            Err(error) => Err(Fault::Halt(Halt::Machine(error))),
         }
     }
 
@@ -173,7 +178,8 @@ where
                 Err(Stop::Canceled.into())
             }
             History::Resumed | History::Lapsed if job.kind() == Kind::Exec => {
-                // A command that a shutdown ended has a result too, but neither of these.
+                // A command is never run again, so it must have ended by itself. One that a
+                // shutdown ended has a result too, but without an exit code or a timeout.
                 match results.tally().command {
                     Some(end) if end.code.is_some() || end.timed_out => Ok(()),
                     _ => Err(Unrunnable::CommandCutShort.into()),
@@ -212,7 +218,8 @@ where
         ran
     }
 
-    /// A stop ends the wait, and the runner then meets it.
+    /// Waits until the job may run alone. A cancel or a shutdown ends the wait, and is then handled
+    /// by the runner.
     fn await_turn_alone(&self, deaths: u32) {
         let id = &self.claim.id;
         self.pool.set_isolation(id, Isolation::Awaited { deaths });
@@ -224,7 +231,7 @@ where
         }
     }
 
-    /// Whatever a hub hands out, the machine's own settings have the last word.
+    /// Runs the job if this machine's own settings allow it, whatever a hub has decided.
     fn start(&self, file: &JobFile, results: &Results) -> Result<(), Halt> {
         let home = self.agent.home;
         let mut context = self.context();

@@ -1,4 +1,5 @@
-//! One call to a hub, and what its answer means.
+//! Sends one call to a hub, with its token, and turns the answer into a value or an error. Which
+//! calls there are is left to `users` and `device`.
 
 use super::enrollment::Enrollment;
 use super::error::{Error, Result};
@@ -16,7 +17,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use url::Url;
 
-/// For calls that move little data; the others last while data flows.
+/// The time limit of a call that moves little data. Uploads and downloads last for as long as data
+/// flows.
 const CALL_TIME: Duration = Duration::from_secs(20);
 const MAX_ANSWER_BYTES: u64 = 256 << 20;
 
@@ -87,7 +89,8 @@ impl Api {
         })
     }
 
-    /// Every call of ours but `join` may be repeated safely, a submission thanks to its key.
+    /// Begins a call. Every call but `join` is safe to repeat, a submission because of its
+    /// idempotency key.
     pub(in crate::fleet) fn call(
         &self,
         method: Method,
@@ -180,7 +183,7 @@ impl OutgoingCall<'_> {
         }
     }
 
-    /// `None` lets it last for as long as data flows.
+    /// Sets the time limit. With `None`, the call lasts for as long as data flows.
     pub fn within(mut self, time: Option<Duration>) -> Self {
         self.time = time;
         self

@@ -1,4 +1,5 @@
-//! Which hub a machine belongs to, and as whom.
+//! Finds and saves the URL of a machine's hub and its token, and checks that the token may be sent
+//! there.
 
 use crate::base::json_input::Invalid;
 use crate::fleet::protocol::JOIN_TOKEN_PREFIX;
@@ -9,7 +10,7 @@ use std::io;
 use std::path::PathBuf;
 use url::Url;
 
-/// It has no `Debug`, so that the token cannot slip into a log.
+/// A hub's URL and a token for it. It has no `Debug`, so that the token cannot slip into a log.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Enrollment {
     /// It ends with a slash.
@@ -32,9 +33,10 @@ impl Enrollment {
         Ok(Enrollment { url, token })
     }
 
-    /// From the environment, or else as `enroll` saved it; `None` without a hub.
+    /// Reads the enrollment from the environment, or else as `enroll` saved it. Gives `None` if the
+    /// machine has no hub.
     pub fn find(home: &Home) -> Result<Option<Enrollment>, Invalid> {
-        // The parser's own words could quote the token.
+        // The parser's message is left out, as it could quote the token.
         let unreadable = |error: io::Error| {
             Invalid(format!(
                 "cannot read hub.json ({}); enroll again",

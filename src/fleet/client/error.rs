@@ -5,7 +5,7 @@ use crate::home::files;
 use crate::rules::policy::AllowlistEntry;
 use std::{fmt, io};
 
-/// `hub` is its URL.
+/// In each variant, `hub` is the hub's URL.
 #[derive(Debug)]
 pub enum Error {
     /// No whole answer came.
@@ -13,7 +13,7 @@ pub enum Error {
         hub: String,
         cause: crate::net::Error,
     },
-    /// The hub's own word.
+    /// The hub itself refused the call.
     Refused {
         hub: String,
         status: u16,
@@ -31,14 +31,14 @@ pub enum Error {
     /// What was typed cannot be an id.
     Job(JobError),
     NotAsked(AllowlistEntry),
-    /// This machine's own trouble.
+    /// An error on this machine, such as a full disk.
     Disk(io::Error),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
-    /// Whether the same call may work later. Only the hub's own word is final.
+    /// Whether the same call may work later. Only a refusal by the hub itself is final.
     pub fn may_pass(&self) -> bool {
         match self {
             Self::Unreachable { .. } | Self::Foreign { .. } => true,

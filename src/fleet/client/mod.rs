@@ -1,4 +1,5 @@
-//! The hub as its clients see it: where it is, and calls to it.
+//! The client of a hub: which hub this machine is enrolled with, the calls that users make, and the
+//! hub as an agent's queue. The messages are in `protocol`, and HTTP is left to `net`.
 
 mod api;
 mod device;

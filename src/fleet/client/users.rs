@@ -1,4 +1,5 @@
-//! The queue commands, on a hub.
+//! The calls with which users submit, list and manage a hub's jobs, and decide its network
+//! requests.
 
 use super::api::{Api, OutgoingCall};
 use super::error::{Error, Result};
@@ -41,7 +42,7 @@ impl Api {
         call.within(None).send(Payload::Bytes(file.text.as_bytes()))
     }
 
-    /// Oldest first.
+    /// Lists jobs, oldest first, fetching every page.
     pub fn jobs(&self, filter: &Filter) -> Result<Vec<Summary>> {
         let mut jobs = Vec::new();
         let mut after = None;

@@ -1,4 +1,5 @@
-//! Users, devices and invites, and the tokens that stand for them.
+//! Users, devices and invites, and the making and checking of their tokens. Only a token's hash is
+//! kept. Storing them is left to `admin`.
 
 use crate::base::{clock, crypto};
 use crate::fleet::protocol::JOIN_TOKEN_PREFIX;
@@ -64,7 +65,7 @@ pub enum Role {
     Device(Grant),
 }
 
-/// Users and devices are named apart.
+/// Whether an account is a user's or a device's. A user and a device may have the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Holder {
     User,
@@ -75,7 +76,8 @@ pub enum Holder {
 #[serde(rename_all = "camelCase")]
 pub struct Account {
     pub name: String,
-    /// Tells it from earlier accounts of its name; empty for one that the first release made.
+    /// A random id that tells it from earlier accounts of its name; empty for one that was made
+    /// under 0.1.0.
     #[serde(default)]
     pub serial: String,
     #[serde(flatten)]
@@ -110,7 +112,8 @@ impl Holder {
         crypto::sha256(format!("{}:{name}", self.noun()).as_bytes())[..KEY_CHARS].to_owned()
     }
 
-    /// Also the command that manages such accounts, and the start of their actions in the audit log.
+    /// The word for this kind of account. It is also the command that manages them, and the start
+    /// of their actions in the audit log.
     pub fn noun(self) -> &'static str {
         match self {
             Self::User => "token",
@@ -120,7 +123,7 @@ impl Holder {
 }
 
 impl Account {
-    /// Also gives its token, which cannot be had again.
+    /// Makes an account, and gives its token too, which cannot be had again.
     pub fn new(name: &str, role: Role, now: u64) -> io::Result<(Account, String)> {
         let mut account = Account {
             name: name.into(),
@@ -153,7 +156,8 @@ impl Account {
         key_after(ACCOUNT_PREFIX, secret)
     }
 
-    /// Hashes are compared, so the time that takes tells nothing about a token.
+    /// Whether the token is valid for this account. Hashes are compared, so the time that takes
+    /// tells nothing about a token.
     pub fn accepts(&self, secret: &str, now: u64) -> bool {
         let hash = crypto::sha256(secret.as_bytes());
         let is_retiring = |earlier: &Retiring| earlier.hash == hash && now < earlier.until;
@@ -175,6 +179,17 @@ impl Account {
         match &self.role {
             Role::User { .. } => None,
             Role::Device(grant) => Some(grant),
+        }
+    }
+
+    /// What it may do as a device. For a user that is nothing, where the default would be full access.
+    pub fn device_grant(&self) -> Grant {
+        match &self.role {
+            Role::Device(grant) => grant.clone(),
+            Role::User { .. } => Grant {
+                capabilities: Vec::new(),
+                ..Grant::default()
+            },
         }
     }
 
@@ -208,7 +223,7 @@ impl Account {
 }
 
 impl Invite {
-    /// Also gives its join token.
+    /// Makes an invite, and gives its join token too.
     pub fn new(grant: Grant, uses: u32, expires_at: u64) -> io::Result<(Invite, String)> {
         let id = crypto::random(KEY_CHARS / 2)?;
         let secret = new_secret(JOIN_TOKEN_PREFIX, &id)?;

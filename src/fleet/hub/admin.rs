@@ -1,4 +1,5 @@
-//! Changes to accounts and invites. They need no serving hub.
+//! Creates, changes and revokes accounts and invites, each with its audit entry. These work whether
+//! or not a hub is serving.
 
 use super::account::{Account, Grant, Holder, Invite, Role};
 use super::audit::Actor;
@@ -9,7 +10,7 @@ use crate::base::clock;
 use serde::de::IgnoredAny;
 use std::time::Duration;
 
-/// Gives the new account's token.
+/// Creates an account, and gives its token.
 pub fn create(registry: &dyn Registry, actor: &Actor, name: &str, role: Role) -> Result<String> {
     let (account, secret) = Account::new(name, role, actor.now)?;
     let action = match account.holder() {
@@ -44,7 +45,7 @@ pub fn authenticate(registry: &dyn Registry, secret: &str, now: u64) -> Result<O
     Ok(account.filter(|account| account.accepts(secret, now)))
 }
 
-/// An account, and what a change to it must be based on.
+/// Finds an account, and gives its stored document too, on which a change must be based.
 pub fn find(
     registry: &dyn Registry,
     holder: Holder,
@@ -58,7 +59,7 @@ pub fn find(
     Ok((account, found))
 }
 
-/// In the order of their names.
+/// Lists the accounts of one kind, in the order of their names.
 pub fn list(registry: &dyn Registry, holder: Holder) -> Result<Vec<Account>> {
     let mut accounts: Vec<Account> = registry.list(Table::Accounts)?;
     accounts.retain(|account| account.holder() == holder);
@@ -66,7 +67,7 @@ pub fn list(registry: &dyn Registry, holder: Holder) -> Result<Vec<Account>> {
     Ok(accounts)
 }
 
-/// Gives the new token.
+/// Gives the account a new token, and returns it. The old one works for `overlap`.
 pub fn rotate(
     registry: &dyn Registry,
     actor: &Actor,
@@ -95,7 +96,7 @@ pub fn revoke_user(registry: &dyn Registry, actor: &Actor, name: &str) -> Result
     })
 }
 
-/// Takes the name of a device, or the id of an invite.
+/// Revokes a device by its name, or withdraws an invite by its id.
 pub fn revoke_device(registry: &dyn Registry, actor: &Actor, name: &str) -> Result<()> {
     until_settled(|| {
         let mut change = Change::logged(actor.did("device.revoke", name));
@@ -156,13 +157,19 @@ fn change_grant(
 ) -> Result<()> {
     until_settled(|| {
         let (mut device, found) = find(registry, Holder::Device, name)?;
-        let mut change = device.grant_mut().map(&edit).unwrap_or_default();
+        let Some(grant) = device.grant_mut() else {
+            return Err(Error::NoAccount {
+                holder: Holder::Device,
+                name: name.into(),
+            });
+        };
+        let mut change = edit(grant);
         change.put(&found, &device);
         Ok(registry.commit(&change)?)
     })
 }
 
-/// Gives the join token.
+/// Creates an invite, deletes those that are spent, and gives the join token.
 pub fn invite(
     registry: &dyn Registry,
     actor: &Actor,

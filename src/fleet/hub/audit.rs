@@ -1,4 +1,5 @@
-//! Who did what. An entry is committed together with the change that it tells of.
+//! The entries of the audit log, which say who did what. Each is committed together with the change
+//! that it describes. Storing them is left to the store.
 
 use crate::base::clock;
 use crate::fleet::client::{self, Api};
@@ -13,7 +14,7 @@ const MAX_DETAIL_CHARS: usize = 64 * 1024;
 pub struct Entry {
     pub at: String,
     pub who: String,
-    /// Text, since a later release may have written it.
+    /// It is not an enum, since a later release may have written it.
     pub action: String,
     pub subject: String,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -117,7 +117,8 @@ impl<W: Write> Archive for Writer<W> {
     }
 }
 
-/// Unless told to `keep_open`, it fails the open jobs that are not safe to repeat.
+/// Reads an export into an empty store. Unless `keep_open` is set, it fails the open jobs that are
+/// not safe to repeat.
 pub fn import(
     registry: &dyn Registry,
     actor: &Actor,
@@ -176,7 +177,7 @@ impl<R: Read> Reader<'_, R> {
         let mut failed = Vec::new();
         loop {
             match (self.line()?, last_job.take()) {
-                // Keys and ids become paths.
+                // Keys and ids become paths in a folder, so they are checked first.
                 (ExportLine::Document { table, key, text }, _) if crypto::is_hex(&key) => {
                     self.contents.accounts += usize::from(table == Table::Accounts);
                     archive.document(table, &key, &text)?;
@@ -198,7 +199,7 @@ impl<R: Read> Reader<'_, R> {
                 _ => return Err(bad("a line is out of place")),
             }
         }
-        // Only this read has the checksum checked.
+        // The gzip checksum is verified only by a read at the very end.
         let has_more = !self.source.fill_buf()?.is_empty();
         if has_more
             || !self
@@ -225,7 +226,7 @@ impl<R: Read> Reader<'_, R> {
             .by_ref()
             .take(MAX_LINE_BYTES)
             .read_until(b'\n', &mut line)?;
-        // The parser's own words could quote a job.
+        // The parser's message is left out, as it could quote a job.
         serde_json::from_slice(&line).map_err(|_| bad("a line cannot be read"))
     }
 }

@@ -1,4 +1,5 @@
-//! What devices do with a hub's jobs. Each call may be repeated safely. `lease` has the diagram.
+//! Hands a hub's jobs to devices, renews their leases, and takes their results. Each call is safe
+//! to repeat. `lease` has the diagram, and `matching` decides which device may have which job.
 
 use super::account::{Account, Grant};
 use super::audit::Actor;
@@ -21,7 +22,7 @@ pub struct Seeker {
     grant: Grant,
     report: Report,
     browser_is_busy: bool,
-    /// As it is stored.
+    /// The key of the claim, in its stored form.
     claim: String,
 }
 
@@ -29,7 +30,7 @@ impl Seeker {
     pub fn new(device: &Account, poll: &Poll) -> Seeker {
         Seeker {
             device: device.device_ref(),
-            grant: device.grant().cloned().unwrap_or_default(),
+            grant: device.device_grant(),
             report: poll.report.clone(),
             browser_is_busy: poll.browser_is_busy,
             claim: device.stored_claim(&poll.claim),
@@ -45,7 +46,7 @@ impl Seeker {
         matching::obstacle(demand, &self.grant, Some(&self.report))
     }
 
-    /// What to do about the heads of the lines that are open to this device's name.
+    /// Decides what to do with the first job of each line that is open to this device.
     fn choose(&self, heads: Vec<Record>, now: u64) -> Choice {
         let (held, mut queued): (Vec<_>, Vec<_>) = heads
             .into_iter()
@@ -75,7 +76,7 @@ enum Choice {
     /// It was handed out under this claim already, and the answer was lost.
     Held(Record),
     Take(Record),
-    /// Nobody may have it, and it hides the jobs behind it.
+    /// It can never be claimed and blocks its line, so the event must end it.
     Clear(Record, Event<'static>),
     Nothing {
         passed_over: Vec<Record>,
@@ -84,13 +85,14 @@ enum Choice {
 
 pub enum Claimed {
     Job(Box<Record>),
-    /// With the heads of the lines that the device cannot claim from.
+    /// `passed_over` has the first job of each line that the device cannot claim from.
     Nothing {
         passed_over: Vec<Record>,
     },
 }
 
-/// Keeps this hub's polls from all going for the same job, of which all but one would try in vain.
+/// The jobs that this hub's polls are claiming right now. Other polls skip them, or all would go
+/// for the same job, and all but one would fail.
 #[derive(Default)]
 pub struct Reservations {
     /// Held from reading the heads until one is reserved.
@@ -196,7 +198,7 @@ pub fn blocked(store: &dyn Store, seeker: &Seeker, passed_over: &[Record]) -> Re
     let mut blocked = Vec::new();
     for head in passed_over.iter().filter(|head| head.target.is_some()) {
         let obstacle = seeker.obstacle(&head.demand);
-        // Whoever paused the device knows.
+        // A pause is deliberate, so the device need not warn of it.
         let Some(obstacle) = obstacle.filter(|it| *it != matching::Obstacle::Paused) else {
             continue;
         };
@@ -239,7 +241,7 @@ pub fn heartbeat(
             return Ok(Standing::Lost);
         };
         let before = job.clone();
-        // It was only out of touch, and nobody has taken the job: better to let it finish.
+        // The device was only out of touch, and nobody has taken the job, so it may finish.
         if job.state == State::Queued && !heartbeat.resuming {
             job.apply(Event::Reclaim { claim: key }, now)?;
         }

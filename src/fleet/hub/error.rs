@@ -38,10 +38,11 @@ pub enum Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// So many others in a row would have to get in first that it is no longer bad luck.
+/// After this many conflicts in a row, something other than bad luck is wrong.
 const MAX_TRIES: usize = 200;
 
-/// Reads, decides and commits, and does so again if someone else changed what it had read.
+/// Runs `attempt`, which reads, decides and commits, and runs it again if someone else changed what
+/// it had read.
 pub fn until_settled<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     for _ in 1..MAX_TRIES {
         match attempt() {

@@ -1,4 +1,5 @@
-//! What the hub knows of its devices.
+//! What the hub knows of its devices: when each last called, what it can run, and so why a queued
+//! job waits. Whether one counts as online is left to `presence`.
 
 use super::account::{Account, Grant, Holder};
 use super::admin;
@@ -19,7 +20,7 @@ use std::sync::{Arc, Mutex};
 /// A call that says nothing new is written down only so often, and more rarely in a large fleet.
 const MIN_UNWRITTEN_MS: u64 = 10_000;
 const UNWRITTEN_MS_PER_DEVICE: u64 = 3;
-/// For how long reasons to wait are told from one reading of the fleet.
+/// For how long one reading of all devices is used to say why jobs wait.
 const VIEW_LASTS_MS: u64 = 2000;
 
 #[derive(Serialize)]
@@ -44,7 +45,7 @@ pub struct DeviceView {
     pub device: DeviceRef,
 }
 
-/// In the order of their names.
+/// Lists the devices, in the order of their names.
 pub fn view_all(registry: &dyn Registry, now: u64) -> Result<Vec<DeviceView>> {
     let mut sightings = HashMap::new();
     for sighting in registry.list::<Sighting>(Table::Sightings)? {
@@ -61,7 +62,7 @@ pub fn view_all(registry: &dyn Registry, now: u64) -> Result<Vec<DeviceView>> {
 
 impl DeviceView {
     fn new(device: &Account, sighting: Option<Sighting>, now: u64) -> DeviceView {
-        let grant = device.grant().cloned().unwrap_or_default();
+        let grant = device.device_grant();
         let online = sighting.as_ref().is_some_and(|it| it.is_online(now));
         let last_seen_ms = sighting.as_ref().map(|sighting| sighting.at);
         let report = sighting.map(|sighting| sighting.report);
@@ -86,7 +87,7 @@ impl DeviceView {
     }
 }
 
-/// What a serving hub remembers, to spare its store.
+/// What a serving hub keeps in memory about its devices, to spare its store.
 #[derive(Default)]
 pub struct Fleet {
     /// By the name of the device.
@@ -97,14 +98,14 @@ pub struct Fleet {
 #[derive(Clone, Copy)]
 struct Written {
     until: u64,
-    /// Of all that a poll may change in a sighting.
+    /// A hash of all that a poll may change in a sighting.
     fingerprint: Option<u64>,
 }
 
 struct View {
     at: u64,
     devices: Vec<DeviceView>,
-    /// Why the jobs of a line wait that any device may claim.
+    /// For each line of jobs that any device may claim, why they wait.
     reasons: Mutex<HashMap<String, Option<String>>>,
 }
 
@@ -119,7 +120,7 @@ impl Fleet {
         }
         let devices = lock(&self.written).len() as u64;
         let unwritten_ms = MIN_UNWRITTEN_MS.max(devices * UNWRITTEN_MS_PER_DEVICE);
-        // A device that cannot be noted may still work.
+        // If this cannot be stored, the device should still get its jobs.
         if let Err(error) = self.write(store, device, poll, now, unwritten_ms) {
             log::warn!("cannot note that {} called: {error}", device.name);
         }
@@ -152,10 +153,10 @@ impl Fleet {
         Ok(store.put_sighting(&device.key(), &text)?)
     }
 
-    /// For when a device is known to have changed.
+    /// Drops the cached list of devices, because one is known to have changed.
     pub fn forget_view(&self) {
         let mut view = lock(&self.view);
-        // A large fleet changes all the time, and is slow to read.
+        // The list of a large fleet is kept, as that changes all the time and is slow to read.
         view.take_if(|view| view.devices.len() < 1000);
     }
 
@@ -205,7 +206,7 @@ fn fingerprint(device: &Account, poll: &Poll) -> u64 {
     hasher.finish()
 }
 
-/// Tells of the device that comes closest.
+/// Why no device can run a job, told of the device that comes closest; `None` if one can.
 fn why_none_can(devices: &[DeviceView], demand: &Demand) -> Option<String> {
     let mut closest: Option<(Obstacle, &str)> = None;
     for device in devices {

@@ -1,4 +1,5 @@
-//! What people do with a hub's jobs.
+//! Submits, finds, retries, cancels and removes a hub's jobs for its users. Checking their scopes
+//! is left to the server.
 
 use super::account::{Account, Holder};
 use super::admin;
@@ -34,7 +35,8 @@ pub struct Submission<'a> {
     pub id: Option<String>,
 }
 
-/// The key names the job, so a repeat meets the first one in the store, on whichever hub it arrives.
+/// Derives a job's id from an idempotency key. A repeated submission then finds the first one in
+/// the store, on whichever hub it arrives.
 pub fn id_for_key(user: &Account, key: &str) -> String {
     crypto::sha256(format!("{} {key}", user.key()).as_bytes())[..ID_BYTES * 2].to_owned()
 }
@@ -131,7 +133,8 @@ fn repeated(store: &dyn Store, submission: &Submission, earlier: Record) -> Resu
     Ok(queued(&records, submission.file))
 }
 
-/// A program may write the same job with other spaces, or its keys in another order.
+/// Compares two job files as JSON, since a program may repeat a job with other spaces, or its keys
+/// in another order.
 fn is_same_json(a: &[u8], b: &[u8]) -> bool {
     let parse = |json| serde_json::from_slice::<Value>(json).ok();
     a.trim_ascii() == b.trim_ascii() || parse(a).is_some_and(|a| Some(a) == parse(b))

@@ -18,7 +18,7 @@ use crate::fleet::queue::{Record, State};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-/// A round that comes later than this after the one before shows that the hub was stalled.
+/// A check that comes later than this after the one before shows that the hub was stalled.
 const MAX_ROUND: Duration = Duration::from_secs(2);
 
 pub fn standing(record: &Record, claim: &str) -> Standing {
@@ -33,12 +33,12 @@ pub fn standing(record: &Record, claim: &str) -> Standing {
     }
 }
 
-/// When this hub could have heard a heartbeat. Silence counts against a device only then: not before
-/// the hub started, not while it was stalled, and not while its store was away.
+/// The periods in which this hub could have received a heartbeat. Only they count against a silent
+/// device: not the time before the hub started, nor while it was stalled or its store was away.
 pub struct Attention {
     lease: Duration,
     last_round: Instant,
-    /// The stretches in which it listened, oldest first; no more of them than make up a lease.
+    /// The latest periods, oldest first, and no more of them than make up a lease.
     stretches: VecDeque<Stretch>,
     total: Duration,
 }
@@ -76,7 +76,8 @@ impl Attention {
         }
     }
 
-    /// For how long a device must have been silent to have missed a whole lease of attention.
+    /// For how long a device must have been silent to have missed a whole lease of the hub's
+    /// uptime; `None` until the hub has been up that long.
     pub fn fatal_silence(&self, now: Instant) -> Option<Duration> {
         let surplus = self.total.checked_sub(self.lease)?;
         let since = self.stretches.front()?.began + surplus;

@@ -1,4 +1,5 @@
-//! Which device may have which job. Pure.
+//! Decides whether a device may have a job, from the job's requirements, the hub's grant and the
+//! device's own report. It does no I/O.
 
 use super::account::Grant;
 use crate::fleet::queue::{Demand, Report};
@@ -20,7 +21,8 @@ pub enum Obstacle {
     Paused,
 }
 
-/// A device that has never polled, and so has no report, is given the benefit of the doubt.
+/// Why the device may not have the job, if it may not. One that has never polled has no report, and
+/// is judged by its grant alone.
 pub fn obstacle(demand: &Demand, grant: &Grant, report: Option<&Report>) -> Option<Obstacle> {
     let capability = demand.kind.capability();
     if let Some(label) = demand.labels.difference(&grant.labels).next() {

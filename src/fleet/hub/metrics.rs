@@ -22,11 +22,6 @@ impl Exposition {
     }
 
     fn sample(&mut self, labels: &[(&str, &str)], value: u64) {
-        let escape = |text: &str| {
-            text.replace('\\', "\\\\")
-                .replace('"', "\\\"")
-                .replace('\n', "\\n")
-        };
         let label = |(name, value): &(&str, &str)| format!("{name}=\"{}\"", escape(value));
         let labels: Vec<_> = labels.iter().map(label).collect();
         self.text += &match labels.is_empty() {
@@ -112,8 +107,8 @@ fn add_jobs(page: &mut Exposition, store: &dyn Store, now: u64) -> Result<()> {
     Ok(())
 }
 
-/// Of the stored jobs and of the removed. A job that was removed between the two readings would be
-/// counted twice or not at all, which Prometheus would take for a reset.
+/// Counts the stored jobs and the removed ones. It reads again if a job was removed in between, as
+/// that would be counted twice or not at all, which Prometheus would take for a reset.
 fn counts(store: &dyn Store) -> Result<(Vec<Count>, Vec<Count>)> {
     let mut removed = jobs::removed(store.registry())?;
     let mut stored = store.census()?;
@@ -126,4 +121,11 @@ fn counts(store: &dyn Store) -> Result<(Vec<Count>, Vec<Count>)> {
         stored = store.census()?;
     }
     Ok((stored, removed))
+}
+
+/// Escapes a label's value as the text format demands.
+fn escape(text: &str) -> String {
+    text.replace('\\', "\\\\")
+        .replace('"', "\\\"")
+        .replace('\n', "\\n")
 }

@@ -1,7 +1,7 @@
-//! One queue for many devices.
-//!
-//! A [`store`] only keeps and locks. What follows from a call is decided once for both stores, in
-//! the modules beside it; the [`server`] turns HTTP into those calls, and the [`client`] makes them.
+//! The hub, which keeps one queue for many devices. The core build leaves this module out. A
+//! [`store`] only keeps data and detects conflicts. What follows from a call is decided once for
+//! both stores, in the modules beside it, and the [`server`] turns HTTP into those calls. The other
+//! end is `fleet::client`.
 
 pub mod account;
 pub mod admin;

@@ -9,12 +9,13 @@ use crate::fleet::queue::Report;
 use serde::{Deserialize, Serialize};
 
 const MIN_ONLINE_MS: u64 = 30_000;
-/// Two minutely visits and their grace, for a device whose rhythm is not known yet.
+/// For how long a device is online while its usual interval is unknown: two visits a minute apart,
+/// and their grace.
 const NEWCOMER_ONLINE_MS: u64 = 150_000;
 const MAX_GRACE_MS: u64 = 30_000;
 const GAPS_KEPT: usize = 5;
 
-/// The last that the hub has written down of a device.
+/// What the hub has stored about a device's latest calls.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Sighting {

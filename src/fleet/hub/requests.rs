@@ -1,4 +1,5 @@
-//! Network requests on the hub: one for each device and host.
+//! Stores a hub's network requests, one for each device and host, and changes the device's
+//! allowlist when one is decided.
 
 use super::account::{Account, Holder};
 use super::audit::Actor;
@@ -19,7 +20,7 @@ struct Filed {
     device: String,
     request: NetworkRequest,
     by_machine: bool,
-    /// So that a repeated upload is not counted twice.
+    /// The claim that last reported it, so that a repeated upload is not counted twice.
     last_claim: Option<String>,
     decided_by: Option<String>,
     decided_at: Option<String>,
@@ -79,7 +80,7 @@ pub fn file(
     })
 }
 
-/// By device and host.
+/// Lists the requests, sorted by device and host.
 pub fn list(registry: &dyn Registry, device: Option<&str>) -> Result<Vec<ListedRequest>> {
     let mut filed: Vec<Filed> = registry.list(Table::Requests)?;
     filed.retain(|filed| device.is_none_or(|device| filed.device == device));
@@ -98,7 +99,7 @@ pub fn drop_all_of(registry: &dyn Registry, device: &str, change: &mut Change) -
 
 #[derive(Clone, Copy)]
 pub enum Ruling {
-    /// Without a port, every port.
+    /// Approves one port, or every port if none is given.
     Approve {
         port: Option<u16>,
     },
@@ -128,7 +129,7 @@ pub fn decide(
         let detail = format!("for {}{detail}", filed.device);
         let mut change = Change::logged(actor.did(action, host).with(detail));
         let place = registry.get::<Account>(Table::Accounts, &Holder::Device.key(&filed.device))?;
-        // The first release kept the requests of a device that was revoked.
+        // A store from 0.1.0 may still have the requests of a device that was revoked.
         if let Some(mut device) = place.value.clone() {
             if let Some(allowlist) = device.grant_mut().and_then(|it| it.allowlist.as_mut()) {
                 *allowlist = ruled(allowlist, &filed, ruling)?;

@@ -1,16 +1,17 @@
-//! What a serving hub does by itself: it lapses leases, expires jobs, and clears up.
+//! What a serving hub does by itself: it ends lapsed leases, expires jobs, cancels the jobs of
+//! revoked devices and deletes old jobs. When each is done is left to `server::background`.
 
 use super::account::{Account, Holder};
 use super::audit::Actor;
 use super::error::{Error, Result};
-use super::store::{self, Change, JobWrite, Query, Registry, Store, Table};
+use super::store::{self, Change, Found, JobWrite, Query, Registry, Store, Table};
 use super::{claims, jobs};
 use crate::base::crypto;
 use crate::fleet::queue::{DeviceRef, Event, Filter, State};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-/// The most jobs that one chore changes in one round, so that it never holds up the others.
+/// The most jobs that one task changes in one round, so that it never holds up the others.
 const BATCH: usize = 200;
 /// Long enough for any submission that had found the device to be stored.
 const REVOCATION_LASTS_MS: u64 = 120_000;
@@ -76,43 +77,44 @@ pub fn expire(store: &dyn Store, now: u64) -> Result<()> {
 
 /// Cancels the jobs that wait for a revoked device alone, and those that come to as their leases lapse.
 pub fn withdraw(store: &dyn Store, now: u64) -> Result<()> {
+    let revocations = store.registry().find_all(Table::Revocations)?;
+    each(revocations, |found| withdraw_for(store, found, now))
+}
+
+/// Acts on one revocation, and deletes it once it has nothing left to cancel.
+fn withdraw_for(store: &dyn Store, found: Found<Revocation>, now: u64) -> Result<()> {
     let registry = store.registry();
-    each(
-        registry.find_all::<Revocation>(Table::Revocations)?,
-        |found| {
-            let Some(Revocation { device, by, at }) = &found.value else {
-                return Ok(());
-            };
-            let account = Holder::Device.key(&device.name);
-            let account = registry.get::<Account>(Table::Accounts, &account)?.value;
-            // A folder stores the account's removal last, and a crash may have come first.
-            let is_gone = account.is_none_or(|account| account.serial != device.serial);
-            let actor = Actor {
-                name: by.clone(),
-                ..Actor::hub(now)
-            };
-            let mut open = Vec::new();
-            // In this order, so that a job which lapses in between is seen.
-            for state in [State::Running, State::Queued] {
-                let device = Some(device.name.clone());
-                open.extend(store.jobs(&Query::all(Filter {
-                    device,
-                    ..Filter::in_state(state)
-                }))?);
-            }
-            open.retain(|job| is_gone && job.is_meant_for(device));
-            if open.is_empty() && now.abs_diff(*at) > REVOCATION_LASTS_MS {
-                let mut change = Change::default();
-                change.delete(&found);
-                registry.commit(&change)?;
-            }
-            open.retain(|job| job.state == State::Queued);
-            open.truncate(BATCH);
-            each(open, |job| {
-                claims::cancel_unclaimable(store, &actor, job, Event::Withdraw)
-            })
-        },
-    )
+    let Some(Revocation { device, by, at }) = &found.value else {
+        return Ok(());
+    };
+    let account = Holder::Device.key(&device.name);
+    let account = registry.get::<Account>(Table::Accounts, &account)?.value;
+    // A folder stores the account's removal last, and a crash may have come first.
+    let is_gone = account.is_none_or(|account| account.serial != device.serial);
+    let actor = Actor {
+        name: by.clone(),
+        ..Actor::hub(now)
+    };
+    let mut open = Vec::new();
+    // In this order, so that a job which lapses in between is seen.
+    for state in [State::Running, State::Queued] {
+        let device = Some(device.name.clone());
+        open.extend(store.jobs(&Query::all(Filter {
+            device,
+            ..Filter::in_state(state)
+        }))?);
+    }
+    open.retain(|job| is_gone && job.is_meant_for(device));
+    if open.is_empty() && now.abs_diff(*at) > REVOCATION_LASTS_MS {
+        let mut change = Change::default();
+        change.delete(&found);
+        registry.commit(&change)?;
+    }
+    open.retain(|job| job.state == State::Queued);
+    open.truncate(BATCH);
+    each(open, |job| {
+        claims::cancel_unclaimable(store, &actor, job, Event::Withdraw)
+    })
 }
 
 /// Deletes some of the jobs that ended more than `keep` ago, and says whether there may be more.
@@ -129,7 +131,8 @@ pub fn remove_old(store: &dyn Store, now: u64, keep: Duration) -> Result<bool> {
     Ok(old.len() == BATCH)
 }
 
-/// A failure holds up none of the others. What someone else changed first is left for the next round.
+/// Does `task` for each item, and goes on after a failure unless the store is away. An item that
+/// someone else changed first is left for the next round.
 fn each<T>(all: impl IntoIterator<Item = T>, mut chore: impl FnMut(T) -> Result<()>) -> Result<()> {
     let mut outcome = Ok(());
     for one in all {

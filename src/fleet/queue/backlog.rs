@@ -1,4 +1,6 @@
-//! The queue of a device without a hub, as its agent works it.
+//! The agent's side of a device's own queue: it picks the next job, expires overdue ones, and
+//! stores outcomes. Jobs with the same requirements wait in one line, so a job that cannot run
+//! holds up only its like.
 
 use super::demand::Demand;
 use super::error::Error;
@@ -41,7 +43,7 @@ struct Line {
     jobs: VecDeque<Marker>,
 }
 
-/// Why lines must wait, by their names.
+/// For each line that cannot move, by its name, the reason.
 type Obstacles = BTreeMap<String, String>;
 
 impl OpenJobs {
@@ -112,7 +114,7 @@ impl Backlog {
         Ok(())
     }
 
-    /// Whether the job was one to expire.
+    /// Cancels the job if it is overdue, and says whether it was.
     fn expire(&self, id: &str) -> Result<bool, Error> {
         let Some(record) = self.apply_if_it_fits(id, Event::Expire)? else {
             return Ok(false);
@@ -125,7 +127,8 @@ impl Backlog {
         Ok(true)
     }
 
-    /// Failing at this is no reason to stop working.
+    /// Deletes the jobs that `keepDays` no longer keeps. A failure is only logged, so that work
+    /// goes on.
     fn delete_old_jobs(&self, known: &mut OpenJobs, keep: Duration) {
         if known
             .deleted_old_at
@@ -140,7 +143,7 @@ impl Backlog {
         }
     }
 
-    /// Claims from the jobs known so far, and notes the lines that must wait.
+    /// Claims the oldest runnable job among those known so far, and notes the lines that must wait.
     fn take(
         &self,
         known: &mut OpenJobs,
@@ -213,23 +216,25 @@ impl Backlog {
 
     /// Records why jobs wait, and says it once for each job and reason.
     fn explain(&self, known: &OpenJobs, obstacles: Obstacles) -> Result<(), Error> {
-        let newest = |(name, why): (String, String)| {
-            let line = known.lines.get(&name)?;
-            let job = line.jobs.back()?;
-            Some(Blocked {
-                id: job.id.clone(),
-                kind: line.demand.kind,
-                line: name,
-                sequence: job.sequence,
-                has_others: line.jobs.len() > 1,
-                why,
-            })
-        };
-        let blocked = obstacles.into_iter().filter_map(newest);
+        let mut blocked = Vec::new();
+        for (name, why) in obstacles {
+            if let Some(line) = known.lines.get(&name)
+                && let Some(newest) = line.jobs.back()
+            {
+                blocked.push(Blocked {
+                    id: newest.id.clone(),
+                    kind: line.demand.kind,
+                    line: name,
+                    sequence: newest.sequence,
+                    has_others: line.jobs.len() > 1,
+                    why,
+                });
+            }
+        }
         Ok(waiting::explain(&self.queue.waiting_path(), blocked)?)
     }
 
-    /// `None` if the job is gone, or refuses the event.
+    /// Applies an event to a stored job. Gives `None` if the job is gone, or refuses the event.
     fn apply_if_it_fits(&self, id: &str, event: Event) -> Result<Option<Record>, Error> {
         let apply = |record: &mut Record| record.apply(event, clock::now());
         match self.queue.folder.update(id, apply) {
@@ -247,14 +252,15 @@ impl Backlog {
             return;
         }
         written.insert(id.into(), (snapshot.clone(), Instant::now()));
-        let json = serde_json::to_vec(snapshot).unwrap_or_default();
-        if let Err(error) = files::write_unsynced(&self.queue.folder.file(id, SNAPSHOT), &json) {
+        let path = self.queue.folder.file(id, SNAPSHOT);
+        if let Err(error) = files::write_json_unsynced(&path, snapshot) {
             log::debug!("{error}");
         }
     }
 }
 
-/// A command that was cut short, or a batch that was canceled since, makes no further request.
+/// Whether the job will make no further request, and so can be claimed on any device: a command
+/// that was cut short, or a batch that was canceled since.
 fn only_needs_closing(record: &Record) -> bool {
     record.state == State::Running && (record.demand.kind == Kind::Exec || record.cancel_requested)
 }

@@ -1,5 +1,6 @@
-//! What a job asks of the device that would run it. Jobs that ask the same stand in one line, so
-//! that a claim looks only at the head of each line, however many jobs wait.
+//! What a job requires of the device that would run it. Jobs with the same requirements wait in one
+//! *line*, so a claim looks only at the first job of each line, however many wait. Comparing them
+//! with a device is left to `agent` and `hub`.
 
 use crate::base::crypto;
 use crate::job::options::Labels;
@@ -17,13 +18,13 @@ pub struct Demand {
     pub labels: Labels,
     #[serde(default, skip_serializing_if = "is_nothing")]
     pub needs: Needs,
-    /// The size of its file; 0 for a job of the first release.
+    /// The size of its file; 0 in a record that 0.1.0 stored.
     #[serde(default)]
     pub bytes: u64,
 }
 
 impl Demand {
-    /// Of a job that needs nothing but its type.
+    /// The requirements of a job that needs nothing but its type.
     pub fn plain(kind: Kind) -> Demand {
         Demand {
             kind,
@@ -45,7 +46,7 @@ impl Demand {
         }
     }
 
-    /// Of the least demanding job of a type.
+    /// The least that any job of this type requires.
     pub fn of_type(kind: Kind) -> Demand {
         let mut demand = Demand::plain(kind);
         // Any other type of job is a feature of the same name.
@@ -55,7 +56,7 @@ impl Demand {
         demand
     }
 
-    /// The name of its line. That of a plain job is its type, as in the first release.
+    /// The name of its line, which is stored. That of a plain job is its type.
     pub fn line(&self) -> String {
         if self.labels.is_empty() && is_nothing(&self.needs) && self.bytes <= SMALL_FILE_BYTES {
             return self.kind.name().into();

@@ -7,7 +7,8 @@ use crate::home::files;
 use crate::results::journal;
 use std::{fmt, io};
 
-/// What the job itself rules out, wherever it is kept.
+/// Why a job cannot be found, or its state does not allow what was asked. It is the same on a
+/// device and on a hub.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum JobError {
     Unknown {
@@ -25,7 +26,7 @@ pub enum JobError {
         id: String,
         state: State,
     },
-    /// It must have ended first.
+    /// The job is still queued or running, and must end first.
     Open {
         id: String,
         state: State,
@@ -53,7 +54,7 @@ pub enum Error {
     Job(JobError),
     Results(journal::Error),
     Settings(Invalid),
-    /// Devices, labels and groups exist only there.
+    /// Devices, labels and groups exist only on a hub.
     NeedsHub,
 }
 

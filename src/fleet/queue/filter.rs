@@ -1,4 +1,4 @@
-//! Which jobs someone asks to see.
+//! The conditions by which jobs are listed.
 
 use super::outcome::State;
 use super::record::Record;

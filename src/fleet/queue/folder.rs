@@ -30,7 +30,8 @@ pub struct Folder {
 #[derive(Clone, Debug)]
 pub struct Marker {
     pub sequence: u64,
-    /// Given if the job needs nothing but this type, and never expires.
+    /// The job's type, if it needs nothing else and never expires. Its record then need not be
+    /// read.
     pub plain_kind: Option<Kind>,
     pub id: String,
 }
@@ -64,7 +65,8 @@ impl Folder {
         self.store_or_undo(record, input)
     }
 
-    /// As `create`, where nobody else follows the markers. Many jobs can then be written at once.
+    /// Like `create`, for a folder whose markers no other process reads. Many jobs can then be
+    /// written at once.
     #[cfg(feature = "hub")]
     pub fn create_unwatched(&self, record: &mut Record, input: &mut dyn Read) -> io::Result<()> {
         drop(self.number(record)?);
@@ -145,14 +147,16 @@ impl Folder {
             return;
         };
         let open = self.open_marker(&Marker::of(record));
-        let move_marker = || {
-            files::create_own_folder(&self.root.join("ended"))?;
-            files::create_own_folder(&self.day_folder(at))?;
-            files::if_present(files::rename(&open, &self.ended_marker(&record.id, at)))
-        };
-        if let Err(error) = move_marker() {
+        if let Err(error) = self.move_marker(&open, &record.id, at) {
             log::warn!("cannot move {}: {error}", open.display());
         }
+    }
+
+    fn move_marker(&self, open: &Path, id: &str, ended_at: u64) -> io::Result<()> {
+        files::create_own_folder(&self.root.join("ended"))?;
+        files::create_own_folder(&self.day_folder(ended_at))?;
+        files::if_present(files::rename(open, &self.ended_marker(id, ended_at)))?;
+        Ok(())
     }
 
     /// Deletes a job and its markers.
@@ -165,7 +169,8 @@ impl Folder {
         }
     }
 
-    /// One rename ends the job, and what a crash then leaves is known to be waste.
+    /// Renames the job's folder before deleting it, so that what a crash leaves is known to be
+    /// waste.
     fn remove_files(&self, id: &str) -> io::Result<()> {
         let waste = self.move_job(id, "removed")?;
         waste.map_or(Ok(()), |waste| files::remove(&waste))
@@ -254,7 +259,8 @@ impl Folder {
         Ok(Some(markers.collect()))
     }
 
-    /// The record behind a marker, if its job is still open; otherwise the marker is put right.
+    /// Reads the record behind a marker, if its job is still open. A stale marker is moved or
+    /// deleted.
     pub fn follow(&self, marker: &Marker) -> io::Result<Option<Record>> {
         match self.read(&marker.id)? {
             // The id was used again after a submission that a crash cut short.
@@ -352,7 +358,7 @@ impl Marker {
     }
 }
 
-/// Only such a name is ever joined to a path.
+/// Whether the text is a whole job id. Only such a name is ever joined to a path.
 pub fn is_id(text: &str) -> bool {
     text.len() == ID_BYTES * 2 && crypto::is_hex(text)
 }

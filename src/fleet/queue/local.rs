@@ -1,4 +1,5 @@
-//! The queue of a device without a hub, as people use it.
+//! The user's side of a device's own queue: submitting, listing, results, cancel and removal.
+//! Picking jobs to run is left to `scheduler`.
 
 use super::error::{Error, JobError};
 use super::filter::Filter;
@@ -42,7 +43,7 @@ impl Local {
         Ok(record.id)
     }
 
-    /// Oldest first.
+    /// Lists jobs, oldest first.
     pub fn jobs(&self, filter: &Filter) -> Result<Vec<Summary>, Error> {
         let waiting = waiting::read(&self.waiting_path());
         let records = self.folder.all()?.into_iter();
@@ -133,7 +134,8 @@ impl Local {
         Ok(self.as_of_now(record))
     }
 
-    /// An expiry is shown at once, but left for the agent to store, which then speaks of it.
+    /// Adds what the stored record lacks: an expiry that is due, and the progress. The expiry is
+    /// stored only by the agent, so that it also reports it.
     fn as_of_now(&self, mut record: Record) -> Record {
         expire_if_overdue(&mut record);
         if record.state == State::Running {
@@ -145,7 +147,7 @@ impl Local {
 }
 
 fn expire_if_overdue(record: &mut Record) {
-    // Any other job refuses the event.
+    // A job that is not overdue refuses the event, and stays as it is.
     let _ = record.apply(Event::Expire, clock::now());
 }
 

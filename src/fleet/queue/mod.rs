@@ -1,5 +1,6 @@
-//! Jobs that wait, run and end. A [`Record`] is a job's state, in a device's own folder and on a hub
-//! alike, and [`Queue`] is what an agent sees of either.
+//! Jobs that wait, run and end. A [`Record`] is a job's state, in a device's own folder and on a
+//! hub alike, and [`Queue`] is what an agent sees of either. This module also has the device's own
+//! queue. Claiming and running are left to `agent`.
 
 mod backlog;
 mod demand;
@@ -40,28 +41,29 @@ pub trait Queue: Send + Sync + 'static {
 
     /// Learns the settings as they are now. It is called often, and when nothing is claimed too.
     fn refresh(&self, _settings: &Arc<Settings>) {}
-    /// The oldest job that the offer fits; first those that an earlier run left unfinished.
+    /// Claims the oldest job that the agent can run. Jobs that an earlier run left unfinished come
+    /// first.
     fn claim(&self, offer: &Offer) -> Result<Option<Claim>, Self::Error>;
     /// Says how far the running jobs are, and learns which of them must stop.
     fn pulse(&self, running: &[(String, Snapshot)]) -> Vec<(String, Stop)>;
     /// Notes a host that a job was refused, besides the device's own record of it.
     fn refused(&self, _job: &str, _host: &Host, _port: u16, _by_machine: bool) {}
-    /// Hands a job back; without an outcome it is unfinished.
+    /// Hands a job back with its outcome. Without one, the job stays unfinished and can be resumed.
     fn finish(&self, claim: &Claim, outcome: Option<Outcome>) -> Result<(), Self::Error>;
-    /// How many jobs it has had to put off, because they can be neither resumed nor handed back now.
+    /// How many jobs are postponed, because they can be neither resumed nor handed back now.
     fn put_off(&self) -> usize {
         0
     }
-    /// How often to ask for work and to pulse.
+    /// How often to ask for work, and to send heartbeats.
     fn interval(&self) -> Duration;
 }
 
-/// What an agent can take on now.
+/// What an agent tells its queue when it asks for a job.
 pub struct Offer<'a> {
     pub settings: &'a Settings,
     /// Why the device cannot run such a job. It may be costly, so a queue asks only what it must know.
     pub obstacle: &'a dyn Fn(&Demand) -> Option<String>,
-    /// What the machine says of itself. It is costly too.
+    /// Makes the machine's report for a hub, which is costly too.
     pub report: &'a dyn Fn() -> Report,
     pub browser_is_busy: bool,
     /// Whether the agent has nothing else to do, so that a queue may hold the call until a job arrives.
@@ -72,7 +74,7 @@ pub struct Offer<'a> {
     pub is_draining: bool,
 }
 
-/// What a machine says of itself to a hub. The first release sends only the first six fields.
+/// What a machine tells a hub about itself with each poll.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Report {
     pub version: String,
@@ -82,7 +84,7 @@ pub struct Report {
     pub sandbox: bool,
     /// Whether its own settings let commands run only in the sandbox.
     pub restricted: bool,
-    /// What it understands of job files beyond the first release, job types included.
+    /// The optional job types and job fields that it supports, as `job::needs` names them.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub features: BTreeSet<String>,
     /// The names of its secrets.

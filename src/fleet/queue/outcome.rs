@@ -60,11 +60,11 @@ pub struct Snapshot {
     pub waiting_for: Option<String>,
 }
 
-/// How a run ended. The first release stored only the first four fields.
+/// How a run ended. An outcome that 0.1.0 stored has only the first four fields.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Outcome {
-    /// One that has ended.
+    /// Done, failed or canceled.
     pub state: State,
     pub error: Option<String>,
     /// How many items its results have, if it has any. For a job that grows, this is the final count.
@@ -83,7 +83,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// Without results.
+    /// An outcome without results.
     pub fn new(state: State) -> Outcome {
         Outcome {
             state,

@@ -19,11 +19,12 @@ const MAX_ATTEMPTS: u32 = 3;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DeviceRef {
     pub name: String,
-    /// Empty for a device that the first release added.
+    /// Empty for a device that was added under 0.1.0.
     pub serial: String,
 }
 
-/// A `claim` is the key of one attempt; a device's own folder needs none.
+/// Something that happens to a job. A `claim` is the key of one attempt, and a device's own queue
+/// uses none.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(
     not(any(feature = "hub", test)),
@@ -57,7 +58,8 @@ pub enum Event<'a> {
     },
 }
 
-/// Every field with a default is one that the first release did not store.
+/// All that is stored about a job, besides its file and its results. A field with a default may be
+/// missing in what an earlier release stored.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
@@ -95,7 +97,7 @@ pub struct Record {
     pub device_serial: String,
     pub claim: Option<String>,
     pub cancel_requested: bool,
-    /// Why it ended without a word from a device.
+    /// Why it ended, if no device reported that.
     #[serde(rename = "lapse")]
     pub reason: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -108,7 +110,7 @@ pub struct Record {
     pub warnings: Vec<String>,
     /// What the last claim reported.
     pub outcome: Option<Outcome>,
-    /// While it runs; kept apart from the record.
+    /// Its progress while it runs, which is stored apart from the record.
     #[serde(skip)]
     pub snapshot: Option<Box<Snapshot>>,
 }
@@ -148,7 +150,7 @@ impl Record {
         }
     }
 
-    /// Leaves the record as it was when the event is refused.
+    /// Changes the state as the event demands. If the event is refused, the record stays as it was.
     pub fn apply(&mut self, event: Event, now: u64) -> Result<(), JobError> {
         match (event, self.state) {
             (Event::Claim { device, claim }, State::Queued) if !self.is_overdue(now) => {

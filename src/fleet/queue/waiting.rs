@@ -1,4 +1,5 @@
-//! Says why jobs cannot be claimed, once for each job and reason, because cron mails every word.
+//! Remembers why jobs cannot be claimed, so that each job and reason is logged only once. Cron
+//! mails every line that is printed.
 
 use crate::home::files;
 use crate::job::Kind;
@@ -7,7 +8,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
-/// By line of jobs that cannot be claimed.
+/// For each line of jobs that cannot be claimed, by its name, the reason.
 pub type Waiting = BTreeMap<String, Explained>;
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +31,7 @@ pub struct Blocked {
     pub why: String,
 }
 
+/// A file that is missing or damaged counts as empty. The worst that follows is a repeated warning.
 pub fn read(path: &Path) -> Waiting {
     files::read_json(path).ok().flatten().unwrap_or_default()
 }

@@ -1,4 +1,5 @@
-//! Sends an ended job to the hub.
+//! Sends an ended job to the hub: its refused hosts, its warnings, and then its results. Retrying
+//! is left to the caller.
 
 use super::stash::Stash;
 use crate::fleet::client::api::Api;
@@ -12,7 +13,7 @@ use serde::de::IgnoredAny;
 use std::io::Read;
 use std::time::Duration;
 
-/// Keeps each call far below what a proxy allows.
+/// Keeps each call far below the body size that a proxy allows.
 const HOSTS_A_CALL: usize = 100;
 /// The error travels in the URL, where a proxy allows about 8 KB.
 const MAX_ERROR_BYTES: usize = 2000;
@@ -23,7 +24,7 @@ pub struct Delivery<'a> {
     pub api: &'a Api,
     pub stash: &'a Stash,
     pub lease: &'a Lease,
-    /// For each call; `None` is for as long as data flows.
+    /// The time limit of each call. With `None`, a call lasts for as long as data flows.
     pub time: Option<Duration>,
 }
 
@@ -61,7 +62,8 @@ impl Delivery<'_> {
         }
     }
 
-    /// For what goes with the results. If the hub will never take it, the results go all the same.
+    /// Sends refused hosts or warnings. If the hub will never accept them, that does not hold up
+    /// the results.
     fn send_aside(&self, route: &str, body: &impl serde::Serialize) -> Result<()> {
         let id = &self.lease.id;
         let call = self

@@ -1,4 +1,5 @@
-//! A running agent's way to its hub, which follows a new token and new settings.
+//! Holds a running agent's client for its hub, and replaces that client when the token or the
+//! settings change.
 
 use crate::base::cancel::{Cancel, lock};
 use crate::fleet::client::api::Api;
@@ -37,7 +38,7 @@ impl Uplink {
         }
     }
 
-    /// Its calls end at a shutdown.
+    /// The current client. Its calls are cut off at a shutdown.
     pub fn api(&self) -> Arc<Api> {
         lock(&self.current).api.clone()
     }
@@ -46,13 +47,14 @@ impl Uplink {
         self.shutdown.check().is_err()
     }
 
-    /// For last words after a shutdown. The caller bounds their time.
+    /// A client that still works after a shutdown. The caller must limit the time of its calls.
     pub fn parting_api(&self) -> Api {
         let current = lock(&self.current);
         Api::new(&current.enrollment, &current.settings, Cancel::default())
     }
 
-    /// An enrollment that is gone or unusable leaves the last in use.
+    /// Picks up a new token or new settings. If the enrollment is gone or unusable, the last one
+    /// stays in use.
     pub fn refresh(&self, settings: Option<&Arc<Settings>>) {
         let found = Enrollment::find(&self.home).ok().flatten();
         let mut current = lock(&self.current);
@@ -69,7 +71,8 @@ impl Uplink {
         };
     }
 
-    /// Whether a call that `api` was refused may work with the token that there is by now.
+    /// Whether the token or the settings have changed since `api` was made, so that a refused call
+    /// may work now.
     pub fn has_moved_on_from(&self, api: &Arc<Api>) -> bool {
         self.refresh(None);
         !Arc::ptr_eq(api, &self.api())

@@ -49,20 +49,20 @@ const RAN_BEFORE: &str = "this device has run it already, so the hub was probabl
 pub struct HubQueue {
     link: Uplink,
     stash: Stash,
-    /// Names this run of the agent to the hub.
+    /// A random id, by which the hub tells this run of the agent from others.
     run: String,
     /// The claims that this process knows, by the id of their job.
     jobs: Mutex<HashMap<String, Held>>,
 }
 
 struct Held {
-    /// With the key that the claim has now.
+    /// The lease, with the key that the claim has now.
     lease: Lease,
-    /// `None` while the agent has the job.
+    /// When to try a postponed job again; `None` while the agent is working on it.
     put_off_until: Option<Instant>,
-    /// For how long it was put off last.
+    /// For how long it was last postponed. The delay doubles each time.
     delay: Duration,
-    /// Whether the hub still wants to hear of it.
+    /// Whether heartbeats are still sent for it.
     is_renewed: bool,
 }
 
@@ -81,7 +81,8 @@ impl HubQueue {
         })
     }
 
-    /// A claim that an earlier run left behind, or that was put off.
+    /// Takes up a stored claim: one that an earlier run left behind, or a postponed one that is
+    /// due.
     fn leftover(&self, api: &Api, offer: &Offer) -> Result<Option<Claim>> {
         let ids = self.stash.ids()?;
         lock(&self.jobs).retain(|id, held| held.put_off_until.is_none() || ids.contains(id));
@@ -104,7 +105,8 @@ impl HubQueue {
             if offer.is_draining || (stored.lease.kind == Kind::Browser && offer.browser_is_busy) {
                 continue;
             }
-            // A key is noted for each try, so none is made while the hub is away.
+            // Each try stores a new key, so the hub is probed first, or an outage would pile keys
+            // up.
             api.whoami()?;
             if let Some(claim) = self.take_over(api, stored)? {
                 return Ok(Some(claim));
@@ -130,7 +132,7 @@ impl HubQueue {
         };
         let answer: PollAnswer = api.call(Method::POST, "device/poll").send_json(&poll)?;
         let Some(lease) = answer.job else {
-            // What the machine itself lacks, it can say better than the hub.
+            // Where the machine itself is the reason, its own message is more exact than the hub's.
             let in_own_words = |job: Blocked| Blocked {
                 why: (offer.obstacle)(&Demand::plain(job.kind)).unwrap_or(job.why),
                 ..job
@@ -139,8 +141,8 @@ impl HubQueue {
             waiting::explain(&self.stash.waiting_path(), blocked)?;
             return Ok(None);
         };
-        // A job of ours that lapsed may come back while it is still winding down here. The key keeps
-        // it for us.
+        // A job whose lease lapsed may be handed out again while it is still ending here. It is
+        // left for the next poll, which has the same key and so gets it again.
         let is_active = |held: &Held| held.put_off_until.is_none();
         let is_winding_down = lock(&self.jobs).get(&lease.id).is_some_and(is_active);
         let is_usable = is_id(&lease.id) && lease.claim == poll.claim && !is_winding_down;
@@ -221,7 +223,8 @@ impl HubQueue {
         Ok(self.activate(lease, History::Ended(outcome)))
     }
 
-    /// `None` if the claim is lost, or the job has to be put off.
+    /// Has the hub give the claim a new key, and learns whether it still holds. Gives `None` if the
+    /// claim is lost, or the job has to be postponed.
     fn take_over(&self, api: &Api, mut stored: StoredLease) -> Result<Option<Claim>> {
         let new_key = crypto::random(16)?;
         stored.new_keys.push(new_key.clone());
@@ -277,7 +280,8 @@ impl HubQueue {
     }
 
     fn put_off_job(&self, lease: Lease, error: &Error) {
-        // Sending large results again and again is costly, unless nothing gets through anyway.
+        // Sending large results again and again is costly, so those retries are slow. While the hub
+        // cannot be reached at all, nothing is sent and a quick retry is cheap.
         let longest = match error {
             Error::Foreign { status: 413, .. } => MAX_DELAY,
             error if error.is_general() => FIRST_DELAY,
@@ -308,22 +312,29 @@ impl HubQueue {
     }
 
     fn hand_back(&self, lease: &Lease, outcome: &Outcome) -> Result<()> {
-        let deliver = |api: &Api, time| {
-            let stash = &self.stash;
-            Delivery {
-                api,
-                stash,
-                lease,
-                time,
-            }
-            .send(outcome)
-        };
-        let delivered = deliver(&self.link.api(), None);
+        let delivered = self.deliver(&self.link.api(), lease, outcome, None);
         // A batch's results wait for the next run, but a command would be left running on the hub.
         if delivered.is_err() && self.link.is_shut_down() && lease.kind == Kind::Exec {
-            return deliver(&self.link.parting_api(), Some(PARTING_TIME));
+            return self.deliver(&self.link.parting_api(), lease, outcome, Some(PARTING_TIME));
         }
         delivered
+    }
+
+    fn deliver(
+        &self,
+        api: &Api,
+        lease: &Lease,
+        outcome: &Outcome,
+        time: Option<Duration>,
+    ) -> Result<()> {
+        let stash = &self.stash;
+        Delivery {
+            api,
+            stash,
+            lease,
+            time,
+        }
+        .send(outcome)
     }
 
     fn claim_with(&self, api: &Api, offer: &Offer) -> Result<Option<Claim>> {
@@ -450,7 +461,8 @@ impl Queue for HubQueue {
                     .is_some_and(|it| it.delay.is_zero());
                 self.put_off_job(lease, &error);
                 stored?;
-                // The agent has heard of it once, and the count of jobs that are put off tells the rest.
+                // Only the first failure is reported. After that, the count of postponed jobs makes
+                // `once` exit 1.
                 return if is_news || matches!(error, Error::Disk(_)) {
                     Err(error)
                 } else {
@@ -468,7 +480,7 @@ impl Queue for HubQueue {
             .count()
     }
 
-    /// Often enough for a lease to outlast two lost heartbeats.
+    /// Heartbeats come often enough for a lease to outlast two lost ones.
     fn interval(&self) -> Duration {
         let jobs = lock(&self.jobs);
         let shortest = jobs

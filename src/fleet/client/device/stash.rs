@@ -1,4 +1,5 @@
-//! What a device keeps of its claims. Each has a folder in `claims/` until the hub has its results.
+//! Stores a device's claims on disk. Each has a folder in `claims/` until the hub has its results.
+//! When to write what is decided by `HubQueue`.
 
 use crate::base::clock::DAY_MS;
 use crate::base::crypto;
@@ -14,7 +15,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
 
-/// Of one job; a command could make up hosts without end.
+/// The most refused hosts that one job reports, since a command could make up hosts without end.
 const MAX_REFUSED_HOSTS: usize = 2000;
 const MAX_PORTS: usize = 100;
 /// No name in the DNS is longer, so there is nothing to decide about one that is.
@@ -41,7 +42,8 @@ pub struct StoredLease {
 pub struct StoredOutcome {
     #[serde(flatten)]
     pub outcome: Outcome,
-    /// The key under which the job ran; the first release had only that of the lease.
+    /// The key under which the job ran. An outcome that 0.1.0 stored has none, and ran under that
+    /// of the lease.
     pub claim: Option<String>,
 }
 
@@ -127,7 +129,8 @@ impl Stash {
         }
     }
 
-    /// The lease goes first: without it, what a crash leaves is only swept.
+    /// Deletes a claim. The lease goes first, because a folder without one is known to be waste if
+    /// a crash comes between.
     pub fn forget(&self, id: &str) -> io::Result<()> {
         files::remove(&self.file(id, "lease.json"))?;
         files::remove(&self.folder.join(id))

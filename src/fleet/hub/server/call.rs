@@ -1,4 +1,4 @@
-//! A request that has been let in, and the reading of its parts.
+//! An authenticated request, as a handler sees it, with checked access to its query and its body.
 
 use super::incoming::Incoming;
 use super::reply::{Answer, Rejection};
@@ -17,7 +17,7 @@ use std::fmt::Display;
 use std::io::Read;
 
 const MAX_PAGE: usize = 500;
-/// Bodies up to this size need no share of the budget.
+/// Bodies up to this size do not count toward the limit on buffered bytes.
 pub const SMALL_BODY: usize = 16 * KB;
 const BODY_BUDGET: u64 = 2 * job::MAX_FILE_BYTES as u64;
 
@@ -57,7 +57,7 @@ pub fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Answer<T> {
 /// Appends to `body` until it holds one byte more than `most`, or all.
 pub fn read_up_to(request: &mut Incoming, most: usize, body: &mut Vec<u8>) -> Answer<()> {
     let wanted = (most + 1).saturating_sub(body.len());
-    // The connection turns this into the answer that fits the cause.
+    // The connection replaces this with the answer that fits the cause.
     let unread = |error| Rejection::new(400, error);
     request
         .take(wanted as u64)

@@ -1,4 +1,5 @@
-//! HTTP/1.1 on one connection, with a limit on everything that a client could drag out.
+//! Serves HTTP/1.1 on one connection, with a time limit on every step that a client could drag out.
+//! Routing is left to `routes`.
 
 use super::incoming::{Incoming, Paced};
 use super::reply::{Rejection, Reply};
@@ -17,15 +18,17 @@ const IDLE_TIME: Duration = Duration::from_secs(75);
 /// For a TLS handshake, and for a request's head once it has begun.
 const HEAD_TIME: Duration = Duration::from_secs(10);
 const LINGER_TIME: Duration = Duration::from_secs(2);
-/// Enough for a poll. Thousands of connections have one each, and large reads pass it by.
+/// The read buffer is just large enough for a poll, as each of thousands of connections has one.
+/// Large reads bypass it.
 const BUFFER_BYTES: usize = 2048;
-/// Of all idle connections together. Thousands that each woke every [`POLL`] would take the whole CPU.
+/// How often all idle connections together may wake. Thousands that each woke every [`POLL`] would
+/// take the whole CPU.
 const IDLE_WAKES_A_SECOND: f64 = 4000.0;
 
 struct Connection<'a> {
     hub: &'a Hub,
     number: u64,
-    /// One that is not welcome is told 503, and has no seat to give up.
+    /// False for a connection beyond the limit, which is only told 503.
     is_welcome: bool,
     cancel: Cancel,
 }

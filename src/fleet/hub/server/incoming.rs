@@ -1,4 +1,5 @@
-//! A request as it arrives, on a connection that a slow client cannot drag out.
+//! A request whose body is read as it arrives, and the deadlines that keep a slow client from
+//! holding a connection.
 
 use crate::net::server::{Body, Framing, Head};
 use crate::net::{self, MaybeTlsStream};
@@ -43,7 +44,7 @@ impl<'a> Incoming<'a> {
         self.head.target.split('?').next().unwrap_or_default()
     }
 
-    /// An empty one is absent.
+    /// A query parameter. An empty one counts as absent.
     pub fn parameter(&self, name: &str) -> Option<String> {
         let (_, query) = self.head.target.split_once('?')?;
         let mut pairs = url::form_urlencoded::parse(query.as_bytes());
@@ -93,7 +94,8 @@ impl Read for Incoming<'_> {
     }
 }
 
-/// A wire on which moving a body's bytes earns more time.
+/// A connection with a deadline. While a body is under way, each byte that moves extends the
+/// deadline.
 pub struct Paced {
     pub wire: MaybeTlsStream,
     earns_time: bool,
@@ -127,7 +129,8 @@ impl Paced {
         self.wire.set_deadline(deadline);
     }
 
-    /// The time that the hub took to store the last bytes, or to make the next, is not the client's.
+    /// Extends the deadline by the time that the hub itself took to store the last bytes, or to
+    /// make the next.
     fn excuse_own_time(&mut self) {
         if self.earns_time {
             self.set_deadline(self.deadline + self.last_moved.elapsed());

@@ -1,4 +1,5 @@
-//! The hub's server: a thread for each connection, and two that look after leases and chores.
+//! The hub's HTTP server. It has a thread for each connection, and two for background tasks. It
+//! parses, authenticates and limits requests, and leaves decisions to the modules of `hub`.
 
 mod call;
 mod certificate;
@@ -26,7 +27,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-/// Never returns.
+/// Accepts connections, and never returns.
 pub fn accept(hub: &Arc<Hub>, listener: &TcpListener) {
     for (number, stream) in (0..).zip(listener.incoming()) {
         match stream {

@@ -47,7 +47,12 @@ impl Rejection {
 
 impl Reply {
     pub fn json(status: u16, value: &impl Serialize) -> Reply {
-        let mut bytes = serde_json::to_vec(value).unwrap_or_default();
+        let mut bytes = match serde_json::to_vec(value) {
+            Ok(bytes) => bytes,
+            Err(error) => {
+                return Rejection::new(500, format!("cannot write the answer: {error}")).into();
+            }
+        };
         bytes.push(b'\n');
         Reply {
             status,
@@ -103,7 +108,7 @@ impl Reply {
         }
     }
 
-    /// After an answer that says "not now" or "a bug", the seat goes to someone else.
+    /// After a 5xx the connection is closed, which makes room for another client.
     pub fn ends_connection(&self) -> bool {
         self.status >= 500
     }
@@ -224,7 +229,7 @@ impl From<JobError> for Rejection {
     }
 }
 
-/// The cause is for the operator: it names paths and servers.
+/// The cause goes only to the log, as it names paths and servers.
 impl From<store::Error> for Rejection {
     fn from(error: store::Error) -> Rejection {
         let (status, message) = match &error {

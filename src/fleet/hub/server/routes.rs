@@ -1,4 +1,4 @@
-//! Which request goes where, and who may make it.
+//! The table of routes, and the check of who may use each. The answers are left to `handlers`.
 
 use super::call::{self, Call, require};
 use super::files;

@@ -1,4 +1,4 @@
-//! What all the threads of a hub share.
+//! The state that all threads of a hub share, and its limits on connections.
 
 use super::certificate::Certificate;
 use super::strangers::Strangers;
@@ -34,25 +34,27 @@ pub struct Hub {
     pub(super) held_polls: Gauge,
     /// Bytes of large request bodies that are in memory now.
     pub(super) buffered: Gauge,
-    /// Connections that have not sent a whole request head, oldest first. They give way when room runs out.
+    /// The connections that are waiting for a request, oldest first. They are closed when room runs
+    /// out.
     pub(super) lingering: Mutex<BTreeMap<u64, Cancel>>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Seats {
     pub(super) connections: u64,
-    /// For connections that are still giving way, and as many again for those being turned away.
+    /// Extra room for connections that are being closed, and as much again for those being told
+    /// 503.
     pub(super) spare: u64,
     /// Polls may wait on so many connections, which leaves the others to people and uploads.
     pub(super) held_polls: u64,
 }
 
 impl Seats {
-    /// For a process that may open so many files.
+    /// The limits for a process that may open `file_limit` files.
     pub fn within(file_limit: u64) -> Seats {
         // In a small hub every connection may have a file open too, and the store needs a share.
         let small = file_limit / 3;
-        // A quarter more than the seats may be open, counting both kinds of spare ones.
+        // A quarter more than the limit may be open, counting both kinds of spare connections.
         let large = file_limit.saturating_sub(FILES_FOR_THE_STORE) / 5 * 4;
         let connections = small.max(large).min(MAX_CONNECTIONS);
         if connections < MAX_CONNECTIONS {
@@ -112,11 +114,11 @@ impl Hub {
     }
 }
 
-/// How much is in use of something that the hub has only so much of.
+/// Counts how much of a limited resource is in use.
 #[derive(Default)]
 pub struct Gauge(Arc<AtomicU64>);
 
-/// A part of it, given back on drop.
+/// A part of the resource, which is given back on drop.
 pub struct Share {
     gauge: Arc<AtomicU64>,
     amount: u64,

@@ -1,4 +1,5 @@
-//! Sums up refused tokens for the audit log, which a flood of them must not fill. Pure.
+//! Counts refused tokens by address and minute, so that a flood of them cannot fill the audit log.
+//! Writing the entries is left to the callers.
 
 use crate::base::cancel::lock;
 use crate::fleet::hub::audit::{Actor, Entry};

@@ -1,4 +1,5 @@
-//! The rounds in which a hub does its upkeep.
+//! Runs the hub's background tasks twice a second, and logs their failures. The tasks themselves
+//! are in `maintenance`.
 
 use super::state::Hub;
 use crate::base::cancel::Cancel;
@@ -14,7 +15,7 @@ const ROUND: Duration = Duration::from_millis(500);
 const REMOVE_OLD_EVERY: Duration = Duration::from_secs(60);
 const RELOAD_EVERY: Duration = Duration::from_secs(5);
 
-/// Runs until `stop`. Leases have a thread to themselves, so that no other chore holds them up.
+/// Runs until `stop`. Leases have a thread to themselves, so that no other task holds them up.
 pub fn tend(hub: &Hub, keep: Option<Duration>, stop: &Cancel) -> io::Result<()> {
     thread::scope(|scope| {
         thread::Builder::new().spawn_scoped(scope, || do_chores(hub, keep, stop))?;
@@ -100,15 +101,19 @@ impl Chore {
     }
 
     fn run<T>(&mut self, work: impl FnOnce() -> Result<T>) -> Option<T> {
-        let done = match panics::catch(work) {
-            Ok(Ok(done)) => Some(done),
-            Ok(Err(error)) if !self.is_failing => {
-                log::warn!("cannot {}: {error}; trying again", self.what);
-                None
-            }
-            _ => None,
-        };
+        // A panic is in the log already.
+        let done = panics::catch(|| self.attempt(work)).ok().flatten();
         self.is_failing = done.is_none();
         done
+    }
+
+    fn attempt<T>(&self, work: impl FnOnce() -> Result<T>) -> Option<T> {
+        let outcome = work();
+        if let Err(error) = &outcome
+            && !self.is_failing
+        {
+            log::warn!("cannot {}: {error}; trying again", self.what);
+        }
+        outcome.ok()
     }
 }

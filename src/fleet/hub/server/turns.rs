@@ -1,4 +1,5 @@
-//! Lets only a few polls use the store at once, so that thousands of them do not crowd out people and uploads.
+//! A fair semaphore that lets only a few polls use the store at once, so that thousands of them do
+//! not crowd out users and uploads.
 
 use super::reply::{Answer, Rejection};
 use crate::base::cancel::lock;
@@ -7,22 +8,22 @@ use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
 
-/// Fewer than the connections to a database.
+/// This is fewer than the pool's connections to a database, so some stay free for others.
 const AT_ONCE: usize = 5;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Turns(Mutex<Line>);
 
-/// A turn that ends goes straight to the poll that has waited longest. If newcomers could take it,
-/// some polls would starve on a busy hub.
+/// A permit that is released goes straight to the poll that has waited longest. If newcomers could
+/// take it, some polls would starve on a busy hub.
 #[derive(Default)]
 struct Line {
     taken: usize,
     waiting: VecDeque<SyncSender<()>>,
 }
 
-/// It ends when it is dropped. Whoever has one must not wait for a client.
+/// It is released when it is dropped. Its holder must not wait for a client.
 pub struct Turn<'a>(&'a Turns);
 
 impl Turns {
@@ -32,7 +33,7 @@ impl Turns {
             .ok_or_else(|| Rejection::new(503, message))
     }
 
-    /// Gives a place in the line, which hears when its turn has come.
+    /// Joins the queue. The receiver gets a message when a permit is free.
     fn join(&self) -> Receiver<()> {
         let (sender, place) = mpsc::sync_channel(1);
         let mut line = lock(&self.0);
@@ -45,7 +46,7 @@ impl Turns {
         if place.recv_timeout(patience).is_ok() {
             return Some(Turn(self));
         }
-        // Under the lock, no turn can arrive between the last look and leaving.
+        // Under the lock, no permit can arrive between the last check and leaving the queue.
         let line = lock(&self.0);
         let has_come = place.try_recv().is_ok();
         drop(place);

@@ -31,7 +31,8 @@ pub struct Waiter<'a> {
     notices: Receiver<Notice>,
 }
 
-/// A notice in one poll's hands. Dropped unsettled, it goes to the next poll that waits.
+/// The notice that woke a poll. If it is dropped without being settled, it goes to the next poll
+/// that waits.
 pub struct Wake<'a> {
     waiters: &'a Waiters,
     notice: Option<Notice>,
@@ -76,7 +77,7 @@ impl Waiters {
         let mut room = lock(&self.0);
         let ticket = room.longest_waiting_for(&notice);
         if let Some(waiting) = ticket.and_then(|ticket| room.remove(ticket)) {
-            // It has left the room, so this is its only notice.
+            // The poll is off the list now, so this is its only notice.
             let _ = waiting.sender.try_send(notice);
         }
     }
@@ -102,7 +103,8 @@ impl Drop for Waiter<'_> {
 }
 
 impl Wake<'_> {
-    /// The poll has looked. Unless it took some other job, the one announced is dealt with.
+    /// Is called after the poll has tried to claim. The notice is passed on if the poll took some
+    /// other job, or may no longer take this one.
     pub fn settle(mut self, seeker: &Seeker, claimed: Option<&Record>) {
         self.notice.take_if(|notice| match claimed {
             Some(record) => record.id == notice.id,

@@ -1,4 +1,5 @@
-//! The writes of one commit.
+//! Describes the writes of one commit: documents, jobs and audit entries. Carrying them out is left
+//! to each store.
 
 use crate::fleet::hub::audit;
 use crate::fleet::queue::Record;
@@ -42,7 +43,8 @@ impl Table {
     }
 }
 
-/// A place in a table, and what it held when it was read.
+/// A document as it was read, or its absence. A change is based on it, and conflicts if the
+/// document has changed since.
 pub struct Found<T> {
     table: Table,
     key: String,
@@ -70,7 +72,7 @@ impl<T: DeserializeOwned> Found<T> {
     }
 }
 
-/// `None` is no document.
+/// In `before` and `after`, `None` means that there is no document.
 pub struct DocumentWrite {
     pub table: Table,
     pub key: String,
@@ -158,7 +160,8 @@ impl<'a> JobWrite<'a> {
     }
 }
 
-/// For our own types, which have only text for keys and so cannot fail.
+/// Serializes one of our own types. Their keys are all text, which is the only way in which this
+/// could fail.
 pub(super) fn json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).unwrap_or_default()
+    serde_json::to_string(value).expect("every key is text")
 }

@@ -29,7 +29,7 @@ use std::sync::Arc;
 /// All that a hub keeps beside its jobs. Any process may use it, while a hub serves or not.
 pub trait Registry: Send + Sync {
     fn document(&self, table: Table, key: &str) -> Result<Option<String>>;
-    /// Each with its key.
+    /// All documents of a table, each with its key.
     fn documents(&self, table: Table) -> Result<Vec<(String, String)>>;
     /// The entries after a place in the log, each with the place at which it ends. 0 is the start.
     fn audit(&self, after: u64, limit: usize) -> Result<Vec<(u64, audit::Entry)>>;
@@ -50,10 +50,11 @@ pub trait Store: Send + Sync {
     /// The running job that has this claim, and the oldest job, `skipped` aside, of each line that is
     /// open to any device or meant for one of this name.
     fn heads(&self, device: &str, claim: &str, skipped: &[String]) -> Result<Vec<Record>>;
+    /// Counts the stored jobs by type and state.
     fn census(&self) -> Result<Vec<Count>>;
-    /// Of the jobs that ended in this hour or later.
+    /// Counts the jobs that ended in `first_hour` or later.
     fn endings(&self, first_hour: u64) -> Result<Vec<Endings>>;
-    /// With its length.
+    /// Opens a job's file or its results, and gives the length too.
     fn blob(&self, id: &str, blob: Blob) -> Result<Option<(Box<dyn Read>, u64)>>;
     /// Stores results that a commit may then make the job's.
     fn upload(&self, id: &str, results: &mut dyn Read) -> Result<Box<dyn Upload>>;
@@ -63,7 +64,7 @@ pub trait Store: Send + Sync {
     /// Like a sighting, a crash may lose this.
     fn renew(&self, id: &str, claim: &str, snapshot: Option<&Snapshot>) -> Result<Option<Record>>;
     fn put_sighting(&self, key: &str, text: &str) -> Result<()>;
-    /// Finds out whether it could be written to now.
+    /// Checks that the store can be written to now.
     fn check(&self) -> Result<()>;
 }
 
@@ -82,7 +83,7 @@ pub enum Blob {
 pub trait Archive {
     fn document(&mut self, table: Table, key: &str, text: &str) -> Result<()>;
     fn job(&mut self, record: &Record, input: &mut dyn Read, length: u64) -> Result<()>;
-    /// Follows its job.
+    /// Is called right after `job`, for that job.
     fn results(&mut self, id: &str, results: &mut dyn Read, length: u64) -> Result<()>;
     fn audit(&mut self, entry: &audit::Entry) -> Result<()>;
 }
@@ -124,7 +125,7 @@ impl dyn Registry + '_ {
     }
 }
 
-/// Which store.
+/// Says which store to open.
 pub enum Location {
     Folder(Home),
     #[cfg(feature = "postgres")]

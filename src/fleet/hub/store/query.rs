@@ -48,7 +48,7 @@ impl Query {
     }
 }
 
-/// How many jobs are alike.
+/// How many jobs have one type and state.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Count {
@@ -81,10 +81,10 @@ impl Count {
 
 pub const HOUR_MS: u64 = 3_600_000;
 
-/// How many jobs ended alike in one hour.
+/// How many jobs ended in the same way in one hour.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endings {
-    /// Counted from 1970.
+    /// In hours since 1970.
     pub hour: u64,
     pub state: State,
     pub has_trouble: bool,

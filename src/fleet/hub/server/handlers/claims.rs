@@ -16,7 +16,7 @@ use serde_json::json;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// More than 2,000 bodies of 5 MB can come to.
+/// This is more than a batch of 2,000 bodies of 5 MB can come to.
 const MAX_RESULT_BYTES: u64 = 64 << 30;
 const MAX_REPORT_BYTES: usize = 64 * 1024;
 const MAX_WARNING_CHARS: usize = 500;
@@ -27,7 +27,8 @@ pub fn poll(call: &mut Call) -> Answer {
         return Err(Rejection::new(400, "the report is too long"));
     }
     let hub = call.hub;
-    // Only for the first look. A poll that is woken for a job does not queue behind idle ones.
+    // The permit is for the first try only. A poll that is woken for a job does not queue behind
+    // idle ones.
     let mut turn = Some(hub.poll_turns.take()?);
     hub.fleet
         .saw(call.store(), &call.account, Some(&poll), clock::now());
@@ -35,7 +36,8 @@ pub fn poll(call: &mut Call) -> Answer {
     let mut woken_for: Option<Wake> = None;
     loop {
         let seeker = Arc::new(Seeker::new(&call.account, &poll));
-        // In the room before looking, so that a job which arrives in between is not missed.
+        // The poll joins the waiters before it tries to claim, so that a job which arrives in
+        // between is not missed.
         let waiter = hub.waiters.join(seeker.clone());
         let passed_over =
             match claims::claim(call.store(), &hub.reservations, &call.actor(), &seeker)? {
@@ -181,7 +183,8 @@ pub fn upload(call: &mut Call) -> Answer {
     };
     let (id, actor, store) = (job.id.clone(), call.actor(), call.store());
     match claims::finish(store, &actor, job, outcome, call.request) {
-        // The connection words this, and it is no news for the log.
+        // The client's upload broke off. The connection sends the fitting answer, and the log need
+        // not hear of it.
         Err(error) if call.request.failure.is_some() => Err(Rejection::new(400, error)),
         finished => {
             finished?;

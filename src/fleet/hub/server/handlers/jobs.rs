@@ -46,13 +46,14 @@ pub fn submit(call: &mut Call) -> Answer {
 fn with_label(file: &JobFile, label: String) -> Answer<JobFile> {
     let mut labels = file.options.labels.clone();
     labels.insert(label);
-    let edit = || {
-        let mut members = OrderedObject::parse(&file.text)?;
-        members.set("labels", &labels)?;
-        members.to_pretty()
-    };
-    let text = edit().map_err(|why| Rejection::new(400, why))?;
+    let text = set_labels(&file.text, &labels).map_err(|why| Rejection::new(400, why))?;
     JobFile::parse(text.as_bytes()).map_err(|why| Rejection::new(400, why))
+}
+
+fn set_labels(file: &str, labels: &options::Labels) -> serde_json::Result<String> {
+    let mut members = OrderedObject::parse(file)?;
+    members.set("labels", labels)?;
+    members.to_pretty()
 }
 
 pub fn retry(call: &mut Call) -> Answer {
@@ -86,7 +87,7 @@ fn submission<'a>(call: &Call, file: &'a JobFile, audience: Audience) -> Submiss
     Submission { file, audience, id }
 }
 
-/// A device that is named in a job is part of the request, not the thing asked for.
+/// An unknown device in a submission is a bad request, not a 404.
 fn as_bad_device(error: Error) -> Rejection {
     match error {
         Error::NoAccount { .. } => Rejection::new(400, format!("device: {error}")),
@@ -113,28 +114,30 @@ pub fn list(call: &mut Call) -> Answer {
 }
 
 fn filter(call: &Call) -> Answer<Filter> {
-    let group = |text: &str| {
-        let id = text.trim().to_ascii_lowercase();
-        crypto::is_hex(&id)
-            .then_some(id)
-            .ok_or("not the id of a group")
-    };
     let own_name = call.device().map(|device| device.name.clone());
     Ok(Filter {
         state: call.query("state", |text| choose(text, &State::ALL, State::name))?,
         kind: call.query("type", |text| choose(text, &Kind::ALL, Kind::name))?,
         name: call.query("name", options::name)?,
-        group: call.query("group", group)?,
+        group: call.query("group", group_id)?,
         device: own_name.or(call.query("device", account_name)?),
         only_trouble: call.switch("trouble")?,
     })
+}
+
+fn group_id(text: &str) -> Result<String, &'static str> {
+    let id = text.trim().to_ascii_lowercase();
+    if !crypto::is_hex(&id) {
+        return Err("not the id of a group");
+    }
+    Ok(id)
 }
 
 pub fn show(call: &mut Call) -> Answer {
     Ok(Reply::json(200, &summary(call, &find(call)?)?))
 }
 
-/// It may hold credentials.
+/// A job's file may hold credentials, so reading it needs the scopes that submitting it needs.
 pub fn input(call: &mut Call) -> Answer {
     let record = find(call)?;
     require_right_to_submit(call, record.demand.kind)?;
@@ -211,7 +214,7 @@ fn find(call: &Call) -> Answer<Record> {
     Ok(record)
 }
 
-/// To a device, another's job does not exist.
+/// A user sees every job, and a device only its own.
 fn may_see(call: &Call, record: &Record) -> bool {
     call.device()
         .is_none_or(|device| record.belongs_to(&device.device_ref()))

@@ -1,4 +1,5 @@
-//! One function for each route. They read the request and word the answer; `hub` decides.
+//! One function for each route. They read the request and write the answer, and leave decisions to
+//! the modules of `hub`.
 
 pub mod claims;
 pub mod devices;

@@ -1,4 +1,5 @@
-//! The routes that tell how the hub is, and what was done on it.
+//! The routes for monitoring: health, metrics, the overview, the caller's identity and the audit
+//! log.
 
 use crate::base::clock;
 use crate::fleet::hub::audit::AuditPage;

@@ -1,4 +1,5 @@
-//! A whole folder, out and in.
+//! Exports a folder store while a hub may be serving it, and imports into an empty one. The file's
+//! format is left to `backup`.
 
 use super::registry::{FolderRegistry, RESULTS};
 use crate::fleet::hub::audit;
@@ -48,7 +49,7 @@ impl FolderRegistry {
         self.export_audit(moment.audit_length, archive)
     }
 
-    /// Commits wait meanwhile.
+    /// Copies the documents and records. Commits wait until it is done.
     fn capture(&self) -> Result<Moment> {
         let mut out = BufWriter::new(self.home.scratch_file()?);
         let mut length = 0;
@@ -117,29 +118,43 @@ impl FolderRegistry {
         }
         let draft = FolderRegistry::at(&self.home, self.root.with_extension("import"));
         files::remove(&draft.root)?;
-        let mut fill = || {
-            drop(draft.exclude_hubs()?);
-            let mut filling = Filling {
-                registry: &draft,
-                folder: draft.queue(),
-                entries: Vec::new(),
-            };
-            self.export_audit(u64::MAX, &mut filling)?;
-            source(&mut filling)?;
-            draft.audit_log.append(&filling.entries)?;
-            self.check_empty()?;
-            if only_hub.is_none() {
-                only_hub = Some(self.exclude_hubs()?);
-            }
-            // Windows deletes no file that is open.
-            only_hub = None;
-            files::remove(&self.root)?;
-            files::rename(&draft.root, &self.root).map_err(files::about(&self.root))?;
-            Ok(files::sync_folder(self.home.path())?)
-        };
-        let filled = fill();
+        let outcome = self
+            .fill(&draft, source)
+            .and_then(|()| self.replace_with(&draft, only_hub));
         let _ = files::remove(&draft.root);
-        filled
+        outcome
+    }
+
+    /// Copies this folder's audit log into the draft, and then all that `source` gives.
+    fn fill(
+        &self,
+        draft: &FolderRegistry,
+        source: &mut dyn FnMut(&mut dyn Archive) -> Result<()>,
+    ) -> Result<()> {
+        // This makes the folder, and the lock file that marks it as a hub's.
+        drop(draft.exclude_hubs()?);
+        let mut filling = Filling {
+            registry: draft,
+            folder: draft.queue(),
+            entries: Vec::new(),
+        };
+        self.export_audit(u64::MAX, &mut filling)?;
+        source(&mut filling)?;
+        Ok(draft.audit_log.append(&filling.entries)?)
+    }
+
+    /// Puts the draft in this folder's place, unless the folder has come into use meanwhile.
+    fn replace_with(&self, draft: &FolderRegistry, only_hub: Option<Lock>) -> Result<()> {
+        self.check_empty()?;
+        let only_hub = match only_hub {
+            Some(lock) => lock,
+            None => self.exclude_hubs()?,
+        };
+        // Windows deletes no file that is open.
+        drop(only_hub);
+        files::remove(&self.root)?;
+        files::rename(&draft.root, &self.root).map_err(files::about(&self.root))?;
+        Ok(files::sync_folder(self.home.path())?)
     }
 
     fn check_empty(&self) -> Result<()> {

@@ -87,7 +87,8 @@ impl Index {
         }
     }
 
-    /// Whether a write is based on what there is.
+    /// Whether a write is based on the job's current revision, and gives no two running jobs one
+    /// claim.
     pub fn admits(&self, write: &JobWrite) -> bool {
         let record = write.record();
         let stored = self.record(&record.id).map(|it| (it.sequence, it.revision));

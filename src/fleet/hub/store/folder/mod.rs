@@ -112,19 +112,7 @@ impl FolderStore {
             _ => Some(self.note_unfinished_group(jobs)?),
         };
         let mut created = Vec::new();
-        let mut create_all = || {
-            for &(record, mut input) in jobs {
-                let mut record = record.clone();
-                self.folder.create_unwatched(&mut record, &mut input)?;
-                created.push(record);
-            }
-            if let Some(note) = &note {
-                files::remove(note)?;
-                files::sync_folder(&self.registry.path(UNFINISHED_GROUPS))?;
-            }
-            Ok(())
-        };
-        if let Err(error) = create_all() {
+        if let Err(error) = self.write_new_jobs(jobs, note.as_deref(), &mut created) {
             // If this fails too, the note is still there at the next start.
             for record in &created {
                 self.folder.remove(record)?;
@@ -138,6 +126,26 @@ impl FolderStore {
         Ok(())
     }
 
+    /// Adds each job to `created` once it is stored, and removes the `note` after the last.
+    fn write_new_jobs(
+        &self,
+        jobs: &[(&Record, &[u8])],
+        note: Option<&Path>,
+        created: &mut Vec<Record>,
+    ) -> io::Result<()> {
+        for &(record, mut input) in jobs {
+            let mut record = record.clone();
+            self.folder.create_unwatched(&mut record, &mut input)?;
+            created.push(record);
+        }
+        if let Some(note) = note {
+            files::remove(note)?;
+            files::sync_folder(&self.registry.path(UNFINISHED_GROUPS))?;
+        }
+        Ok(())
+    }
+
+    /// Lists the ids of a group, so that after a crash the next start removes those that were stored.
     fn note_unfinished_group(&self, jobs: &[(&Record, &[u8])]) -> Result<PathBuf> {
         let folder = self.registry.path(UNFINISHED_GROUPS);
         files::create_durable_folder(&folder)?;
@@ -237,7 +245,8 @@ impl Store for FolderStore {
                 JobWrite::Create { record, input } => new_jobs.push((record, input)),
                 JobWrite::Update { record, results } => self.update(record, results)?,
                 JobWrite::Remove(record) => {
-                    // It is logged and counted as removed, so it must not be so again and again.
+                    // The job is logged and counted as removed already. It leaves the index even if
+                    // its files stay, or it would be counted again at each try.
                     if let Err(error) = self.folder.remove(record) {
                         log::error!("cannot delete the files of job {}: {error}", record.id);
                     }

@@ -81,7 +81,8 @@ impl FolderRegistry {
         Lock::share(&self.path("writing.lock"))
     }
 
-    /// The turnstile holds new commits back, which could otherwise overlap for ever.
+    /// Waits for the commits under way. The first lock holds new ones back, which could otherwise
+    /// overlap for ever.
     pub(super) fn pause_writing(&self) -> io::Result<[Lock; 2]> {
         files::create_durable_folder(&self.root)?;
         let turnstile = Lock::wait(&self.path("turnstile.lock"))?;
@@ -102,7 +103,7 @@ impl FolderRegistry {
         Ok(ids)
     }
 
-    /// The caller has begun writing.
+    /// Writes a change. The caller holds the lock of `begin_writing`.
     pub(super) fn write(&self, change: &Change) -> Result<()> {
         if change.documents.is_empty() {
             return Ok(self.audit_log.append(&change.entries)?);

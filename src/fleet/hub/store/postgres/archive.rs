@@ -1,4 +1,5 @@
-//! A whole database, out and in, each in one transaction.
+//! Exports a database and imports into an empty one, each in one transaction. The file's format is
+//! left to `backup`.
 
 use super::pool::DatabaseSession;
 use super::statement::Statement;
@@ -10,7 +11,7 @@ use crate::fleet::queue::{Filter, Record};
 use std::io::Read;
 
 const PAGE: usize = 200;
-/// The file at the other end may be slow.
+/// Reading or writing the file may be slow, and must not end the transaction.
 const BE_PATIENT: &str = "SET LOCAL idle_in_transaction_session_timeout = 0";
 const IMPORTED_RESULTS: &str = "imported";
 

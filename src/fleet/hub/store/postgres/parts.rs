@@ -1,4 +1,4 @@
-//! Inputs and results, to and from the database a part at a time.
+//! Writes and reads job files and results in parts, so that neither is ever whole in memory.
 
 use super::pool::{DatabaseSession, Pool};
 use super::statement::{Row, Statement, without_sync};

@@ -1,5 +1,5 @@
-//! A few connections for many threads, and the one that listens. Both come back by themselves after
-//! a restart.
+//! A pool of connections for the hub's threads, and one more that listens for new jobs. Both
+//! reconnect by themselves after the database restarts.
 
 use super::connection::{ANSWER_TIME, Connection, ServerError};
 use super::statement::{Row, Statement};
@@ -69,23 +69,27 @@ impl Pool {
 
     /// Never returns. A notice that is missed while the database is away costs a device one poll's wait.
     pub fn listen(&self, on_notice: &OnNotice) {
-        let listen = || -> io::Result<()> {
-            let mut connection = Connection::open(&self.target, &self.tls)?;
-            loop {
-                // Repeated when all is quiet, to find out about a connection that died without a word.
-                connection.script("LISTEN si_agent")?;
-                while let Some(payload) = connection.notification(Duration::from_secs(60))? {
-                    if let Ok(notice) = serde_json::from_str(&payload) {
-                        on_notice(notice);
-                    }
+        loop {
+            // A panic is in the log already, and must not end the listening.
+            let _ = crate::base::panics::catch(|| {
+                if let Err(error) = self.listen_until_error(on_notice) {
+                    log::debug!("cannot listen to {}: {error}", self.target);
+                }
+            });
+            std::thread::sleep(Duration::from_millis(500));
+        }
+    }
+
+    fn listen_until_error(&self, on_notice: &OnNotice) -> io::Result<()> {
+        let mut connection = Connection::open(&self.target, &self.tls)?;
+        loop {
+            // It is repeated after a quiet minute, to notice a connection that died silently.
+            connection.script("LISTEN si_agent")?;
+            while let Some(payload) = connection.notification(Duration::from_secs(60))? {
+                if let Ok(notice) = serde_json::from_str(&payload) {
+                    on_notice(notice);
                 }
             }
-        };
-        loop {
-            if let Ok(Err(error)) = crate::base::panics::catch(listen) {
-                log::debug!("cannot listen to {}: {error}", self.target);
-            }
-            std::thread::sleep(Duration::from_millis(500));
         }
     }
 }
@@ -102,7 +106,7 @@ impl DatabaseSession<'_> {
         self.exchange(|connection| connection.script(sql))
     }
 
-    /// For a migration, and for waiting until another hub's is over.
+    /// Lifts the time limit, for a migration and for waiting until another hub's is over.
     pub fn allow_long_statements(&mut self) {
         if let Some(connection) = &mut self.connection {
             connection.answer_time = Duration::from_secs(3600);

@@ -138,27 +138,25 @@ pub fn census(session: &mut DatabaseSession) -> Result<Vec<Count>> {
     // Until the table has been vacuumed, reading every row is quickest without an index.
     let allow_scan = "SELECT WHERE set_config('enable_seqscan', 'on', true) IS NULL";
     let rows = session.run(&[Statement::of(allow_scan), Statement::of(sql)])?;
-    let count = |row: &Row| {
-        let kind = Kind::ALL
-            .into_iter()
-            .find(|kind| kind.name() == row.text(0))?;
-        let state = State::ALL
-            .into_iter()
-            .find(|state| state.name() == row.text(1))?;
-        let first_end = if row.text(2) == "true" {
-            State::Failed
-        } else {
-            state
-        };
-        let jobs = row.number(3);
-        Some(Count {
-            kind,
-            state,
-            first_end,
-            jobs,
-        })
-    };
-    Ok(rows.iter().filter_map(count).collect())
+    Ok(rows.iter().filter_map(count_of).collect())
+}
+
+/// Gives `None` for the jobs that were set aside as damaged.
+fn count_of(row: &Row) -> Option<Count> {
+    let kind = Kind::ALL
+        .into_iter()
+        .find(|kind| kind.name() == row.text(0))?;
+    let state = State::ALL
+        .into_iter()
+        .find(|state| state.name() == row.text(1))?;
+    let was_late = row.text(2) == "true";
+    let first_end = if was_late { State::Failed } else { state };
+    Some(Count {
+        kind,
+        state,
+        first_end,
+        jobs: row.number(3),
+    })
 }
 
 pub fn endings(session: &mut DatabaseSession, first_hour: u64) -> Result<Vec<Endings>> {
@@ -167,16 +165,19 @@ pub fn endings(session: &mut DatabaseSession, first_hour: u64) -> Result<Vec<End
         count(*)::text FROM si_agent_jobs WHERE ended_at >= to_timestamp($1::text::bigint / 1000)
         GROUP BY 1, 2, 3";
     let rows = session.run(&[Statement::of(sql).with(first_hour * HOUR_MS)])?;
-    let endings = |row: &Row| {
-        let mut states = State::ENDED.into_iter();
-        Some(Endings {
-            hour: row.number(0),
-            state: states.find(|state| state.name() == row.text(1))?,
-            has_trouble: row.text(2) == "true",
-            jobs: row.number(3),
-        })
-    };
-    Ok(rows.iter().filter_map(endings).collect())
+    Ok(rows.iter().filter_map(endings_of).collect())
+}
+
+fn endings_of(row: &Row) -> Option<Endings> {
+    let state = State::ENDED
+        .into_iter()
+        .find(|state| state.name() == row.text(1))?;
+    Some(Endings {
+        hour: row.number(0),
+        state,
+        has_trouble: row.text(2) == "true",
+        jobs: row.number(3),
+    })
 }
 
 pub fn audit(after: u64, limit: usize) -> Statement {

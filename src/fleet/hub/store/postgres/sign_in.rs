@@ -1,4 +1,5 @@
-//! Answers the server's questions until it lets us in. It does no I/O.
+//! Signs in to PostgreSQL, by answering its authentication messages. The socket is left to
+//! `connection`.
 
 use super::target::{ChannelBinding, Target};
 use bytes::BytesMut;

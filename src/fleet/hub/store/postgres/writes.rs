@@ -1,4 +1,5 @@
-//! A commit, as one transaction.
+//! Turns a commit into the statements of one transaction, and detects conflicts by counting the
+//! rows that come back.
 
 use super::parts;
 use super::pool::DatabaseSession;
@@ -51,7 +52,8 @@ impl<'a> Transaction<'a> {
     pub fn begin(session: DatabaseSession<'a>) -> Transaction<'a> {
         Transaction {
             session,
-            // Before any row is locked, so that waiting for a reader cannot close a circle.
+            // This lock is taken before any row's, so that waiting for a reader of the log cannot
+            // deadlock.
             unsent: vec![Statement::of("BEGIN"), join_audit_writers()],
             rows_expected: 0,
         }
@@ -160,7 +162,7 @@ impl<'a> Transaction<'a> {
         self.session.script("COMMIT")
     }
 
-    /// For a statement that returns no row.
+    /// Adds a statement that returns no row.
     pub fn add(&mut self, statement: Statement) -> Result<()> {
         self.unsent.push(statement);
         let bytes: usize = self.unsent.iter().map(Statement::size).sum();
@@ -170,6 +172,7 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
+    /// Adds a statement that returns one row, or none if there is a conflict.
     pub fn add_checked(&mut self, statement: Statement) -> Result<()> {
         self.rows_expected += 1;
         self.add(statement)
