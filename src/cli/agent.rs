@@ -4,9 +4,9 @@
 use super::{Command, Device, Exit, Interruption, Result, progress};
 use crate::base::cancel::{Cancel, Stop};
 use crate::browser;
-use crate::fleet::agent::{Agent, Fault, Until};
+use crate::fleet::agent::{Agent, AgentError, Until};
 use crate::fleet::client::{Enrollment, HubQueue};
-use crate::fleet::queue::{Backlog, Local, Queue};
+use crate::fleet::queue::{LocalQueue, LocalScheduler, Queue};
 use crate::home::Home;
 use crate::home::agent_lock::{self, AgentLock};
 use std::sync::Arc;
@@ -55,11 +55,11 @@ fn work(until: Until) -> Result {
     let Device { home, settings } = Device::open()?;
     // `start` waits longer for the lock: cron runs `once` again anyway, while a service that fails
     // to start may stay down.
-    let patience = match until {
+    let timeout = match until {
         Until::Idle => Duration::from_millis(250),
         Until::Stopped => Duration::from_secs(2),
     };
-    let Some(lock) = AgentLock::take(&home, patience)? else {
+    let Some(lock) = AgentLock::take(&home, timeout)? else {
         let message = format!("another agent is at work in {}", home.path().display());
         if until == Until::Stopped {
             return Err(Exit::Failed(message));
@@ -79,7 +79,7 @@ fn work(until: Until) -> Result {
             drop(settings);
             run(
                 &home,
-                Backlog::new(Local::new(&home)),
+                LocalScheduler::new(LocalQueue::new(&home)),
                 until,
                 shutdown,
                 &lock,
@@ -95,7 +95,7 @@ fn work(until: Until) -> Result {
 
 fn run<Q: Queue>(home: &Home, queue: Q, until: Until, shutdown: &Cancel, lock: &AgentLock) -> Result
 where
-    Fault: From<Q::Error>,
+    AgentError: From<Q::Error>,
 {
     if until == Until::Stopped {
         log::info!("waiting for jobs");
@@ -109,7 +109,7 @@ where
         on_progress: &progress::show,
     };
     agent.run().map_err(|fault| match fault {
-        Fault::Settings(why) => why.into(),
+        AgentError::Settings(why) => why.into(),
         fault => Exit::Failed(fault.to_string()),
     })
 }

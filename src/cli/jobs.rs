@@ -296,7 +296,7 @@ fn cancel(args: &Args) -> Result {
         return Ok(backend.cancel_group(group)?);
     }
     let job = backend.cancel(&args.operand(0))?;
-    if job.state == State::Running && !backend.is_attended()? {
+    if job.state == State::Running && !backend.has_agent()? {
         log::warn!(
             "no agent is running; the next one will close job {} with what it has",
             job.id

@@ -91,7 +91,7 @@ pub fn main() -> ExitCode {
         Err(Exit::Usage(message)) => (2, Some(message)),
     };
     if let Some(message) = message {
-        print::last_words(&message);
+        print::error(&message);
     }
     status.into()
 }

@@ -29,7 +29,7 @@ pub fn start_log() {
 }
 
 /// Prints why the command failed, whatever the log's level.
-pub fn last_words(message: &str) {
+pub fn error(message: &str) {
     let _ = writeln!(io::stderr(), "{}", line(Level::Error, message));
 }
 

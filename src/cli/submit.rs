@@ -129,7 +129,7 @@ fn overrides(args: &Args) -> Result<Overrides> {
 }
 
 fn wait(backend: &Backend, id: &str, presentation: Presentation) -> Result {
-    if !backend.is_attended()? {
+    if !backend.has_agent()? {
         log::warn!(
             "job {id} is queued, but no agent is running; it waits for `si-agent once` or `si-agent start`"
         );

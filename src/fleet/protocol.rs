@@ -4,8 +4,8 @@
 //! neither removes a field nor changes its meaning. So the clients of the release before go on
 //! working, while a client refuses a hub that is older than itself.
 
-use crate::fleet::queue::waiting::Blocked;
-use crate::fleet::queue::{Report, Snapshot, Summary};
+use crate::fleet::queue::waiting::BlockedJob;
+use crate::fleet::queue::{DeviceReport, Snapshot, Summary};
 use crate::home::requests::NetworkRequest;
 use crate::job::Kind;
 use crate::rules::policy::{Allowlist, Host};
@@ -51,7 +51,7 @@ pub struct Poll {
     /// The key of the claim, which the device chooses. A poll that is repeated with the same key
     /// gets the same job.
     pub claim: String,
-    pub report: Report,
+    pub report: DeviceReport,
     #[serde(default)]
     pub browser_is_busy: bool,
     #[serde(default)]
@@ -69,7 +69,7 @@ pub struct PollAnswer {
     /// When there is no job: the jobs that are meant for this device alone, and that it may not
     /// run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub blocked: Vec<Blocked>,
+    pub blocked: Vec<BlockedJob>,
 }
 
 /// A job that the hub has handed to a device, which keeps it for as long as it sends heartbeats.
@@ -106,7 +106,7 @@ pub struct Heartbeat {
 
 #[derive(Serialize, Deserialize)]
 pub struct HeartbeatAnswer {
-    pub standing: Standing,
+    pub standing: LeaseStatus,
     /// The hub's allowlist for the device as it is now, for a job that resumes.
     pub allowlist: Option<Allowlist>,
     /// Whether the last of `newKeys` is now the key.
@@ -117,7 +117,7 @@ pub struct HeartbeatAnswer {
 /// What has become of a claim, as the answer to a heartbeat tells it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Standing {
+pub enum LeaseStatus {
     /// The lease is renewed.
     Held,
     /// The job was canceled. The device must stop, and upload what it has.

@@ -21,12 +21,12 @@ impl AgentLock {
     /// Gives `None` if there is another agent. The lock of an agent that was just killed lives on
     /// in any child that it was starting, until that child runs its program, so this tries for up
     /// to `timeout`.
-    pub fn take(home: &Home, patience: Duration) -> io::Result<Option<AgentLock>> {
+    pub fn take(home: &Home, timeout: Duration) -> io::Result<Option<AgentLock>> {
         let began = Instant::now();
         let only = loop {
             match Lock::attempt(&home.path().join("agent.lock"))? {
                 Some(lock) => break lock,
-                None if began.elapsed() >= patience => return Ok(None),
+                None if began.elapsed() >= timeout => return Ok(None),
                 None => thread::sleep(Duration::from_millis(10)),
             }
         };

@@ -6,13 +6,13 @@ use super::{Device, Error, Result};
 use crate::base::cancel::Cancel;
 use crate::fleet::client::{Api, Enrollment};
 use crate::fleet::protocol::{ListedRequest, Queued};
-use crate::fleet::queue::{self, Filter, Local, Summary};
+use crate::fleet::queue::{self, Filter, LocalQueue, Summary};
 use crate::home::agent_lock;
 use crate::home::requests::{self, Decision};
 use crate::rules::policy::AllowlistEntry;
 
 pub enum Backend {
-    Local(Local),
+    Local(LocalQueue),
     Hub(Api),
 }
 
@@ -22,7 +22,7 @@ impl Backend {
         let Device { home, settings } = Device::open()?;
         Ok(match Enrollment::find(&home)? {
             Some(enrollment) => Backend::Hub(Api::new(&enrollment, &settings, Cancel::default())),
-            None => Backend::Local(Local::new(&home)),
+            None => Backend::Local(LocalQueue::new(&home)),
         })
     }
 
@@ -106,7 +106,7 @@ impl Backend {
 
     /// Whether some agent is working on this queue now. With a token that may not list devices, the
     /// answer is yes.
-    pub fn is_attended(&self) -> Result<bool> {
+    pub fn has_agent(&self) -> Result<bool> {
         match self {
             Self::Local(queue) => Ok(agent_lock::has_agent(&queue.home)?),
             Self::Hub(api) => match api.devices() {

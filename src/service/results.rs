@@ -59,7 +59,7 @@ impl Backend {
             let reason = match self.job(id) {
                 Ok(job) if job.state.has_ended() => return Ok(job),
                 Ok(job) => job.waiting_for,
-                Err(Error::Hub(error)) if error.may_pass() => Some(error.to_string()),
+                Err(Error::Hub(error)) if error.is_temporary() => Some(error.to_string()),
                 Err(error) => return Err(error),
             };
             if let Some(why) = &reason

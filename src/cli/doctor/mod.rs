@@ -4,7 +4,7 @@ mod home;
 mod network;
 mod programs;
 mod report;
-mod trial;
+mod url_checks;
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::base::cancel::Cancel;
 use crate::home::{Home, Settings};
 use crate::run::Context;
 use report::{Finding, Findings};
-use trial::Trials;
+use url_checks::UrlChecks;
 
 pub const DOCTOR: Command = Command {
     name: "doctor",
@@ -35,12 +35,12 @@ pub const DOCTOR: Command = Command {
 };
 
 fn doctor(args: &Args) -> Result {
-    let mut trials = None;
+    let mut url_checks = None;
     if !args.operands.is_empty() {
-        trials = Some(Trials::of(&args.operand(0))?);
+        url_checks = Some(UrlChecks::of(&args.operand(0))?);
     }
     let mut report = Findings::default();
-    let status = examine(&mut report, trials);
+    let status = examine(&mut report, url_checks);
     if args.has("json") {
         print::json(&report)?;
     } else {
@@ -53,7 +53,7 @@ fn doctor(args: &Args) -> Result {
 }
 
 /// Returns the exit status.
-fn examine(report: &mut Findings, trials: Option<Trials>) -> u8 {
+fn examine(report: &mut Findings, url_checks: Option<UrlChecks>) -> u8 {
     let home = match Home::locate().and_then(Home::open) {
         Ok(home) => home,
         Err(why) => {
@@ -83,10 +83,10 @@ fn examine(report: &mut Findings, trials: Option<Trials>) -> u8 {
     report.add("trust", network::trust(&settings));
     report.add("disk", home::disk(&home));
     report.add("hub", network::hub(&home, &settings));
-    if let Some(trials) = trials {
-        report.add("urlHttp", trial::run(&trials.fetch, &context));
+    if let Some(url_checks) = url_checks {
+        report.add("urlHttp", url_checks::run(&url_checks.fetch, &context));
         if has_browser {
-            report.add("urlBrowser", trial::run(&trials.load, &context));
+            report.add("urlBrowser", url_checks::run(&url_checks.load, &context));
         }
     }
     report.has_failure().into()

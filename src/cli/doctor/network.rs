@@ -20,7 +20,7 @@ pub fn proxy(settings: &Settings) -> Finding {
         );
     }
     if settings.capabilities.is_empty() {
-        finding.excuse("No capability is on.");
+        finding.downgrade("No capability is on.");
     }
     finding
 }
@@ -56,7 +56,7 @@ pub fn trust(settings: &Settings) -> Finding {
     for problem in &roots.problems {
         finding.fail(problem);
     }
-    finding.excuse("Correct SSL_CERT_FILE and SSL_CERT_DIR, or the files named.");
+    finding.downgrade("Correct SSL_CERT_FILE and SSL_CERT_DIR, or the files named.");
     let for_browser = match env::consts::OS {
         "windows" => "certutil -user -addstore Root FILE",
         "macos" => "security add-trusted-cert -k ~/Library/Keychains/login.keychain-db FILE",

@@ -10,7 +10,7 @@ use crate::run::{self, Context};
 pub fn browser(context: &Context) -> Finding {
     let mut finding = start_browser(context);
     if !context.settings.capabilities.contains(&Capability::Browser) {
-        finding.excuse("The browser capability is off.");
+        finding.downgrade("The browser capability is off.");
     }
     finding
 }
@@ -71,7 +71,7 @@ pub fn sandbox(home: &Home, settings: &Settings) -> Finding {
     }
     let is_needed = run::exec::needs_sandbox(settings, &settings.access());
     if !is_needed || !settings.capabilities.contains(&Capability::Exec) {
-        finding.excuse(
+        finding.downgrade(
             "These settings need none: only exec jobs on an allowlist or with \"writable\" do.",
         );
     }

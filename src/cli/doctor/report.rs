@@ -45,7 +45,7 @@ impl Finding {
     }
 
     /// Turns a failure into a warning, and adds `reason` to it.
-    pub fn excuse(&mut self, reason: &str) {
+    pub fn downgrade(&mut self, reason: &str) {
         self.is_needed = false;
         if !self.is_ok {
             self.note(reason);

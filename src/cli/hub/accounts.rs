@@ -5,10 +5,10 @@ use super::store::{self, DATABASE};
 use crate::base::clock;
 use crate::base::json_input::choose;
 use crate::cli::{Args, Command, Exit, Flag, Result, print};
-use crate::fleet::hub::account::{Account, Grant, Holder, Invite, Role, Scope};
+use crate::fleet::hub::account::{Account, AccountKind, Grant, Invite, Role, Scope};
 use crate::fleet::hub::admin;
 use crate::fleet::hub::audit::Actor;
-use crate::fleet::hub::fleet::{self, DeviceView};
+use crate::fleet::hub::devices::{self, DeviceView};
 use crate::fleet::protocol::account_name;
 use crate::job::options::{self, Labels};
 use crate::rules::policy::{Allowlist, AllowlistEntry, Capability};
@@ -123,14 +123,14 @@ fn token(args: &Args) -> Result {
                 Role::User { scopes },
             )?)
         }
-        ("rotate", Some(name)) => rotate(args, Holder::User, &name),
+        ("rotate", Some(name)) => rotate(args, AccountKind::User, &name),
         ("revoke", Some(name)) => {
             args.allow_only(&[DATABASE.name])?;
             Ok(admin::revoke_user(&*store::open(args)?, &actor, &name)?)
         }
         ("list", None) => {
             args.allow_only(&[DATABASE.name])?;
-            let users = admin::list(&*store::open(args)?, Holder::User)?;
+            let users = admin::list(&*store::open(args)?, AccountKind::User)?;
             print::table(
                 ["NAME", "SCOPES", "CREATED (UTC)"],
                 users.into_iter().map(user_row),
@@ -159,7 +159,7 @@ fn device(args: &Args) -> Result {
                 |grant| edit.apply(grant),
             )?)
         }
-        ("rotate", Some(name)) => rotate(args, Holder::Device, &name),
+        ("rotate", Some(name)) => rotate(args, AccountKind::Device, &name),
         (action @ ("pause" | "resume"), Some(name)) => {
             args.allow_only(&[DATABASE.name])?;
             Ok(admin::set_paused(
@@ -255,13 +255,13 @@ fn invite(args: &Args, grant: Grant) -> Result {
     )?)
 }
 
-fn rotate(args: &Args, holder: Holder, name: &str) -> Result {
+fn rotate(args: &Args, kind: AccountKind, name: &str) -> Result {
     args.allow_only(&[OVERLAP.name, DATABASE.name])?;
     let overlap = args.parsed(OVERLAP.name, clock::duration)?.unwrap_or(HOUR);
     show_token(admin::rotate(
         &*store::open(args)?,
         &Actor::local(),
-        holder,
+        kind,
         name,
         overlap,
     )?)
@@ -274,7 +274,7 @@ fn show_token(token: String) -> Result {
 fn list_devices(args: &Args) -> Result {
     args.allow_only(&[DATABASE.name])?;
     let registry = store::open(args)?;
-    let devices = fleet::view_all(&*registry, clock::now())?;
+    let devices = devices::view_all(&*registry, clock::now())?;
     let titles = [
         "NAME",
         "STATE",

@@ -5,7 +5,7 @@ use crate::base::cancel::Cancel;
 use crate::base::text::printable;
 use crate::cli::{Args, Command, Device, Flag, Result, print};
 use crate::fleet::client::{Api, Enrollment};
-use crate::fleet::hub::audit::Entry;
+use crate::fleet::hub::audit::AuditEntry;
 use crate::fleet::hub::store::Registry;
 use serde::ser::{SerializeSeq, Serializer};
 use std::io::{self, BufWriter, Write};
@@ -41,11 +41,11 @@ const TITLES: [&str; 6] = [
 ];
 
 /// Gives the next page of the log, and an empty one at its end.
-type NextPage = Box<dyn FnMut() -> Result<Vec<Entry>>>;
+type NextPage = Box<dyn FnMut() -> Result<Vec<AuditEntry>>>;
 
 fn audit(args: &Args) -> Result {
     let Device { home, settings } = Device::open()?;
-    let next_page = if store::is_elsewhere(&home, args)
+    let next_page = if store::hub_is_elsewhere(&home, args)
         && let Some(enrollment) = Enrollment::find(&home)?
     {
         pages_from_hub(Api::new(&enrollment, &settings, Cancel::default()))

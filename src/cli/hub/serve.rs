@@ -3,7 +3,7 @@
 use super::store::{self, DATABASE};
 use crate::base::cancel::Stop;
 use crate::cli::{Args, Command, Device, Exit, Flag, Interruption, Result, print};
-use crate::fleet::hub::server::{self, Certificate, Hub, Seats};
+use crate::fleet::hub::server::{self, Certificate, ConnectionLimits, Hub};
 use crate::sys;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::time::Duration;
@@ -64,12 +64,12 @@ fn serve(args: &Args) -> Result {
 
     let device = Device::open()?;
     let location = store::named(&device, args)?;
-    let seats = Seats::within(sys::raise_file_limit());
+    let limits = ConnectionLimits::within(sys::raise_file_limit());
     let hub = Hub::new(
         |on_notice| location.serve(on_notice),
         lease,
         certificate,
-        seats,
+        limits,
     )?;
     let listener = TcpListener::bind(address)
         .map_err(|error| Exit::Failed(format!("cannot listen on {address}: {error}")))?;
@@ -85,7 +85,7 @@ fn serve(args: &Args) -> Result {
     std::thread::Builder::new().spawn(move || server::accept(&accepting, &listener))?;
     // At a signal, requests under way are simply cut off. That is safe: nothing is answered before
     // it is stored, and clients repeat their calls.
-    Ok(server::tend(
+    Ok(server::run_background_tasks(
         &hub,
         device.settings.keep,
         &interruption.cancel,

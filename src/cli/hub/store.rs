@@ -24,7 +24,7 @@ pub fn named(device: &Device, args: &Args) -> Result<Location> {
 }
 
 /// Whether the machine only belongs to a hub elsewhere, and no database was given.
-pub fn is_elsewhere(home: &Home, args: &Args) -> bool {
+pub fn hub_is_elsewhere(home: &Home, args: &Args) -> bool {
     database_url(args).is_none() && home.is_enrolled() && !has_own_folder(home)
 }
 
@@ -42,7 +42,7 @@ pub fn open(args: &Args) -> Result<Box<dyn Registry>> {
             String::from_utf8_lossy(&place)
         )));
     }
-    if is_elsewhere(home, args) {
+    if hub_is_elsewhere(home, args) {
         return Err(Exit::Failed(
             "this machine is enrolled with a hub and has none of its own; run this in the hub's \
              home, or give the hub's --database-url. Nothing was changed"

@@ -1,6 +1,6 @@
 //! Finds out which jobs this machine can run, for its own queue and for its report to a hub.
 
-use crate::fleet::queue::{Demand, Report};
+use crate::fleet::queue::{DeviceReport, Requirements};
 use crate::home::{Home, Settings, secrets};
 use crate::job::{MAX_FILE_BYTES, needs};
 use crate::rules::policy::Access;
@@ -12,7 +12,7 @@ use std::sync::Once;
 const SPARE_BYTES: u64 = 256 * 1024;
 
 /// Why this device cannot run such a job now, and how to mend that.
-pub fn obstacle(demand: &Demand, home: &Home, settings: &Settings) -> Option<String> {
+pub fn why_not_runnable(demand: &Requirements, home: &Home, settings: &Settings) -> Option<String> {
     let mut features = demand.needs.features.iter();
     if let Some(unknown) = features.find(|name| needs::supported().all(|known| known != *name)) {
         return Some(format!("it uses {unknown}, which this build lacks"));
@@ -33,9 +33,9 @@ pub fn obstacle(demand: &Demand, home: &Home, settings: &Settings) -> Option<Str
     ))
 }
 
-pub fn report(home: &Home, settings: &Settings) -> Report {
+pub fn report(home: &Home, settings: &Settings) -> DeviceReport {
     let confined = Access::default().within(Some(Default::default()));
-    Report {
+    DeviceReport {
         version: env!("CARGO_PKG_VERSION").into(),
         platform: format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH),
         capabilities: settings.capabilities.clone(),

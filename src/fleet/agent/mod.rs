@@ -1,33 +1,33 @@
 //! The agent behind `once` and `start`. One thread claims jobs from a queue, each job gets a thread
 //! of its own, and one more sends heartbeats. Where the jobs are kept is left to the [`Queue`].
 
-mod fault;
+mod crashes;
+mod error;
 mod machine;
 mod pool;
+mod runner;
 mod settings;
-mod suspects;
 #[cfg(test)]
 mod tests;
-mod work;
 
-pub use fault::{Fault, Until};
+pub use error::{AgentError, Until};
 
 use crate::base::cancel::{Cancel, POLL, Stop};
 use crate::base::panics;
-use crate::fleet::queue::{Claim, Demand, Offer, Queue};
+use crate::fleet::queue::{Claim, ClaimRequest, Queue, Requirements};
 use crate::home::Home;
 use crate::run::Progress;
-use fault::Faults;
-use pool::{GLANCE, Pool};
+use error::ErrorState;
+use pool::{CHECK_INTERVAL, Pool};
+use runner::JobRunner;
 use settings::WatchedSettings;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
-use work::Work;
 
 /// How long to wait for the system to allow another thread.
-const THREAD_PATIENCE: Duration = Duration::from_secs(60);
+const THREAD_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Agent<'a, Q> {
     pub home: &'a Home,
@@ -44,7 +44,7 @@ pub struct Agent<'a, Q> {
 /// A job's thread has ended.
 struct Exited {
     id: String,
-    outcome: Result<(), Fault>,
+    outcome: Result<(), AgentError>,
 }
 
 /// The state of the thread that claims jobs.
@@ -55,21 +55,21 @@ struct Dispatcher<'scope, 'env, Q> {
     /// Ends the heartbeat thread.
     finished: &'env Cancel,
     settings: WatchedSettings,
-    faults: Faults,
+    errors: ErrorState,
     exit_sender: Sender<Exited>,
     exits: Receiver<Exited>,
-    is_pulsing: bool,
+    has_heartbeat_thread: bool,
     is_draining: bool,
 }
 
 impl<Q: Queue> Agent<'_, Q>
 where
-    Fault: From<Q::Error>,
+    AgentError: From<Q::Error>,
 {
     /// Claims and runs jobs. After an error that stops the agent, it claims no more, lets the
     /// running jobs end, and returns that error.
-    pub fn run(&self) -> Result<(), Fault> {
-        let settings = WatchedSettings::load(self.home).map_err(Fault::Settings)?;
+    pub fn run(&self) -> Result<(), AgentError> {
+        let settings = WatchedSettings::load(self.home).map_err(AgentError::Settings)?;
         let pool = Pool::default();
         let finished = Cancel::default();
         let (exit_sender, exits) = mpsc::channel();
@@ -80,10 +80,10 @@ where
                 pool: &pool,
                 finished: &finished,
                 settings,
-                faults: Faults::new(self.until),
+                errors: ErrorState::new(self.until),
                 exit_sender,
                 exits,
-                is_pulsing: false,
+                has_heartbeat_thread: false,
                 is_draining: false,
             };
             dispatcher.run()
@@ -92,11 +92,11 @@ where
 
     /// The heartbeat thread. It is apart from the thread that claims, so that a cancel or a
     /// heartbeat never waits behind a claim.
-    fn pulse(&self, pool: &Pool, finished: &Cancel) {
+    fn heartbeat(&self, pool: &Pool, finished: &Cancel) {
         while finished.sleep(self.queue.interval()).is_ok() {
             let snapshots = pool.snapshots();
             // A panic is in the log already, and must not end the heartbeats.
-            let Ok(stops) = panics::catch(|| self.queue.pulse(&snapshots)) else {
+            let Ok(stops) = panics::catch(|| self.queue.heartbeat(&snapshots)) else {
                 continue;
             };
             for (id, stop) in stops {
@@ -108,9 +108,9 @@ where
 
 impl<'scope, 'env, Q: Queue> Dispatcher<'scope, 'env, Q>
 where
-    Fault: From<Q::Error>,
+    AgentError: From<Q::Error>,
 {
-    fn run(&mut self) -> Result<(), Fault> {
+    fn run(&mut self) -> Result<(), AgentError> {
         let agent = self.agent;
         loop {
             let began = Instant::now();
@@ -126,13 +126,13 @@ where
                 match self.claim_and_start() {
                     Ok(true) => continue,
                     Ok(false) => {}
-                    Err(fault) => self.note(fault),
+                    Err(error) => self.note(error),
                 }
             }
             if self.pool.is_empty() && self.is_over() {
-                return self.verdict();
+                return self.final_result();
             }
-            self.rest(
+            self.wait(
                 agent.queue.interval().saturating_sub(began.elapsed()),
                 is_full,
             );
@@ -144,18 +144,19 @@ where
     }
 
     fn may_claim(&self) -> bool {
-        self.faults.may_ask(Instant::now()) && self.settings.complaint().is_none()
+        self.errors.may_claim(Instant::now()) && self.settings.problem().is_none()
     }
 
     /// Claims a job and starts its thread, and says whether there was one.
-    fn claim_and_start(&mut self) -> Result<bool, Fault> {
+    fn claim_and_start(&mut self) -> Result<bool, AgentError> {
         let agent = self.agent;
         let settings = self.settings.current();
         let stays = agent.until == Until::Stopped;
-        let obstacle = |demand: &Demand| machine::obstacle(demand, agent.home, settings);
-        let claimed = agent.queue.claim(&Offer {
+        let why_not_runnable =
+            |demand: &Requirements| machine::why_not_runnable(demand, agent.home, settings);
+        let claimed = agent.queue.claim(&ClaimRequest {
             settings,
-            obstacle: &obstacle,
+            why_not_runnable: &why_not_runnable,
             report: &|| machine::report(agent.home, settings),
             browser_is_busy: self.pool.has_browser_job(),
             can_wait: stays && self.pool.is_empty(),
@@ -163,46 +164,46 @@ where
             is_draining: self.is_draining,
         });
         // A postponed job needs heartbeats too, to keep its lease.
-        if agent.queue.put_off() > 0 {
-            self.start_pulse()?;
+        if agent.queue.postponed_jobs() > 0 {
+            self.start_heartbeats()?;
         }
         self.pool.note_claim(matches!(claimed, Ok(Some(_))));
         let claimed = claimed?;
-        self.faults.clear_outage();
+        self.errors.clear_outage();
         let Some(claim) = claimed else {
             return Ok(false);
         };
         // The claim may have waited long enough for the settings to change.
         self.settings.reload(agent.home);
-        self.start_pulse()?;
+        self.start_heartbeats()?;
         self.start_job(claim)?;
         Ok(true)
     }
 
     /// Starts the heartbeat thread on first need, since most runs of `once` find nothing to do.
-    fn start_pulse(&mut self) -> Result<(), Fault> {
-        if !self.is_pulsing {
+    fn start_heartbeats(&mut self) -> Result<(), AgentError> {
+        if !self.has_heartbeat_thread {
             let (agent, pool, finished) = (self.agent, self.pool, self.finished);
-            self.spawn(move || agent.pulse(pool, finished))?;
-            self.is_pulsing = true;
+            self.spawn(move || agent.heartbeat(pool, finished))?;
+            self.has_heartbeat_thread = true;
         }
         Ok(())
     }
 
-    fn start_job(&self, claim: Claim) -> Result<(), Fault> {
+    fn start_job(&self, claim: Claim) -> Result<(), AgentError> {
         let (agent, pool) = (self.agent, self.pool);
         let id = claim.id.clone();
-        let work = Arc::new(Work::new(
+        let runner = Arc::new(JobRunner::new(
             agent,
             pool,
             claim,
             self.settings.current().clone(),
         ));
-        pool.add(&id, work.entry());
+        pool.add(&id, runner.entry());
         let exit_sender = self.exit_sender.clone();
         let started = self.spawn(move || {
-            let outcome = work.run();
-            let id = work.claim.id.clone();
+            let outcome = runner.run();
+            let id = runner.claim.id.clone();
             // The dispatcher outlives every job.
             let _ = exit_sender.send(Exited { id, outcome });
         });
@@ -214,21 +215,21 @@ where
 
     /// Starts a thread. If the system has none to give, it tries again, since threads come free as
     /// other jobs end.
-    fn spawn(&self, task: impl FnOnce() + Clone + Send + 'scope) -> Result<(), Fault> {
+    fn spawn(&self, task: impl FnOnce() + Clone + Send + 'scope) -> Result<(), AgentError> {
         let began = Instant::now();
         loop {
             let Err(error) = thread::Builder::new().spawn_scoped(self.scope, task.clone()) else {
                 return Ok(());
             };
-            if began.elapsed() > THREAD_PATIENCE || self.agent.shutdown.sleep(POLL).is_err() {
-                return Err(Fault::NoThread(error));
+            if began.elapsed() > THREAD_TIMEOUT || self.agent.shutdown.sleep(POLL).is_err() {
+                return Err(AgentError::NoThread(error));
             }
         }
     }
 
     /// Waits until `time` has passed or a job has ended. If the pool was full, it also returns when
     /// there is room again.
-    fn rest(&mut self, time: Duration, was_full: bool) {
+    fn wait(&mut self, time: Duration, was_full: bool) {
         if self.pool.is_empty() {
             let _ = self.agent.shutdown.sleep(time);
             return;
@@ -236,10 +237,11 @@ where
         let deadline = Instant::now() + time;
         let Exited { id, outcome } = loop {
             let left = deadline.saturating_duration_since(Instant::now());
-            match self
-                .exits
-                .recv_timeout(if was_full { left.min(GLANCE) } else { left })
-            {
+            match self.exits.recv_timeout(if was_full {
+                left.min(CHECK_INTERVAL)
+            } else {
+                left
+            }) {
                 Ok(exited) => break exited,
                 Err(_) if !was_full || left.is_zero() || self.has_room() => return,
                 Err(_) => {}
@@ -247,39 +249,39 @@ where
         };
         self.pool.remove(&id);
         (self.agent.on_progress)(&id, None);
-        if let Err(fault) = outcome {
-            self.note(fault.of_job(id));
+        if let Err(error) = outcome {
+            self.note(error.of_job(id));
         }
     }
 
-    fn note(&mut self, fault: Fault) {
+    fn note(&mut self, error: AgentError) {
         // A shutdown cuts calls and waits short, and the errors that follow are not worth
         // reporting.
         if self.agent.shutdown.check().is_ok() {
-            self.faults.note(fault, Instant::now());
+            self.errors.note(error, Instant::now());
         }
     }
 
     fn is_over(&self) -> bool {
         self.agent.until == Until::Idle
             || self.is_draining
-            || self.faults.must_stop()
+            || self.errors.must_stop()
             || self.agent.shutdown.check().is_err()
     }
 
-    fn verdict(&mut self) -> Result<(), Fault> {
-        if let Some(fault) = self.faults.take_fatal() {
-            return Err(fault);
+    fn final_result(&mut self) -> Result<(), AgentError> {
+        if let Some(error) = self.errors.take_fatal() {
+            return Err(error);
         }
         if self.agent.shutdown.check().is_err() {
             return Ok(());
         }
-        if let Some(complaint) = self.settings.complaint() {
-            return Err(Fault::SettingsChanged(complaint.clone()));
+        if let Some(problem) = self.settings.problem() {
+            return Err(AgentError::SettingsChanged(problem.clone()));
         }
-        match self.agent.queue.put_off() {
+        match self.agent.queue.postponed_jobs() {
             0 => Ok(()),
-            jobs => Err(Fault::PutOff { jobs }),
+            jobs => Err(AgentError::Postponed { jobs }),
         }
     }
 }

@@ -21,16 +21,16 @@ const SHORT_WAIT: Duration = Duration::from_millis(400);
 const LONG_WAIT: Duration = Duration::from_secs(10);
 
 /// How often to check the pool for changes that send no signal, such as a job that begins to wait.
-pub const GLANCE: Duration = Duration::from_millis(20);
+pub const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub struct Pool {
-    jobs: Mutex<HashMap<String, Entry>>,
+    jobs: Mutex<HashMap<String, RunningJob>>,
     /// Whether the last claim found no job, and none has left the pool since.
-    is_queue_dry: AtomicBool,
+    is_queue_empty: AtomicBool,
 }
 
-pub struct Entry {
+pub struct RunningJob {
     pub kind: Kind,
     pub cancel: Cancel,
     pub warnings: Warnings,
@@ -51,7 +51,7 @@ pub enum Isolation {
     Alone,
 }
 
-impl Entry {
+impl RunningJob {
     fn awaits_turn(&self) -> bool {
         matches!(self.isolation, Isolation::Awaited { .. })
     }
@@ -85,16 +85,16 @@ impl Entry {
 }
 
 impl Pool {
-    pub fn add(&self, id: &str, entry: Entry) {
+    pub fn add(&self, id: &str, entry: RunningJob) {
         lock(&self.jobs).insert(id.into(), entry);
     }
 
     pub fn note_claim(&self, found_job: bool) {
-        self.is_queue_dry.store(!found_job, SeqCst);
+        self.is_queue_empty.store(!found_job, SeqCst);
     }
 
     pub fn remove(&self, id: &str) {
-        self.is_queue_dry.store(false, SeqCst);
+        self.is_queue_empty.store(false, SeqCst);
         lock(&self.jobs).remove(id);
     }
 
@@ -105,10 +105,10 @@ impl Pool {
     pub fn has_room(&self, concurrency: usize) -> bool {
         let jobs = lock(&self.jobs);
         let waiting = jobs.values().filter(|job| job.only_waits()).count();
-        let has_suspect = jobs
+        let has_isolated_job = jobs
             .values()
             .any(|job| job.isolation == Isolation::Alone && !job.only_waits());
-        !has_suspect && jobs.len() - waiting.min(MAX_WAITING) < concurrency
+        !has_isolated_job && jobs.len() - waiting.min(MAX_WAITING) < concurrency
     }
 
     pub fn has_browser_job(&self) -> bool {
@@ -156,11 +156,11 @@ impl Pool {
         let Some(Isolation::Awaited { deaths: own }) = jobs.get(id).map(|job| job.isolation) else {
             return false;
         };
-        let comes_later = |job: &Entry| match job.isolation {
+        let comes_later = |job: &RunningJob| match job.isolation {
             Isolation::Awaited { deaths } => deaths >= own,
             _ => job.only_waits(),
         };
-        let is_next = self.is_queue_dry.load(SeqCst) && jobs.values().all(comes_later);
+        let is_next = self.is_queue_empty.load(SeqCst) && jobs.values().all(comes_later);
         if is_next && let Some(job) = jobs.get_mut(id) {
             job.isolation = Isolation::Alone;
         }

@@ -13,7 +13,7 @@ pub struct WatchedSettings {
     /// compared, since a quick edit may leave both the size and the time of a file as they were.
     config: Option<Vec<u8>>,
     authorities: Option<Vec<u8>>,
-    complaint: Option<Invalid>,
+    problem: Option<Invalid>,
 }
 
 impl WatchedSettings {
@@ -24,7 +24,7 @@ impl WatchedSettings {
             config,
             // Unknown before the settings name the file, so one with a `caFile` is parsed twice.
             authorities: None,
-            complaint: None,
+            problem: None,
         })
     }
 
@@ -35,8 +35,8 @@ impl WatchedSettings {
 
     /// Why the files are unusable now, if they are. No job is claimed meanwhile, since the owner
     /// may be in the middle of restricting the device.
-    pub fn complaint(&self) -> Option<&Invalid> {
-        self.complaint.as_ref()
+    pub fn problem(&self) -> Option<&Invalid> {
+        self.problem.as_ref()
     }
 
     pub fn reload(&mut self, home: &Home) {
@@ -46,7 +46,7 @@ impl WatchedSettings {
         // A file that is there but cannot be read is not the same as none.
         let is_unreadable = config.is_none() && path.symlink_metadata().is_ok();
         let is_unchanged = config == self.config && authorities == self.authorities;
-        if is_unchanged && !is_unreadable && self.complaint.is_none() {
+        if is_unchanged && !is_unreadable && self.problem.is_none() {
             return;
         }
         self.config = config;
@@ -54,13 +54,13 @@ impl WatchedSettings {
         match Settings::load(home) {
             Ok(settings) => {
                 self.current = Arc::new(settings);
-                self.complaint = None;
+                self.problem = None;
             }
             Err(why) => {
-                if self.complaint.as_ref().is_none_or(|said| said.0 != why.0) {
+                if self.problem.as_ref().is_none_or(|said| said.0 != why.0) {
                     log::warn!("no job starts until the settings are mended: {why}");
                 }
-                self.complaint = Some(why);
+                self.problem = Some(why);
             }
         }
     }
@@ -87,9 +87,9 @@ mod tests {
 
         save(r#"{"concurrency": 0}"#);
         watched.reload(&home);
-        assert!(watched.complaint().is_some());
+        assert!(watched.problem().is_some());
         save(r#"{"concurrency": 2}"#);
         watched.reload(&home);
-        assert!(watched.complaint().is_none() && watched.current().concurrency == 2);
+        assert!(watched.problem().is_none() && watched.current().concurrency == 2);
     }
 }

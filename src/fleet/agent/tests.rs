@@ -1,7 +1,7 @@
 //! The agent's loop on a real folder, with jobs that need no network.
 
 use super::*;
-use crate::fleet::queue::{Backlog, Local, State};
+use crate::fleet::queue::{LocalQueue, LocalScheduler, State};
 use crate::job::JobFile;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -11,7 +11,7 @@ const BATCH: &str = r#"{"type": "http.batch",
 
 struct Bench {
     _folder: tempfile::TempDir,
-    queue: Local,
+    queue: LocalQueue,
 }
 
 impl Bench {
@@ -21,7 +21,7 @@ impl Bench {
         std::fs::write(folder.path().join("config.json"), r#"{"concurrency": 1}"#).unwrap();
         Bench {
             _folder: folder,
-            queue: Local::new(&home),
+            queue: LocalQueue::new(&home),
         }
     }
 
@@ -38,7 +38,7 @@ impl Bench {
     ) {
         let agent = Agent {
             home: &self.queue.home,
-            queue: Arc::new(Backlog::new(Local::new(&self.queue.home))),
+            queue: Arc::new(LocalScheduler::new(LocalQueue::new(&self.queue.home))),
             until,
             shutdown: &Cancel::default(),
             is_asked_to_drain,

@@ -116,7 +116,7 @@ impl Api {
 
     fn read<T: DeserializeOwned>(&self, response: Response) -> Result<T> {
         let status = response.status;
-        serde_json::from_slice(&self.read_all(response)?).map_err(|_| self.foreign(status))
+        serde_json::from_slice(&self.read_all(response)?).map_err(|_| self.not_from_hub(status))
     }
 
     fn refusal(&self, response: Response) -> Error {
@@ -131,13 +131,13 @@ impl Api {
                 status,
                 message: refusal.error,
             },
-            Err(_) => self.foreign(status),
+            Err(_) => self.not_from_hub(status),
         }
     }
 
-    fn foreign(&self, status: u16) -> Error {
+    fn not_from_hub(&self, status: u16) -> Error {
         let hub = self.url().into();
-        Error::Foreign { hub, status }
+        Error::NotFromHub { hub, status }
     }
 
     fn unreachable(&self, cause: impl Into<crate::net::Error>) -> Error {

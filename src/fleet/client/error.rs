@@ -20,7 +20,7 @@ pub enum Error {
         message: String,
     },
     /// An answer that is not a hub's. Most likely it is a proxy's or a balancer's.
-    Foreign {
+    NotFromHub {
         hub: String,
         status: u16,
     },
@@ -39,9 +39,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
     /// Whether the same call may work later. Only a refusal by the hub itself is final.
-    pub fn may_pass(&self) -> bool {
+    pub fn is_temporary(&self) -> bool {
         match self {
-            Self::Unreachable { .. } | Self::Foreign { .. } => true,
+            Self::Unreachable { .. } | Self::NotFromHub { .. } => true,
             Self::Refused { status, .. } => *status == 408 || *status >= 429,
             _ => false,
         }
@@ -57,7 +57,7 @@ impl Error {
     }
 
     /// Whether a call about any other job would end the same way.
-    pub fn is_general(&self) -> bool {
+    pub fn affects_every_job(&self) -> bool {
         matches!(
             self,
             Self::Unreachable { .. } | Self::OlderHub { .. } | Self::Disk(_)
@@ -78,19 +78,19 @@ impl fmt::Display for Error {
                 hub,
                 status,
                 message,
-            } if self.may_pass() => {
+            } if self.is_temporary() => {
                 write!(
                     f,
                     "cannot use the hub at {hub}: it answered {status} {message}"
                 )
             }
             Self::Refused { hub, message, .. } => write!(f, "the hub at {hub} refuses: {message}"),
-            Self::Foreign { hub, status: 413 } => write!(
+            Self::NotFromHub { hub, status: 413 } => write!(
                 f,
                 "a proxy in front of the hub at {hub} refused the size of the upload; raise its \
                  limit (client_max_body_size in nginx)"
             ),
-            Self::Foreign { hub, status } => write!(
+            Self::NotFromHub { hub, status } => write!(
                 f,
                 "cannot use the hub at {hub}: it answered {status}, and not as a hub does"
             ),

@@ -148,7 +148,7 @@ impl Api {
         for id in asked.into_iter().filter_map(|asked| asked.id) {
             let call = self.call(Method::POST, format!("network-requests/{id}/{action}"));
             match call.with_any("port", entry.port).fetch() {
-                Ok(decided) => tell_of(decided),
+                Ok(decided) => log_decision(decided),
                 Err(error) if !error.is_status(409) => return Err(error),
                 Err(error) if outcome.is_err() => log::error!("{error}"),
                 Err(error) => outcome = Err(error),
@@ -158,7 +158,7 @@ impl Api {
     }
 }
 
-fn tell_of(decided: ListedRequest) {
+fn log_decision(decided: ListedRequest) {
     let state = decided.request.state;
     let device = decided.device.unwrap_or_default();
     log::info!("{} is {} for {device}", decided.request.host, state.name());

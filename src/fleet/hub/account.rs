@@ -67,7 +67,7 @@ pub enum Role {
 
 /// Whether an account is a user's or a device's. A user and a device may have the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Holder {
+pub enum AccountKind {
     User,
     Device,
 }
@@ -86,11 +86,11 @@ pub struct Account {
     token_hash: String,
     /// Tokens that were replaced, and still work for a while.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    retiring: Vec<Retiring>,
+    retiring: Vec<RetiringToken>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Retiring {
+struct RetiringToken {
     hash: String,
     until: u64,
 }
@@ -106,7 +106,7 @@ pub struct Invite {
     token_hash: String,
 }
 
-impl Holder {
+impl AccountKind {
     /// Where an account is stored. Its token starts with this, so that one read finds it by either.
     pub fn key(self, name: &str) -> String {
         crypto::sha256(format!("{}:{name}", self.noun()).as_bytes())[..KEY_CHARS].to_owned()
@@ -143,7 +143,7 @@ impl Account {
         let secret = new_secret(ACCOUNT_PREFIX, &self.key())?;
         let until = now + overlap.as_millis() as u64;
         let hash = std::mem::replace(&mut self.token_hash, crypto::sha256(secret.as_bytes()));
-        self.retiring.push(Retiring { hash, until });
+        self.retiring.push(RetiringToken { hash, until });
         for earlier in &mut self.retiring {
             earlier.until = earlier.until.min(until);
         }
@@ -160,19 +160,19 @@ impl Account {
     /// tells nothing about a token.
     pub fn accepts(&self, secret: &str, now: u64) -> bool {
         let hash = crypto::sha256(secret.as_bytes());
-        let is_retiring = |earlier: &Retiring| earlier.hash == hash && now < earlier.until;
+        let is_retiring = |earlier: &RetiringToken| earlier.hash == hash && now < earlier.until;
         hash == self.token_hash || self.retiring.iter().any(is_retiring)
     }
 
-    pub fn holder(&self) -> Holder {
+    pub fn kind(&self) -> AccountKind {
         match self.role {
-            Role::User { .. } => Holder::User,
-            Role::Device(_) => Holder::Device,
+            Role::User { .. } => AccountKind::User,
+            Role::Device(_) => AccountKind::Device,
         }
     }
 
     pub fn key(&self) -> String {
-        self.holder().key(&self.name)
+        self.kind().key(&self.name)
     }
 
     pub fn grant(&self) -> Option<&Grant> {

@@ -1,11 +1,11 @@
 //! Creates, changes and revokes accounts and invites, each with its audit entry. These work whether
 //! or not a hub is serving.
 
-use super::account::{Account, Grant, Holder, Invite, Role};
+use super::account::{Account, AccountKind, Grant, Invite, Role};
 use super::audit::Actor;
-use super::error::{Error, Result, until_settled};
-use super::store::{Change, Found, Registry, Table};
-use super::{requests, upkeep};
+use super::error::{Error, Result, retry_on_conflict};
+use super::store::{Change, Document, Registry, Table};
+use super::{maintenance, requests};
 use crate::base::clock;
 use serde::de::IgnoredAny;
 use std::time::Duration;
@@ -13,11 +13,11 @@ use std::time::Duration;
 /// Creates an account, and gives its token.
 pub fn create(registry: &dyn Registry, actor: &Actor, name: &str, role: Role) -> Result<String> {
     let (account, secret) = Account::new(name, role, actor.now)?;
-    let action = match account.holder() {
-        Holder::User => "token.create",
-        Holder::Device => "device.add",
+    let action = match account.kind() {
+        AccountKind::User => "token.create",
+        AccountKind::Device => "device.add",
     };
-    until_settled(|| {
+    retry_on_conflict(|| {
         let mut change = Change::logged(actor.did(action, name).with(&account.role));
         add(registry, &account, &mut change)?;
         Ok(registry.commit(&change)?)
@@ -29,7 +29,7 @@ fn add(registry: &dyn Registry, account: &Account, change: &mut Change) -> Resul
     let place = registry.get::<Account>(Table::Accounts, &account.key())?;
     if place.value.is_some() {
         return Err(Error::NameTaken {
-            holder: account.holder(),
+            kind: account.kind(),
             name: account.name.clone(),
         });
     }
@@ -48,21 +48,21 @@ pub fn authenticate(registry: &dyn Registry, secret: &str, now: u64) -> Result<O
 /// Finds an account, and gives its stored document too, on which a change must be based.
 pub fn find(
     registry: &dyn Registry,
-    holder: Holder,
+    kind: AccountKind,
     name: &str,
-) -> Result<(Account, Found<Account>)> {
-    let found = registry.get::<Account>(Table::Accounts, &holder.key(name))?;
+) -> Result<(Account, Document<Account>)> {
+    let found = registry.get::<Account>(Table::Accounts, &kind.key(name))?;
     let account = found.value.clone().ok_or_else(|| Error::NoAccount {
-        holder,
+        kind,
         name: name.into(),
     })?;
     Ok((account, found))
 }
 
 /// Lists the accounts of one kind, in the order of their names.
-pub fn list(registry: &dyn Registry, holder: Holder) -> Result<Vec<Account>> {
+pub fn list(registry: &dyn Registry, kind: AccountKind) -> Result<Vec<Account>> {
     let mut accounts: Vec<Account> = registry.list(Table::Accounts)?;
-    accounts.retain(|account| account.holder() == holder);
+    accounts.retain(|account| account.kind() == kind);
     accounts.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(accounts)
 }
@@ -71,14 +71,14 @@ pub fn list(registry: &dyn Registry, holder: Holder) -> Result<Vec<Account>> {
 pub fn rotate(
     registry: &dyn Registry,
     actor: &Actor,
-    holder: Holder,
+    kind: AccountKind,
     name: &str,
     overlap: Duration,
 ) -> Result<String> {
-    let action = format!("{}.rotate", holder.noun());
+    let action = format!("{}.rotate", kind.noun());
     let detail = format!("the old token works for {} s", overlap.as_secs());
-    until_settled(|| {
-        let (mut account, found) = find(registry, holder, name)?;
+    retry_on_conflict(|| {
+        let (mut account, found) = find(registry, kind, name)?;
         let secret = account.rotate(overlap, actor.now)?;
         let mut change = Change::logged(actor.did(&action, name).with(&detail));
         change.put(&found, &account);
@@ -88,8 +88,8 @@ pub fn rotate(
 }
 
 pub fn revoke_user(registry: &dyn Registry, actor: &Actor, name: &str) -> Result<()> {
-    until_settled(|| {
-        let (_, found) = find(registry, Holder::User, name)?;
+    retry_on_conflict(|| {
+        let (_, found) = find(registry, AccountKind::User, name)?;
         let mut change = Change::logged(actor.did("token.revoke", name));
         change.delete(&found);
         Ok(registry.commit(&change)?)
@@ -98,13 +98,13 @@ pub fn revoke_user(registry: &dyn Registry, actor: &Actor, name: &str) -> Result
 
 /// Revokes a device by its name, or withdraws an invite by its id.
 pub fn revoke_device(registry: &dyn Registry, actor: &Actor, name: &str) -> Result<()> {
-    until_settled(|| {
+    retry_on_conflict(|| {
         let mut change = Change::logged(actor.did("device.revoke", name));
-        match find(registry, Holder::Device, name) {
+        match find(registry, AccountKind::Device, name) {
             Ok((device, found)) => {
                 // The account goes last: should a crash come between, the command can be run again.
                 requests::drop_all_of(registry, name, &mut change)?;
-                upkeep::note_revocation(registry, actor, &device, &mut change)?;
+                maintenance::note_revocation(registry, actor, &device, &mut change)?;
                 change.delete(&registry.get::<IgnoredAny>(Table::Sightings, &device.key())?);
                 change.delete(&found);
             }
@@ -117,7 +117,7 @@ pub fn revoke_device(registry: &dyn Registry, actor: &Actor, name: &str) -> Resu
     })
 }
 
-fn find_invite(registry: &dyn Registry, id: &str) -> Result<Option<Found<Invite>>> {
+fn find_invite(registry: &dyn Registry, id: &str) -> Result<Option<Document<Invite>>> {
     let id = id.to_ascii_lowercase();
     if !crate::base::crypto::is_hex(&id) {
         return Ok(None);
@@ -155,11 +155,11 @@ fn change_grant(
     name: &str,
     edit: impl Fn(&mut Grant) -> Change,
 ) -> Result<()> {
-    until_settled(|| {
-        let (mut device, found) = find(registry, Holder::Device, name)?;
+    retry_on_conflict(|| {
+        let (mut device, found) = find(registry, AccountKind::Device, name)?;
         let Some(grant) = device.grant_mut() else {
             return Err(Error::NoAccount {
-                holder: Holder::Device,
+                kind: AccountKind::Device,
                 name: name.into(),
             });
         };
@@ -181,7 +181,7 @@ pub fn invite(
     let (invite, secret) = Invite::new(grant, uses, expires_at)?;
     let until = clock::iso(expires_at);
     let detail = format!("uses {uses}; until {until}; {}", invite.grant);
-    until_settled(|| {
+    retry_on_conflict(|| {
         let mut change = Change::logged(actor.did("device.invite", &invite.id).with(&detail));
         change.put(&registry.get(Table::Invites, &invite.id)?, &invite);
         for found in registry.find_all::<Invite>(Table::Invites)? {
@@ -210,7 +210,7 @@ pub fn usable_invite(
     registry: &dyn Registry,
     secret: &str,
     now: u64,
-) -> Result<(Invite, Found<Invite>)> {
+) -> Result<(Invite, Document<Invite>)> {
     let id = Invite::id_in(secret).ok_or(Error::InviteUnusable)?;
     let found = registry.get::<Invite>(Table::Invites, id)?;
     let invite = found.value.clone().filter(|it| it.accepts(secret, now));
@@ -219,7 +219,7 @@ pub fn usable_invite(
 
 /// Trades a join token for a device that is named as `actor` is, and gives its token.
 pub fn join(registry: &dyn Registry, actor: &Actor, secret: &str) -> Result<String> {
-    until_settled(|| {
+    retry_on_conflict(|| {
         let (mut invite, found) = usable_invite(registry, secret, actor.now)?;
         let role = Role::Device(invite.grant.clone());
         let (device, token) = Account::new(&actor.name, role, actor.now)?;

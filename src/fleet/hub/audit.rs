@@ -11,7 +11,7 @@ use std::net::IpAddr;
 const MAX_DETAIL_CHARS: usize = 64 * 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct AuditEntry {
     pub at: String,
     pub who: String,
     /// It is not an enum, since a later release may have written it.
@@ -58,8 +58,8 @@ impl Actor {
         }
     }
 
-    pub fn did(&self, action: &str, subject: impl ToString) -> Entry {
-        Entry {
+    pub fn did(&self, action: &str, subject: impl ToString) -> AuditEntry {
+        AuditEntry {
             at: clock::iso(self.now),
             who: self.name.clone(),
             action: action.into(),
@@ -70,8 +70,8 @@ impl Actor {
     }
 }
 
-impl Entry {
-    pub fn with(mut self, detail: impl ToString) -> Entry {
+impl AuditEntry {
+    pub fn with(mut self, detail: impl ToString) -> AuditEntry {
         let mut detail = detail.to_string();
         if let Some((cut, _)) = detail.char_indices().nth(MAX_DETAIL_CHARS) {
             let rest = detail.len() - cut;
@@ -86,7 +86,7 @@ impl Entry {
 /// The answer of `GET /v1/audit`.
 #[derive(Serialize, Deserialize)]
 pub struct AuditPage {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<AuditEntry>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next: Option<String>,
 }

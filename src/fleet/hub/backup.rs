@@ -39,7 +39,7 @@ enum ExportLine {
     Results {
         bytes: u64,
     },
-    Audit(audit::Entry),
+    Audit(audit::AuditEntry),
     End,
 }
 
@@ -112,7 +112,7 @@ impl<W: Write> Archive for Writer<W> {
         self.blob(results, bytes)
     }
 
-    fn audit(&mut self, entry: &audit::Entry) -> Result<()> {
+    fn audit(&mut self, entry: &audit::AuditEntry) -> Result<()> {
         Ok(self.line(&ExportLine::Audit(entry.clone()))?)
     }
 }
@@ -126,7 +126,7 @@ pub fn import(
     keep_open: bool,
 ) -> Result<Contents> {
     let mut reader = Reader {
-        source: BufReader::new(Unpacker {
+        source: BufReader::new(Decompressor {
             decoder: GzDecoder::new(BufReader::new(file)),
             failure: None,
         }),
@@ -142,12 +142,12 @@ pub fn import(
     imported.map(|()| reader.contents)
 }
 
-struct Unpacker<R> {
+struct Decompressor<R> {
     decoder: GzDecoder<BufReader<R>>,
     failure: Option<String>,
 }
 
-impl<R: Read> Read for Unpacker<R> {
+impl<R: Read> Read for Decompressor<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let outcome = self.decoder.read(buffer);
         outcome.inspect_err(|error| self.failure = Some(error.to_string()))
@@ -155,7 +155,7 @@ impl<R: Read> Read for Unpacker<R> {
 }
 
 struct Reader<'a, R> {
-    source: BufReader<Unpacker<R>>,
+    source: BufReader<Decompressor<R>>,
     actor: &'a Actor,
     keep_open: bool,
     contents: Contents,

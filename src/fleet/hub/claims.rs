@@ -3,32 +3,34 @@
 
 use super::account::{Account, Grant};
 use super::audit::Actor;
-use super::error::{Result, until_settled};
+use super::error::{Result, retry_on_conflict};
 use super::store::{Change, JobWrite, Query, Store};
 use super::{jobs, lease, matching};
 use crate::base::cancel::lock;
-use crate::fleet::protocol::{Heartbeat, Poll, Standing};
+use crate::fleet::protocol::{Heartbeat, LeaseStatus, Poll};
 use crate::fleet::queue::add_warnings;
-use crate::fleet::queue::waiting::Blocked;
-use crate::fleet::queue::{Demand, DeviceRef, Event, Filter, Outcome, Record, Report, State};
+use crate::fleet::queue::waiting::BlockedJob;
+use crate::fleet::queue::{
+    DeviceRef, DeviceReport, Event, Filter, Outcome, Record, Requirements, State,
+};
 use crate::job::Kind;
 use std::collections::HashSet;
 use std::io::Read;
 use std::sync::Mutex;
 
 /// A device that asks for work.
-pub struct Seeker {
+pub struct PollingDevice {
     pub device: DeviceRef,
     grant: Grant,
-    report: Report,
+    report: DeviceReport,
     browser_is_busy: bool,
     /// The key of the claim, in its stored form.
     claim: String,
 }
 
-impl Seeker {
-    pub fn new(device: &Account, poll: &Poll) -> Seeker {
-        Seeker {
+impl PollingDevice {
+    pub fn new(device: &Account, poll: &Poll) -> PollingDevice {
+        PollingDevice {
             device: device.device_ref(),
             grant: device.device_grant(),
             report: poll.report.clone(),
@@ -37,13 +39,13 @@ impl Seeker {
         }
     }
 
-    pub fn can_run(&self, demand: &Demand) -> bool {
+    pub fn can_run(&self, demand: &Requirements) -> bool {
         let must_take_turns = demand.kind == Kind::Browser && self.browser_is_busy;
-        !must_take_turns && self.obstacle(demand).is_none()
+        !must_take_turns && self.mismatch(demand).is_none()
     }
 
-    fn obstacle(&self, demand: &Demand) -> Option<matching::Obstacle> {
-        matching::obstacle(demand, &self.grant, Some(&self.report))
+    fn mismatch(&self, demand: &Requirements) -> Option<matching::Mismatch> {
+        matching::mismatch(demand, &self.grant, Some(&self.report))
     }
 
     /// Decides what to do with the first job of each line that is open to this device.
@@ -112,24 +114,24 @@ impl Drop for Reservation<'_> {
 }
 
 impl Reservations {
-    fn look(&self, store: &dyn Store, seeker: &Seeker, now: u64) -> Result<Choice> {
+    fn look(&self, store: &dyn Store, poller: &PollingDevice, now: u64) -> Result<Choice> {
         let reserved = Vec::from_iter(lock(&self.ids).iter().cloned());
-        let heads = store.heads(&seeker.device.name, &seeker.claim, &reserved)?;
-        Ok(seeker.choose(heads, now))
+        let heads = store.heads(&poller.device.name, &poller.claim, &reserved)?;
+        Ok(poller.choose(heads, now))
     }
 
     fn choose(
         &self,
         store: &dyn Store,
-        seeker: &Seeker,
+        poller: &PollingDevice,
         now: u64,
     ) -> Result<(Choice, Option<Reservation<'_>>)> {
         // Most polls find nothing, and must not wait for each other to learn that.
         let mut turn = self.turn.try_lock().ok();
-        let mut choice = self.look(store, seeker, now)?;
+        let mut choice = self.look(store, poller, now)?;
         if turn.is_none() && matches!(choice, Choice::Take(_)) {
             turn = Some(lock(&self.turn));
-            choice = self.look(store, seeker, now)?;
+            choice = self.look(store, poller, now)?;
         }
         let Choice::Take(job) = &choice else {
             return Ok((choice, None));
@@ -149,11 +151,11 @@ pub fn claim(
     store: &dyn Store,
     reservations: &Reservations,
     actor: &Actor,
-    seeker: &Seeker,
+    poller: &PollingDevice,
 ) -> Result<Claimed> {
-    until_settled(|| {
+    retry_on_conflict(|| {
         loop {
-            let (choice, _reservation) = reservations.choose(store, seeker, actor.now)?;
+            let (choice, _reservation) = reservations.choose(store, poller, actor.now)?;
             let job = match choice {
                 Choice::Nothing { passed_over } => return Ok(Claimed::Nothing { passed_over }),
                 Choice::Clear(job, event) => {
@@ -161,13 +163,13 @@ pub fn claim(
                     continue;
                 }
                 Choice::Held(job) => {
-                    store.renew(&job.id, &seeker.claim, None)?;
+                    store.renew(&job.id, &poller.claim, None)?;
                     job
                 }
                 Choice::Take(job) => {
                     let event = Event::Claim {
-                        device: Some(&seeker.device),
-                        claim: Some(&seeker.claim),
+                        device: Some(&poller.device),
+                        claim: Some(&poller.claim),
                     };
                     let change = Change::logged(actor.did("job.claim", &job.id));
                     jobs::apply(store, job, event, actor.now, &change)?
@@ -194,29 +196,33 @@ pub fn cancel_unclaimable(
 }
 
 /// What a device should hear of the jobs that wait for it alone.
-pub fn blocked(store: &dyn Store, seeker: &Seeker, passed_over: &[Record]) -> Result<Vec<Blocked>> {
+pub fn blocked(
+    store: &dyn Store,
+    poller: &PollingDevice,
+    passed_over: &[Record],
+) -> Result<Vec<BlockedJob>> {
     let mut blocked = Vec::new();
     for head in passed_over.iter().filter(|head| head.target.is_some()) {
-        let obstacle = seeker.obstacle(&head.demand);
+        let mismatch = poller.mismatch(&head.demand);
         // A pause is deliberate, so the device need not warn of it.
-        let Some(obstacle) = obstacle.filter(|it| *it != matching::Obstacle::Paused) else {
+        let Some(mismatch) = mismatch.filter(|it| *it != matching::Mismatch::Paused) else {
             continue;
         };
         let line = head.demand.line();
         let query = Query {
-            line: Some((seeker.device.name.clone(), line.clone())),
+            line: Some((poller.device.name.clone(), line.clone())),
             newest_first: true,
             limit: 1,
             ..Query::all(Filter::in_state(State::Queued))
         };
         let newest = store.jobs(&query)?.pop().unwrap_or_else(|| head.clone());
-        blocked.push(Blocked {
+        blocked.push(BlockedJob {
             has_others: newest.id != head.id,
             id: newest.id,
             kind: head.demand.kind,
             line,
             sequence: newest.sequence,
-            why: format!("this device cannot run it: {obstacle}"),
+            why: format!("this device cannot run it: {mismatch}"),
         });
     }
     Ok(blocked)
@@ -229,16 +235,16 @@ pub fn heartbeat(
     id: &str,
     heartbeat: &Heartbeat,
     now: u64,
-) -> Result<Standing> {
+) -> Result<LeaseStatus> {
     let keys = [&heartbeat.claim].into_iter().chain(&heartbeat.new_keys);
     let keys: Vec<_> = keys.map(|key| device.stored_claim(key)).collect();
     let latest = &keys[keys.len() - 1];
-    until_settled(|| {
+    retry_on_conflict(|| {
         let Some(mut job) = store.renew(id, latest, heartbeat.progress.as_ref())? else {
-            return Ok(Standing::Lost);
+            return Ok(LeaseStatus::Lost);
         };
         let Some(key) = keys.iter().find(|key| job.is_claimed_by(Some(key))) else {
-            return Ok(Standing::Lost);
+            return Ok(LeaseStatus::Lost);
         };
         let before = job.clone();
         // The device was only out of touch, and nobody has taken the job, so it may finish.
@@ -246,7 +252,7 @@ pub fn heartbeat(
             job.apply(Event::Reclaim { claim: key }, now)?;
         }
         let standing = lease::standing(&job, key);
-        if standing != Standing::Lost {
+        if standing != LeaseStatus::Lost {
             job.apply(
                 Event::Rekey {
                     from: key,
@@ -278,7 +284,7 @@ pub fn add_job_warnings(
     claim: &str,
     warnings: &[String],
 ) -> Result<()> {
-    until_settled(|| {
+    retry_on_conflict(|| {
         let mut job = held(store, device, id, claim)?;
         let before = job.warnings.len();
         add_warnings(&mut job.warnings, warnings);
@@ -304,7 +310,7 @@ pub fn finish(
         outcome: &outcome,
     };
     let mut known = Some(job);
-    until_settled(|| {
+    retry_on_conflict(|| {
         let mut job = known.take().map_or_else(|| jobs::find(store, &id), Ok)?;
         let is_first = job.outcome.is_none();
         job.apply(event, actor.now)?;

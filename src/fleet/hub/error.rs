@@ -1,6 +1,6 @@
 //! Why a hub does not do what it was asked to.
 
-use super::account::Holder;
+use super::account::AccountKind;
 use super::store;
 use crate::fleet::queue::JobError;
 use crate::rules::policy::AllowlistEntry;
@@ -11,11 +11,11 @@ pub enum Error {
     Store(store::Error),
     Job(JobError),
     NoAccount {
-        holder: Holder,
+        kind: AccountKind,
         name: String,
     },
     NameTaken {
-        holder: Holder,
+        kind: AccountKind,
         name: String,
     },
     /// A join token that is unknown, withdrawn, used up or expired.
@@ -43,7 +43,7 @@ const MAX_TRIES: usize = 200;
 
 /// Runs `attempt`, which reads, decides and commits, and runs it again if someone else changed what
 /// it had read.
-pub fn until_settled<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+pub fn retry_on_conflict<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     for _ in 1..MAX_TRIES {
         match attempt() {
             Err(Error::Store(store::Error::Conflict)) => {}
@@ -58,16 +58,16 @@ impl fmt::Display for Error {
         match self {
             Self::Store(error) => error.fmt(f),
             Self::Job(error) => error.fmt(f),
-            Self::NoAccount { holder, name } => write!(
+            Self::NoAccount { kind, name } => write!(
                 f,
                 "there is no {0} {name:?}; `si-agent {0} list` shows them",
-                holder.noun()
+                kind.noun()
             ),
-            Self::NameTaken { holder, name } => write!(
+            Self::NameTaken { kind, name } => write!(
                 f,
                 "a {0} {name:?} exists; take another name, or give it a new token with `si-agent \
                  {0} rotate`",
-                holder.noun()
+                kind.noun()
             ),
             Self::InviteUnusable => f.write_str(
                 "the join token is unknown, used up or expired; `si-agent device invite` makes another",

@@ -1,10 +1,10 @@
 //! Submits, finds, retries, cancels and removes a hub's jobs for its users. Checking their scopes
 //! is left to the server.
 
-use super::account::{Account, Holder};
+use super::account::{Account, AccountKind};
 use super::admin;
 use super::audit::Actor;
-use super::error::{Error, Result, until_settled};
+use super::error::{Error, Result, retry_on_conflict};
 use super::store::{Blob, Change, Count, JobWrite, Query, Registry, Store, Table};
 use crate::base::crypto;
 use crate::fleet::protocol::Queued;
@@ -21,7 +21,7 @@ const REMOVED_KEY: &str = "0";
 
 /// Who may run a job.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Audience {
+pub enum Recipients {
     AnyDevice,
     Device(String),
     /// One job for each device that has the labels.
@@ -30,7 +30,7 @@ pub enum Audience {
 
 pub struct Submission<'a> {
     pub file: &'a JobFile,
-    pub audience: Audience,
+    pub recipients: Recipients,
     /// The id that an idempotency key gives the job, or the first job of a group.
     pub id: Option<String>,
 }
@@ -43,7 +43,7 @@ pub fn id_for_key(user: &Account, key: &str) -> String {
 
 pub fn submit(store: &dyn Store, actor: &Actor, submission: &Submission) -> Result<Queued> {
     let file = submission.file;
-    until_settled(|| {
+    retry_on_conflict(|| {
         if let Some(id) = &submission.id
             && let Some(earlier) = store.jobs(&Query::id(id))?.pop()
         {
@@ -69,12 +69,12 @@ pub fn submit(store: &dyn Store, actor: &Actor, submission: &Submission) -> Resu
 
 /// The devices that a submission is for; `None` stands for any.
 pub fn targets(registry: &dyn Registry, submission: &Submission) -> Result<Vec<Option<DeviceRef>>> {
-    let devices = match &submission.audience {
-        Audience::AnyDevice => return Ok(vec![None]),
-        Audience::Device(name) => vec![admin::find(registry, Holder::Device, name)?.0],
-        Audience::EveryDevice => {
+    let devices = match &submission.recipients {
+        Recipients::AnyDevice => return Ok(vec![None]),
+        Recipients::Device(name) => vec![admin::find(registry, AccountKind::Device, name)?.0],
+        Recipients::EveryDevice => {
             let labels = &submission.file.options.labels;
-            let mut devices = admin::list(registry, Holder::Device)?;
+            let mut devices = admin::list(registry, AccountKind::Device)?;
             devices.retain(|device| {
                 device
                     .grant()
@@ -94,8 +94,8 @@ fn new_records(
     actor: &Actor,
     submission: &Submission,
 ) -> Result<Vec<Record>> {
-    let group = match submission.audience {
-        Audience::EveryDevice => Some(crypto::random(ID_BYTES)?),
+    let group = match submission.recipients {
+        Recipients::EveryDevice => Some(crypto::random(ID_BYTES)?),
         _ => None,
     };
     let mut records = Vec::new();
@@ -114,13 +114,15 @@ fn new_records(
 
 /// The answer that the first submission with this key got.
 fn repeated(store: &dyn Store, submission: &Submission, earlier: Record) -> Result<Queued> {
-    let audience = match (&earlier.group, &earlier.target) {
-        (Some(_), _) => Audience::EveryDevice,
-        (None, Some(name)) => Audience::Device(name.clone()),
-        (None, None) => Audience::AnyDevice,
+    let recipients = match (&earlier.group, &earlier.target) {
+        (Some(_), _) => Recipients::EveryDevice,
+        (None, Some(name)) => Recipients::Device(name.clone()),
+        (None, None) => Recipients::AnyDevice,
     };
     let stored = input(store, &earlier.id)?;
-    if audience != submission.audience || !is_same_json(&stored, submission.file.text.as_bytes()) {
+    if recipients != submission.recipients
+        || !is_same_json(&stored, submission.file.text.as_bytes())
+    {
         return Err(Error::KeyReused { id: earlier.id });
     }
     let records = match &earlier.group {
@@ -183,7 +185,7 @@ pub fn plan_retry(store: &dyn Store, record: &Record, is_whole: bool) -> Result<
 }
 
 pub fn cancel(store: &dyn Store, actor: &Actor, typed: &str) -> Result<Record> {
-    until_settled(|| {
+    retry_on_conflict(|| {
         let record = find(store, typed)?;
         let change = Change::logged(actor.did("job.cancel", &record.id));
         apply(store, record, Event::Cancel, actor.now, &change)

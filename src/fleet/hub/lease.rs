@@ -13,7 +13,7 @@
 //! heartbeat. One that has restarted, or whose job was claimed again, is told Lost.
 //! ```
 
-use crate::fleet::protocol::Standing;
+use crate::fleet::protocol::LeaseStatus;
 use crate::fleet::queue::{Record, State};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -21,66 +21,66 @@ use std::time::{Duration, Instant};
 /// A check that comes later than this after the one before shows that the hub was stalled.
 const MAX_ROUND: Duration = Duration::from_secs(2);
 
-pub fn standing(record: &Record, claim: &str) -> Standing {
+pub fn standing(record: &Record, claim: &str) -> LeaseStatus {
     if !record.is_claimed_by(Some(claim)) || record.outcome.is_some() {
-        return Standing::Lost;
+        return LeaseStatus::Lost;
     }
     match record.state {
-        State::Running if !record.cancel_requested => Standing::Held,
-        State::Running | State::Canceled => Standing::Canceled,
-        State::Failed => Standing::Lapsed,
-        State::Queued | State::Done => Standing::Lost,
+        State::Running if !record.cancel_requested => LeaseStatus::Held,
+        State::Running | State::Canceled => LeaseStatus::Canceled,
+        State::Failed => LeaseStatus::Lapsed,
+        State::Queued | State::Done => LeaseStatus::Lost,
     }
 }
 
 /// The periods in which this hub could have received a heartbeat. Only they count against a silent
 /// device: not the time before the hub started, nor while it was stalled or its store was away.
-pub struct Attention {
+pub struct Uptime {
     lease: Duration,
     last_round: Instant,
     /// The latest periods, oldest first, and no more of them than make up a lease.
-    stretches: VecDeque<Stretch>,
+    periods: VecDeque<Period>,
     total: Duration,
 }
 
-struct Stretch {
+struct Period {
     began: Instant,
     length: Duration,
 }
 
-impl Attention {
-    pub fn new(lease: Duration, now: Instant) -> Attention {
-        Attention {
+impl Uptime {
+    pub fn new(lease: Duration, now: Instant) -> Uptime {
+        Uptime {
             lease,
             last_round: now,
-            stretches: VecDeque::new(),
+            periods: VecDeque::new(),
             total: Duration::ZERO,
         }
     }
 
     /// Notes the time since the last round, in which the store did or did not work.
-    pub fn add_round(&mut self, now: Instant, store_worked: bool) {
+    pub fn add_check(&mut self, now: Instant, store_worked: bool) {
         let began = self.last_round;
         let length = now - began;
         self.last_round = now;
         if !store_worked || length > MAX_ROUND {
             return;
         }
-        self.stretches.push_back(Stretch { began, length });
+        self.periods.push_back(Period { began, length });
         self.total += length;
-        while let Some(oldest) = self.stretches.front()
+        while let Some(oldest) = self.periods.front()
             && self.total - oldest.length >= self.lease
         {
             self.total -= oldest.length;
-            self.stretches.pop_front();
+            self.periods.pop_front();
         }
     }
 
     /// For how long a device must have been silent to have missed a whole lease of the hub's
     /// uptime; `None` until the hub has been up that long.
-    pub fn fatal_silence(&self, now: Instant) -> Option<Duration> {
+    pub fn silence_to_lapse(&self, now: Instant) -> Option<Duration> {
         let surplus = self.total.checked_sub(self.lease)?;
-        let since = self.stretches.front()?.began + surplus;
+        let since = self.periods.front()?.began + surplus;
         Some(now - since)
     }
 }
@@ -90,25 +90,29 @@ mod tests {
     use super::*;
 
     /// After rounds at these seconds, with a lease of 3; a negative one found the store away.
-    fn fatal_silence(rounds: &[i64]) -> Option<u64> {
+    fn silence_to_lapse(rounds: &[i64]) -> Option<u64> {
         let start = Instant::now();
-        let mut attention = Attention::new(Duration::from_secs(3), start);
+        let mut uptime = Uptime::new(Duration::from_secs(3), start);
         for round in rounds {
-            attention.add_round(
+            uptime.add_check(
                 start + Duration::from_secs(round.unsigned_abs()),
                 *round > 0,
             );
         }
-        let silence = attention.fatal_silence(attention.last_round);
+        let silence = uptime.silence_to_lapse(uptime.last_round);
         silence.map(|silence| silence.as_secs())
     }
 
     #[test]
     fn silence_counts_only_while_the_hub_could_hear() {
-        assert_eq!(fatal_silence(&[1, 2]), None, "it has just started");
-        assert_eq!(fatal_silence(&[1, 2, 3, 4, 6]), Some(3));
-        assert_eq!(fatal_silence(&[1, 2, 3, 23, 24]), Some(23), "a stall");
-        assert_eq!(fatal_silence(&[1, 2, 3, -4, -5, 6]), Some(5), "an outage");
-        assert_eq!(fatal_silence(&[1, 21, 22, 23, 24]), Some(3));
+        assert_eq!(silence_to_lapse(&[1, 2]), None, "it has just started");
+        assert_eq!(silence_to_lapse(&[1, 2, 3, 4, 6]), Some(3));
+        assert_eq!(silence_to_lapse(&[1, 2, 3, 23, 24]), Some(23), "a stall");
+        assert_eq!(
+            silence_to_lapse(&[1, 2, 3, -4, -5, 6]),
+            Some(5),
+            "an outage"
+        );
+        assert_eq!(silence_to_lapse(&[1, 21, 22, 23, 24]), Some(3));
     }
 }

@@ -2,13 +2,13 @@
 //! device's own report. It does no I/O.
 
 use super::account::Grant;
-use crate::fleet::queue::{Demand, Report};
+use crate::fleet::queue::{DeviceReport, Requirements};
 use crate::rules::policy::Capability;
 use std::fmt;
 
 /// Why a device cannot run a job. The later in this list, the closer the device is to being able to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Obstacle {
+pub enum Mismatch {
     LacksLabel(String),
     NotGranted(Capability),
     TurnedOff(Capability),
@@ -23,40 +23,48 @@ pub enum Obstacle {
 
 /// Why the device may not have the job, if it may not. One that has never polled has no report, and
 /// is judged by its grant alone.
-pub fn obstacle(demand: &Demand, grant: &Grant, report: Option<&Report>) -> Option<Obstacle> {
+pub fn mismatch(
+    demand: &Requirements,
+    grant: &Grant,
+    report: Option<&DeviceReport>,
+) -> Option<Mismatch> {
     let capability = demand.kind.capability();
     if let Some(label) = demand.labels.difference(&grant.labels).next() {
-        return Some(Obstacle::LacksLabel(label.clone()));
+        return Some(Mismatch::LacksLabel(label.clone()));
     }
     if !grant.capabilities.contains(&capability) {
-        return Some(Obstacle::NotGranted(capability));
+        return Some(Mismatch::NotGranted(capability));
     }
-    let on_the_machine = report.and_then(|report| machine_obstacle(demand, grant, report));
-    on_the_machine.or(grant.paused.then_some(Obstacle::Paused))
+    let on_the_machine = report.and_then(|report| machine_mismatch(demand, grant, report));
+    on_the_machine.or(grant.paused.then_some(Mismatch::Paused))
 }
 
-fn machine_obstacle(demand: &Demand, grant: &Grant, report: &Report) -> Option<Obstacle> {
+fn machine_mismatch(
+    demand: &Requirements,
+    grant: &Grant,
+    report: &DeviceReport,
+) -> Option<Mismatch> {
     let capability = demand.kind.capability();
     let needs_sandbox = report.restricted || grant.allowlist.is_some();
     match capability {
         _ if !report.capabilities.contains(&capability) => {
-            return Some(Obstacle::TurnedOff(capability));
+            return Some(Mismatch::TurnedOff(capability));
         }
-        Capability::Browser if !report.browser => return Some(Obstacle::NoBrowser),
-        Capability::Exec if needs_sandbox && !report.sandbox => return Some(Obstacle::NoSandbox),
+        Capability::Browser if !report.browser => return Some(Mismatch::NoBrowser),
+        Capability::Exec if needs_sandbox && !report.sandbox => return Some(Mismatch::NoSandbox),
         _ => {}
     }
     if let Some(feature) = demand.needs.features.difference(&report.features).next() {
-        return Some(Obstacle::LacksFeature(feature.clone()));
+        return Some(Mismatch::LacksFeature(feature.clone()));
     }
     if let Some(secret) = demand.needs.secrets.difference(&report.secrets).next() {
-        return Some(Obstacle::LacksSecret(secret.clone()));
+        return Some(Mismatch::LacksSecret(secret.clone()));
     }
     let is_too_large = report.room.is_some_and(|room| demand.bytes >= room);
-    is_too_large.then_some(Obstacle::NoRoom)
+    is_too_large.then_some(Mismatch::NoRoom)
 }
 
-impl fmt::Display for Obstacle {
+impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::LacksLabel(label) => {
@@ -93,7 +101,7 @@ mod tests {
 
     #[test]
     fn a_device_gets_no_job_of_which_it_lacks_any_part() {
-        let mut demand = Demand::plain(Kind::Exec);
+        let mut demand = Requirements::plain(Kind::Exec);
         demand.labels.insert("gpu".into());
         demand.needs.features.insert("env".into());
         demand.needs.secrets.insert("shop".into());
@@ -102,23 +110,23 @@ mod tests {
             paused: true,
             ..Grant::default()
         };
-        let mut report = Report {
+        let mut report = DeviceReport {
             restricted: true,
             room: Some(10),
-            ..Report::default()
+            ..DeviceReport::default()
         };
         let mut met = Vec::new();
-        while let Some(found) = obstacle(&demand, &grant, Some(&report)) {
+        while let Some(found) = mismatch(&demand, &grant, Some(&report)) {
             match found.clone() {
-                Obstacle::LacksLabel(label) => _ = grant.labels.insert(label),
-                Obstacle::NotGranted(capability) => grant.capabilities.push(capability),
-                Obstacle::TurnedOff(capability) => report.capabilities.push(capability),
-                Obstacle::NoBrowser => report.browser = true,
-                Obstacle::NoSandbox => report.sandbox = true,
-                Obstacle::LacksFeature(feature) => _ = report.features.insert(feature),
-                Obstacle::LacksSecret(secret) => _ = report.secrets.insert(secret),
-                Obstacle::NoRoom => report.room = None,
-                Obstacle::Paused => grant.paused = false,
+                Mismatch::LacksLabel(label) => _ = grant.labels.insert(label),
+                Mismatch::NotGranted(capability) => grant.capabilities.push(capability),
+                Mismatch::TurnedOff(capability) => report.capabilities.push(capability),
+                Mismatch::NoBrowser => report.browser = true,
+                Mismatch::NoSandbox => report.sandbox = true,
+                Mismatch::LacksFeature(feature) => _ = report.features.insert(feature),
+                Mismatch::LacksSecret(secret) => _ = report.secrets.insert(secret),
+                Mismatch::NoRoom => report.room = None,
+                Mismatch::Paused => grant.paused = false,
             }
             met.push(found);
         }

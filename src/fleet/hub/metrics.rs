@@ -3,7 +3,7 @@
 
 use super::error::Result;
 use super::store::{Count, Query, Store};
-use super::{fleet, jobs, requests};
+use super::{devices, jobs, requests};
 use crate::fleet::queue::{Filter, State};
 use crate::home::requests::Decision;
 use crate::job::Kind;
@@ -35,7 +35,7 @@ pub fn text(store: &dyn Store, now: u64) -> Result<String> {
     let mut page = Exposition::default();
     add_jobs(&mut page, store, now)?;
 
-    let devices = fleet::view_all(store.registry(), now)?;
+    let devices = devices::view_all(store.registry(), now)?;
     page.begin(
         "device_online",
         "gauge",
@@ -111,14 +111,14 @@ fn add_jobs(page: &mut Exposition, store: &dyn Store, now: u64) -> Result<()> {
 /// that would be counted twice or not at all, which Prometheus would take for a reset.
 fn counts(store: &dyn Store) -> Result<(Vec<Count>, Vec<Count>)> {
     let mut removed = jobs::removed(store.registry())?;
-    let mut stored = store.census()?;
+    let mut stored = store.count_jobs()?;
     for _ in 0..5 {
         let removed_by_now = jobs::removed(store.registry())?;
         if removed_by_now == removed {
             break;
         }
         removed = removed_by_now;
-        stored = store.census()?;
+        stored = store.count_jobs()?;
     }
     Ok((stored, removed))
 }

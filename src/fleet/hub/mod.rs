@@ -8,10 +8,11 @@ pub mod admin;
 pub mod audit;
 pub mod backup;
 mod claims;
+pub mod devices;
 mod error;
-pub mod fleet;
 mod jobs;
 mod lease;
+mod maintenance;
 mod matching;
 mod metrics;
 mod overview;
@@ -22,6 +23,5 @@ pub mod server;
 pub mod store;
 #[cfg(test)]
 mod tests;
-mod upkeep;
 
 pub use error::Error;

@@ -28,9 +28,9 @@ struct Hour {
 }
 
 pub fn of(store: &dyn Store, now: u64) -> Result<Overview> {
-    let census = store.census()?;
+    let count_jobs = store.count_jobs()?;
     let count = |state| {
-        let alike = census.iter().filter(|count| count.state == state);
+        let alike = count_jobs.iter().filter(|count| count.state == state);
         alike.map(|count| count.jobs).sum()
     };
     let first_hour = (now / HOUR_MS).saturating_sub(HOURS - 1);

@@ -5,7 +5,7 @@
 
 use super::account::Account;
 use crate::fleet::protocol::Poll;
-use crate::fleet::queue::Report;
+use crate::fleet::queue::DeviceReport;
 use serde::{Deserialize, Serialize};
 
 const MIN_ONLINE_MS: u64 = 30_000;
@@ -22,7 +22,7 @@ pub struct Sighting {
     pub name: String,
     pub serial: String,
     pub at: u64,
-    pub report: Report,
+    pub report: DeviceReport,
     /// For how long after `at` further calls may not have been written down.
     unwritten_ms: u64,
     run: Option<String>,

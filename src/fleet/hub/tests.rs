@@ -1,12 +1,12 @@
 //! The hub's decisions on a real folder, at times that the tests choose.
 
-use super::account::{Account, Grant, Holder, Role};
+use super::account::{Account, AccountKind, Grant, Role};
 use super::audit::Actor;
-use super::claims::{self, Claimed, Reservations, Seeker};
-use super::jobs::{self, Audience, Submission};
+use super::claims::{self, Claimed, PollingDevice, Reservations};
+use super::jobs::{self, Recipients, Submission};
 use super::store::{self, Change, JobWrite, Location, Query, Store};
-use super::{admin, backup, metrics, upkeep};
-use crate::fleet::protocol::{Heartbeat, Poll, Standing};
+use super::{admin, backup, maintenance, metrics};
+use crate::fleet::protocol::{Heartbeat, LeaseStatus, Poll};
 use crate::fleet::queue::{Event, Filter, Outcome, Record, State};
 use crate::home::Home;
 use crate::job::JobFile;
@@ -48,17 +48,17 @@ impl Bench {
             Role::Device(Grant::default()),
         )
         .unwrap();
-        admin::find(registry, Holder::Device, name).unwrap().0
+        admin::find(registry, AccountKind::Device, name).unwrap().0
     }
 
     /// An empty batch with more keys at its top; gives the first id.
-    fn submit(&self, audience: Audience, mut file: Value) -> String {
+    fn submit(&self, recipients: Recipients, mut file: Value) -> String {
         file["type"] = "http.batch".into();
         file["input"] = json!({"requests": []});
         let file = JobFile::parse(file.to_string().as_bytes()).unwrap();
         let submission = Submission {
             file: &file,
-            audience,
+            recipients,
             id: None,
         };
         let queued = jobs::submit(&*self.store, &Actor::hub(0), &submission);
@@ -69,9 +69,9 @@ impl Bench {
         let mut poll = Poll::default();
         poll.claim.push_str(key);
         poll.report.capabilities.push(Capability::Http);
-        let seeker = Seeker::new(device, &poll);
+        let poller = PollingDevice::new(device, &poll);
         let reservations = Reservations::default();
-        match claims::claim(&*self.store, &reservations, &Actor::hub(now), &seeker).unwrap() {
+        match claims::claim(&*self.store, &reservations, &Actor::hub(now), &poller).unwrap() {
             Claimed::Job(job) => Some(job.id),
             Claimed::Nothing { .. } => None,
         }
@@ -101,9 +101,9 @@ impl Bench {
 fn a_line_that_a_device_cannot_claim_from_hides_no_other_job() {
     let bench = Bench::new();
     let device = bench.add_device("a");
-    let labelled = bench.submit(Audience::AnyDevice, json!({"labels": ["gpu"]}));
-    let overdue = bench.submit(Audience::AnyDevice, json!({"expiresInMs": 5}));
-    let plain = bench.submit(Audience::AnyDevice, json!({}));
+    let labelled = bench.submit(Recipients::AnyDevice, json!({"labels": ["gpu"]}));
+    let overdue = bench.submit(Recipients::AnyDevice, json!({"expiresInMs": 5}));
+    let plain = bench.submit(Recipients::AnyDevice, json!({}));
     assert_eq!(bench.claim(&device, "k", 5), Some(plain));
     assert_eq!(bench.claim(&device, "l", 5), None);
     assert_eq!(bench.job(&labelled).state, State::Queued);
@@ -115,7 +115,7 @@ fn polls_at_the_same_moment_get_each_job_once_and_one_job_for_a_key() {
     let bench = Bench::new();
     let device = bench.add_device("a");
     for _ in 0..12 {
-        bench.submit(Audience::AnyDevice, json!({}));
+        bench.submit(Recipients::AnyDevice, json!({}));
     }
     let claim_all = || Vec::from_iter((0..8).map(|key| bench.claim(&device, &key.to_string(), 0)));
     let claimed = std::thread::scope(|scope| {
@@ -132,7 +132,7 @@ fn polls_at_the_same_moment_get_each_job_once_and_one_job_for_a_key() {
 #[test]
 fn a_commit_on_a_stale_record_changes_and_logs_nothing() {
     let bench = Bench::new();
-    let id = bench.submit(Audience::AnyDevice, json!({}));
+    let id = bench.submit(Recipients::AnyDevice, json!({}));
     let mut stale = bench.job(&id);
     bench.claim(&bench.add_device("a"), "k", 0).unwrap();
     let logged = || bench.store.registry().audit(0, 99).unwrap().len();
@@ -150,7 +150,7 @@ fn a_commit_on_a_stale_record_changes_and_logs_nothing() {
 fn of_two_copies_of_a_claim_the_first_to_take_it_over_keeps_it() {
     let bench = Bench::new();
     let device = bench.add_device("a");
-    let id = bench.submit(Audience::AnyDevice, json!({}));
+    let id = bench.submit(Recipients::AnyDevice, json!({}));
     bench.claim(&device, "copied", 0).unwrap();
     let take_over = |new_keys: &[&str]| {
         let heartbeat = Heartbeat {
@@ -161,17 +161,22 @@ fn of_two_copies_of_a_claim_the_first_to_take_it_over_keeps_it() {
         };
         claims::heartbeat(&*bench.store, &device, &id, &heartbeat, 0).unwrap()
     };
-    assert_eq!(take_over(&["first"]), Standing::Held);
-    assert_eq!(take_over(&["first"]), Standing::Held, "the answer was lost");
-    assert_eq!(take_over(&["second"]), Standing::Lost);
-    assert_eq!(take_over(&["first", "after a restart"]), Standing::Held);
+    assert_eq!(take_over(&["first"]), LeaseStatus::Held);
+    assert_eq!(
+        take_over(&["first"]),
+        LeaseStatus::Held,
+        "the answer was lost"
+    );
+    assert_eq!(take_over(&["second"]), LeaseStatus::Lost);
+    assert_eq!(take_over(&["first", "after a restart"]), LeaseStatus::Held);
 }
 
 #[test]
 fn a_revoked_devices_jobs_are_canceled_as_they_come_to_wait_and_reach_no_namesake() {
     let bench = Bench::new();
     let old = bench.add_device("a");
-    let [running, queued] = [(); 2].map(|()| bench.submit(Audience::Device("a".into()), json!({})));
+    let [running, queued] =
+        [(); 2].map(|()| bench.submit(Recipients::Device("a".into()), json!({})));
     bench.claim(&old, "k", 0).unwrap();
     admin::revoke_device(bench.store.registry(), &Actor::hub(0), "a").unwrap();
     let namesake = bench.add_device("a");
@@ -179,16 +184,16 @@ fn a_revoked_devices_jobs_are_canceled_as_they_come_to_wait_and_reach_no_namesak
     assert_eq!(bench.job(&queued).state, State::Canceled);
 
     let much_later = 1_000_000;
-    upkeep::withdraw(&*bench.store, much_later).unwrap();
-    upkeep::lapse(&*bench.store, much_later, Duration::ZERO).unwrap();
-    upkeep::withdraw(&*bench.store, much_later).unwrap();
+    maintenance::withdraw(&*bench.store, much_later).unwrap();
+    maintenance::lapse(&*bench.store, much_later, Duration::ZERO).unwrap();
+    maintenance::withdraw(&*bench.store, much_later).unwrap();
     assert_eq!(bench.job(&running).state, State::Canceled);
 }
 
 #[test]
 fn a_group_that_a_crash_cut_short_is_gone_after_a_restart() {
     let bench = Bench::new();
-    let [kept, cut] = [(); 2].map(|()| bench.submit(Audience::AnyDevice, json!({})));
+    let [kept, cut] = [(); 2].map(|()| bench.submit(Recipients::AnyDevice, json!({})));
     let notes = bench.folder.path().join("hub/unfinished");
     std::fs::create_dir(&notes).unwrap();
     let never_stored = "0".repeat(16);
@@ -204,12 +209,12 @@ fn a_group_that_a_crash_cut_short_is_gone_after_a_restart() {
 #[test]
 fn finished_jobs_stay_counted_and_logged_after_keep_days() {
     let bench = Bench::new();
-    let id = bench.submit(Audience::AnyDevice, json!({}));
+    let id = bench.submit(Recipients::AnyDevice, json!({}));
     bench.claim(&bench.add_device("a\"b"), "k", 0).unwrap();
     bench.finish(&id);
-    upkeep::remove_old(&*bench.store, 1000, Duration::from_secs(1)).unwrap();
+    maintenance::remove_old(&*bench.store, 1000, Duration::from_secs(1)).unwrap();
     assert_eq!(bench.job(&id).state, State::Done);
-    upkeep::remove_old(&*bench.store, 1001, Duration::from_secs(1)).unwrap();
+    maintenance::remove_old(&*bench.store, 1001, Duration::from_secs(1)).unwrap();
     let bench = bench.restart();
     let text = metrics::text(&*bench.store, 0).unwrap();
     for line in [
@@ -236,7 +241,7 @@ fn finished_jobs_stay_counted_and_logged_after_keep_days() {
 #[test]
 fn an_export_that_is_cut_or_changed_anywhere_leaves_the_store_empty() {
     let bench = Bench::new();
-    let id = bench.submit(Audience::AnyDevice, json!({}));
+    let id = bench.submit(Recipients::AnyDevice, json!({}));
     bench.claim(&bench.add_device("a"), "k", 0).unwrap();
     bench.finish(&id);
     let mut whole = Vec::new();

@@ -3,9 +3,9 @@
 //! `jobs/ID/` holds a job. An empty marker file stands in `open/` while it has not ended and in
 //! `ended/DAY/` afterwards, so that neither finding work nor `keepDays` has to read the history.
 
-use super::demand::{BASE_KINDS, Demand};
 use super::error::{Error, JobError};
 use super::record::Record;
+use super::requirements::{BASE_KINDS, Requirements};
 use crate::base::cancel::lock;
 use crate::base::clock::DAY_MS;
 use crate::base::crypto;
@@ -332,7 +332,7 @@ impl Folder {
 
 impl Marker {
     fn of(record: &Record) -> Marker {
-        let Demand { kind, needs, .. } = &record.demand;
+        let Requirements { kind, needs, .. } = &record.demand;
         let is_plain = *needs == Needs::default() && record.expires_at.is_none();
         Marker {
             sequence: record.sequence,

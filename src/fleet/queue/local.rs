@@ -23,14 +23,14 @@ use std::path::PathBuf;
 pub(super) const JOURNAL: &str = "journal";
 pub(super) const SNAPSHOT: &str = "snapshot.json";
 
-pub struct Local {
+pub struct LocalQueue {
     pub home: Home,
     pub(super) folder: Folder,
 }
 
-impl Local {
-    pub fn new(home: &Home) -> Local {
-        Local {
+impl LocalQueue {
+    pub fn new(home: &Home) -> LocalQueue {
+        LocalQueue {
             home: home.clone(),
             folder: Folder::new(home.path().join("queue")),
         }

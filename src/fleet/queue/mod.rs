@@ -2,8 +2,6 @@
 //! hub alike, and [`Queue`] is what an agent sees of either. This module also has the device's own
 //! queue. Claiming and running are left to `agent`.
 
-mod backlog;
-mod demand;
 mod error;
 mod filter;
 pub mod folder;
@@ -11,17 +9,19 @@ mod items;
 mod local;
 mod outcome;
 mod record;
+mod requirements;
 pub mod retry;
+mod scheduler;
 mod summary;
 pub mod waiting;
 
-pub use backlog::Backlog;
-pub use demand::Demand;
 pub use error::{Error, JobError};
 pub use filter::Filter;
-pub use local::Local;
+pub use local::LocalQueue;
 pub use outcome::{Outcome, Snapshot, State};
 pub use record::{Event, Record};
+pub use requirements::Requirements;
+pub use scheduler::LocalScheduler;
 pub use summary::Summary;
 #[cfg(feature = "hub")]
 pub use {record::DeviceRef, summary::add_warnings};
@@ -43,15 +43,15 @@ pub trait Queue: Send + Sync + 'static {
     fn refresh(&self, _settings: &Arc<Settings>) {}
     /// Claims the oldest job that the agent can run. Jobs that an earlier run left unfinished come
     /// first.
-    fn claim(&self, offer: &Offer) -> Result<Option<Claim>, Self::Error>;
+    fn claim(&self, request: &ClaimRequest) -> Result<Option<Claim>, Self::Error>;
     /// Says how far the running jobs are, and learns which of them must stop.
-    fn pulse(&self, running: &[(String, Snapshot)]) -> Vec<(String, Stop)>;
+    fn heartbeat(&self, running: &[(String, Snapshot)]) -> Vec<(String, Stop)>;
     /// Notes a host that a job was refused, besides the device's own record of it.
     fn refused(&self, _job: &str, _host: &Host, _port: u16, _by_machine: bool) {}
     /// Hands a job back with its outcome. Without one, the job stays unfinished and can be resumed.
     fn finish(&self, claim: &Claim, outcome: Option<Outcome>) -> Result<(), Self::Error>;
     /// How many jobs are postponed, because they can be neither resumed nor handed back now.
-    fn put_off(&self) -> usize {
+    fn postponed_jobs(&self) -> usize {
         0
     }
     /// How often to ask for work, and to send heartbeats.
@@ -59,12 +59,12 @@ pub trait Queue: Send + Sync + 'static {
 }
 
 /// What an agent tells its queue when it asks for a job.
-pub struct Offer<'a> {
+pub struct ClaimRequest<'a> {
     pub settings: &'a Settings,
     /// Why the device cannot run such a job. It may be costly, so a queue asks only what it must know.
-    pub obstacle: &'a dyn Fn(&Demand) -> Option<String>,
+    pub why_not_runnable: &'a dyn Fn(&Requirements) -> Option<String>,
     /// Makes the machine's report for a hub, which is costly too.
-    pub report: &'a dyn Fn() -> Report,
+    pub report: &'a dyn Fn() -> DeviceReport,
     pub browser_is_busy: bool,
     /// Whether the agent has nothing else to do, so that a queue may hold the call until a job arrives.
     pub can_wait: bool,
@@ -76,7 +76,7 @@ pub struct Offer<'a> {
 
 /// What a machine tells a hub about itself with each poll.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Report {
+pub struct DeviceReport {
     pub version: String,
     pub platform: String,
     pub capabilities: Vec<Capability>,

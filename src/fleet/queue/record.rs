@@ -6,9 +6,9 @@
 //!   '--Cancel, Expire, Withdraw--> canceled
 //! ```
 
-use super::demand::Demand;
 use super::error::JobError;
 use super::outcome::{Outcome, Snapshot, State};
+use super::requirements::Requirements;
 use crate::base::clock;
 use crate::job::JobFile;
 use serde::{Deserialize, Serialize};
@@ -70,7 +70,7 @@ pub struct Record {
     #[serde(default)]
     pub revision: u64,
     #[serde(flatten)]
-    pub demand: Demand,
+    pub demand: Requirements,
     /// How many it was known to have when it was submitted.
     pub items: usize,
     pub repeatable: bool,
@@ -123,7 +123,7 @@ impl Record {
             id,
             sequence: 0,
             revision: 0,
-            demand: Demand::of(file),
+            demand: Requirements::of(file),
             items: file.job.items(),
             repeatable: file.job.is_repeatable(),
             name: file.options.name.clone(),

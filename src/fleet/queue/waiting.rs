@@ -9,10 +9,10 @@ use std::io;
 use std::path::Path;
 
 /// For each line of jobs that cannot be claimed, by its name, the reason.
-pub type Waiting = BTreeMap<String, Explained>;
+pub type Waiting = BTreeMap<String, WaitReason>;
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Explained {
+pub struct WaitReason {
     pub why: String,
     /// The sequence number of the newest job of which that was said.
     up_to: u64,
@@ -21,7 +21,7 @@ pub struct Explained {
 /// The newest job of a line that a device cannot claim from.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Blocked {
+pub struct BlockedJob {
     pub id: String,
     #[serde(rename = "type")]
     pub kind: Kind,
@@ -37,12 +37,12 @@ pub fn read(path: &Path) -> Waiting {
 }
 
 /// Warns of what the file at `path` does not hold yet, and brings it up to date.
-pub fn explain(path: &Path, blocked: impl IntoIterator<Item = Blocked>) -> io::Result<()> {
+pub fn explain(path: &Path, blocked: impl IntoIterator<Item = BlockedJob>) -> io::Result<()> {
     let before = read(path);
     let mut waiting = Waiting::new();
     for job in blocked {
         let line = job.line;
-        let was_said = |said: &Explained| said.why == job.why && said.up_to >= job.sequence;
+        let was_said = |said: &WaitReason| said.why == job.why && said.up_to >= job.sequence;
         if !before.get(&line).is_some_and(was_said) {
             let others = if job.has_others {
                 " and those before it"
@@ -52,7 +52,7 @@ pub fn explain(path: &Path, blocked: impl IntoIterator<Item = Blocked>) -> io::R
             let kind = job.kind.name();
             log::warn!("{kind} job {}{others} must wait: {}", job.id, job.why);
         }
-        let explained = Explained {
+        let explained = WaitReason {
             why: job.why,
             up_to: job.sequence,
         };

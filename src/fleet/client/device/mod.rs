@@ -9,9 +9,9 @@
 //! To take a job over is to have the hub replace the claim's key by a new one. Two machines that
 //! start from one copied home have the same old key, and only the first to ask gets a new one.
 
-mod delivery;
-mod link;
-mod stash;
+mod claim_store;
+mod connection;
+mod upload;
 
 use super::api::Api;
 use super::enrollment::Enrollment;
@@ -19,36 +19,36 @@ use super::error::{Error, Result};
 use crate::base::cancel::{Cancel, Stop, lock};
 use crate::base::{clock, crypto};
 use crate::fleet::protocol::{
-    Heartbeat, HeartbeatAnswer, Lease, MAX_WAIT_MS, Poll, PollAnswer, Standing,
+    Heartbeat, HeartbeatAnswer, Lease, LeaseStatus, MAX_WAIT_MS, Poll, PollAnswer,
 };
 use crate::fleet::queue::folder::is_id;
-use crate::fleet::queue::waiting::{self, Blocked};
-use crate::fleet::queue::{Claim, Demand, History, Offer, Outcome, Queue, Snapshot};
+use crate::fleet::queue::waiting::{self, BlockedJob};
+use crate::fleet::queue::{Claim, ClaimRequest, History, Outcome, Queue, Requirements, Snapshot};
 use crate::home::{Home, Settings};
 use crate::job::{JobFile, Kind};
 use crate::net::http::Method;
 use crate::rules::policy::Host;
-use delivery::Delivery;
-use link::Uplink;
-use stash::{Stash, StoredLease};
+use claim_store::{ClaimStore, StoredLease};
+use connection::HubConnection;
 use std::collections::HashMap;
 use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+use upload::ResultUpload;
 
 const IDLE_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_INTERVAL: Duration = Duration::from_secs(2);
 const FIRST_DELAY: Duration = Duration::from_secs(1);
 const MAX_DELAY: Duration = Duration::from_secs(120);
 /// For each call that tells the hub of a command which a shutdown ended.
-const PARTING_TIME: Duration = Duration::from_secs(5);
+const SHUTDOWN_CALL_TIME: Duration = Duration::from_secs(5);
 const INPUT_TRIES: u32 = 3;
 const RAN_BEFORE: &str = "this device has run it already, so the hub was probably restored from a \
     backup; a command or a POST is never repeated";
 
 pub struct HubQueue {
-    link: Uplink,
-    stash: Stash,
+    connection: HubConnection,
+    store: ClaimStore,
     /// A random id, by which the hub tells this run of the agent from others.
     run: String,
     /// The claims that this process knows, by the id of their job.
@@ -59,7 +59,7 @@ struct Held {
     /// The lease, with the key that the claim has now.
     lease: Lease,
     /// When to try a postponed job again; `None` while the agent is working on it.
-    put_off_until: Option<Instant>,
+    postponed_until: Option<Instant>,
     /// For how long it was last postponed. The delay doubles each time.
     delay: Duration,
     /// Whether heartbeats are still sent for it.
@@ -74,8 +74,8 @@ impl HubQueue {
         shutdown: &Cancel,
     ) -> io::Result<HubQueue> {
         Ok(HubQueue {
-            link: Uplink::new(home, enrollment, Arc::new(settings), shutdown),
-            stash: Stash::open(home)?,
+            connection: HubConnection::new(home, enrollment, Arc::new(settings), shutdown),
+            store: ClaimStore::open(home)?,
             run: crypto::random(8)?,
             jobs: Mutex::default(),
         })
@@ -83,26 +83,28 @@ impl HubQueue {
 
     /// Takes up a stored claim: one that an earlier run left behind, or a postponed one that is
     /// due.
-    fn leftover(&self, api: &Api, offer: &Offer) -> Result<Option<Claim>> {
-        let ids = self.stash.ids()?;
-        lock(&self.jobs).retain(|id, held| held.put_off_until.is_none() || ids.contains(id));
+    fn claim_stored(&self, api: &Api, request: &ClaimRequest) -> Result<Option<Claim>> {
+        let ids = self.store.ids()?;
+        lock(&self.jobs).retain(|id, held| held.postponed_until.is_none() || ids.contains(id));
         for id in ids {
-            let is_due = |held: &Held| held.put_off_until.is_some_and(|at| at <= Instant::now());
+            let is_due = |held: &Held| held.postponed_until.is_some_and(|at| at <= Instant::now());
             if !lock(&self.jobs).get(&id).is_none_or(is_due) {
                 continue;
             }
-            let Some(mut stored) = self.stash.lease(&id)? else {
+            let Some(mut stored) = self.store.lease(&id)? else {
                 self.forget(&id)?;
                 continue;
             };
-            self.stash.retire_poll_key(&stored.lease.claim)?;
-            if let Some(ended) = self.stash.outcome(&id)? {
+            self.store.retire_poll_key(&stored.lease.claim)?;
+            if let Some(ended) = self.store.outcome(&id)? {
                 stored.lease.claim = ended.claim.unwrap_or(stored.lease.claim);
                 return Ok(Some(
                     self.activate(stored.lease, History::Ended(ended.outcome)),
                 ));
             }
-            if offer.is_draining || (stored.lease.kind == Kind::Browser && offer.browser_is_busy) {
+            if request.is_draining
+                || (stored.lease.kind == Kind::Browser && request.browser_is_busy)
+            {
                 continue;
             }
             // Each try stores a new key, so the hub is probed first, or an outage would pile keys
@@ -115,35 +117,35 @@ impl HubQueue {
         Ok(None)
     }
 
-    fn poll(&self, api: &Api, offer: &Offer) -> Result<Option<Lease>> {
-        let report = (offer.report)();
+    fn poll(&self, api: &Api, request: &ClaimRequest) -> Result<Option<Lease>> {
+        let report = (request.report)();
         // The hub would only hold its jobs back. The machine's owner must hear of a full disk.
         if report.room == Some(0) {
             let full = io::Error::new(io::ErrorKind::StorageFull, "the disk has no room for a job");
             return Err(full.into());
         }
         let poll = Poll {
-            claim: self.stash.poll_key()?,
+            claim: self.store.poll_key()?,
             report,
-            browser_is_busy: offer.browser_is_busy,
-            wait_ms: if offer.can_wait { MAX_WAIT_MS } else { 0 },
+            browser_is_busy: request.browser_is_busy,
+            wait_ms: if request.can_wait { MAX_WAIT_MS } else { 0 },
             run: self.run.clone(),
-            stays: offer.stays,
+            stays: request.stays,
         };
         let answer: PollAnswer = api.call(Method::POST, "device/poll").send_json(&poll)?;
         let Some(lease) = answer.job else {
             // Where the machine itself is the reason, its own message is more exact than the hub's.
-            let in_own_words = |job: Blocked| Blocked {
-                why: (offer.obstacle)(&Demand::plain(job.kind)).unwrap_or(job.why),
+            let in_own_words = |job: BlockedJob| BlockedJob {
+                why: (request.why_not_runnable)(&Requirements::plain(job.kind)).unwrap_or(job.why),
                 ..job
             };
             let blocked = answer.blocked.into_iter().map(in_own_words);
-            waiting::explain(&self.stash.waiting_path(), blocked)?;
+            waiting::explain(&self.store.waiting_path(), blocked)?;
             return Ok(None);
         };
         // A job whose lease lapsed may be handed out again while it is still ending here. It is
         // left for the next poll, which has the same key and so gets it again.
-        let is_active = |held: &Held| held.put_off_until.is_none();
+        let is_active = |held: &Held| held.postponed_until.is_none();
         let is_winding_down = lock(&self.jobs).get(&lease.id).is_some_and(is_active);
         let is_usable = is_id(&lease.id) && lease.claim == poll.claim && !is_winding_down;
         Ok(is_usable.then_some(lease))
@@ -151,14 +153,14 @@ impl HubQueue {
 
     /// Stores the job, then its lease: nothing runs before both would survive a power cut. `None` if
     /// the job cannot be had after all.
-    fn take_in(&self, api: &Api, lease: Lease) -> Result<Option<Claim>> {
+    fn accept_lease(&self, api: &Api, lease: Lease) -> Result<Option<Claim>> {
         let id = lease.id.clone();
         let input = match self.fetch_input(api, &lease) {
             Ok(input) => input,
-            Err(error) if error.is_general() => return Err(error),
+            Err(error) if error.affects_every_job() => return Err(error),
             Err(error) => {
                 // Under the same key, the hub would hand out this job again and again.
-                self.stash.retire_poll_key(&lease.claim)?;
+                self.store.retire_poll_key(&lease.claim)?;
                 if !error.is_status(409) {
                     log::warn!("job {id} is left to lapse: {error}");
                 }
@@ -171,9 +173,9 @@ impl HubQueue {
             false => Some(memo_of(&lease)?),
         };
         lock(&self.jobs).remove(&id);
-        self.stash.put_input(&id, &input)?;
+        self.store.put_input(&id, &input)?;
         if let Some(memo) = &memo
-            && self.stash.remembers(memo)?
+            && self.store.remembers(memo)?
         {
             return self.refuse_to_repeat(lease).map(Some);
         }
@@ -197,7 +199,11 @@ impl HubQueue {
                 .with("claim", &lease.claim)
                 .download()
             {
-                Err(error) if error.may_pass() && !error.is_general() && tries < INPUT_TRIES => {
+                Err(error)
+                    if error.is_temporary()
+                        && !error.affects_every_job()
+                        && tries < INPUT_TRIES =>
+                {
                     std::thread::sleep(FIRST_DELAY);
                     tries += 1;
                 }
@@ -213,13 +219,13 @@ impl HubQueue {
             lease.id,
             lease.kind.name()
         );
-        self.stash.put_outcome(&lease, &outcome)?;
-        self.stash.put_lease(&StoredLease {
+        self.store.put_outcome(&lease, &outcome)?;
+        self.store.put_lease(&StoredLease {
             lease: lease.clone(),
             new_keys: Vec::new(),
             memo: None,
         })?;
-        self.stash.retire_poll_key(&lease.claim)?;
+        self.store.retire_poll_key(&lease.claim)?;
         Ok(self.activate(lease, History::Ended(outcome)))
     }
 
@@ -228,8 +234,8 @@ impl HubQueue {
     fn take_over(&self, api: &Api, mut stored: StoredLease) -> Result<Option<Claim>> {
         let new_key = crypto::random(16)?;
         stored.new_keys.push(new_key.clone());
-        self.stash.put_lease(&stored)?;
-        self.stash.retire_poll_key(&stored.lease.claim)?;
+        self.store.put_lease(&stored)?;
+        self.store.retire_poll_key(&stored.lease.claim)?;
         let mut lease = stored.lease;
         let heartbeat = Heartbeat {
             claim: lease.claim.clone(),
@@ -239,29 +245,29 @@ impl HubQueue {
         };
         let answer = match send_heartbeat(api, &lease.id, &heartbeat) {
             Ok(answer) => answer,
-            Err(error) if error.is_general() => return Err(error),
+            Err(error) if error.affects_every_job() => return Err(error),
             Err(error) => {
                 log::warn!("job {}: {error}", lease.id);
-                self.put_off_job(lease, &error);
+                self.postpone(lease, &error);
                 return Ok(None);
             }
         };
         lease.claim = new_key;
         lease.allowlist = answer.allowlist;
         // The journal is made, durably, before anything runs.
-        let has_begun = self.stash.file(&lease.id, "journal").exists();
+        let has_begun = self.store.file(&lease.id, "journal").exists();
         let history = match answer.standing {
-            Standing::Held if has_begun => History::Resumed,
-            Standing::Held => History::Fresh,
-            Standing::Canceled => History::Canceled,
-            Standing::Lapsed => History::Lapsed,
-            Standing::Lost => {
+            LeaseStatus::Held if has_begun => History::Resumed,
+            LeaseStatus::Held => History::Fresh,
+            LeaseStatus::Canceled => History::Canceled,
+            LeaseStatus::Lapsed => History::Lapsed,
+            LeaseStatus::Lost => {
                 self.forget(&lease.id)?;
                 return Ok(None);
             }
         };
         if let (History::Fresh, Some(memo)) = (&history, &stored.memo) {
-            self.stash.remember(memo, clock::now())?;
+            self.store.remember(memo, clock::now())?;
         }
         Ok(Some(self.activate(lease, history)))
     }
@@ -270,26 +276,26 @@ impl HubQueue {
         let claim = Claim {
             id: lease.id.clone(),
             kind: lease.kind,
-            input: self.stash.file(&lease.id, "job.json"),
-            journal: self.stash.file(&lease.id, "journal"),
+            input: self.store.file(&lease.id, "job.json"),
+            journal: self.store.file(&lease.id, "journal"),
             history,
             allowlist: lease.allowlist.clone(),
         };
-        self.hold(lease, |held| held.put_off_until = None);
+        self.hold(lease, |held| held.postponed_until = None);
         claim
     }
 
-    fn put_off_job(&self, lease: Lease, error: &Error) {
+    fn postpone(&self, lease: Lease, error: &Error) {
         // Sending large results again and again is costly, so those retries are slow. While the hub
         // cannot be reached at all, nothing is sent and a quick retry is cheap.
         let longest = match error {
-            Error::Foreign { status: 413, .. } => MAX_DELAY,
-            error if error.is_general() => FIRST_DELAY,
+            Error::NotFromHub { status: 413, .. } => MAX_DELAY,
+            error if error.affects_every_job() => FIRST_DELAY,
             _ => MAX_DELAY / 8,
         };
         self.hold(lease, |held| {
             held.delay = (held.delay * 2).clamp(FIRST_DELAY, longest);
-            held.put_off_until = Some(Instant::now() + held.delay);
+            held.postponed_until = Some(Instant::now() + held.delay);
         });
     }
 
@@ -297,7 +303,7 @@ impl HubQueue {
         let mut jobs = lock(&self.jobs);
         let held = jobs.entry(lease.id.clone()).or_insert_with(|| Held {
             lease: lease.clone(),
-            put_off_until: None,
+            postponed_until: None,
             delay: Duration::ZERO,
             is_renewed: true,
         });
@@ -306,16 +312,21 @@ impl HubQueue {
     }
 
     fn forget(&self, id: &str) -> io::Result<()> {
-        let forgotten = self.stash.forget(id);
+        let forgotten = self.store.forget(id);
         lock(&self.jobs).remove(id);
         forgotten
     }
 
     fn hand_back(&self, lease: &Lease, outcome: &Outcome) -> Result<()> {
-        let delivered = self.deliver(&self.link.api(), lease, outcome, None);
+        let delivered = self.deliver(&self.connection.api(), lease, outcome, None);
         // A batch's results wait for the next run, but a command would be left running on the hub.
-        if delivered.is_err() && self.link.is_shut_down() && lease.kind == Kind::Exec {
-            return self.deliver(&self.link.parting_api(), lease, outcome, Some(PARTING_TIME));
+        if delivered.is_err() && self.connection.is_shut_down() && lease.kind == Kind::Exec {
+            return self.deliver(
+                &self.connection.api_after_shutdown(),
+                lease,
+                outcome,
+                Some(SHUTDOWN_CALL_TIME),
+            );
         }
         delivered
     }
@@ -327,24 +338,24 @@ impl HubQueue {
         outcome: &Outcome,
         time: Option<Duration>,
     ) -> Result<()> {
-        let stash = &self.stash;
-        Delivery {
+        let store = &self.store;
+        ResultUpload {
             api,
-            stash,
+            store,
             lease,
             time,
         }
         .send(outcome)
     }
 
-    fn claim_with(&self, api: &Api, offer: &Offer) -> Result<Option<Claim>> {
-        if let Some(claim) = self.leftover(api, offer)? {
+    fn claim_with(&self, api: &Api, request: &ClaimRequest) -> Result<Option<Claim>> {
+        if let Some(claim) = self.claim_stored(api, request)? {
             return Ok(Some(claim));
         }
-        while !offer.is_draining
-            && let Some(lease) = self.poll(api, offer)?
+        while !request.is_draining
+            && let Some(lease) = self.poll(api, request)?
         {
-            if let Some(claim) = self.take_in(api, lease)? {
+            if let Some(claim) = self.accept_lease(api, lease)? {
                 return Ok(Some(claim));
             }
         }
@@ -373,25 +384,25 @@ impl Queue for HubQueue {
     type Error = Error;
 
     fn refresh(&self, settings: &Arc<Settings>) {
-        self.link.refresh(Some(settings));
+        self.connection.refresh(Some(settings));
     }
 
-    fn claim(&self, offer: &Offer) -> Result<Option<Claim>> {
-        let api = self.link.api();
-        match self.claim_with(&api, offer) {
-            Err(error) if error.is_status(401) && self.link.has_moved_on_from(&api) => {
-                self.claim_with(&self.link.api(), offer)
+    fn claim(&self, request: &ClaimRequest) -> Result<Option<Claim>> {
+        let api = self.connection.api();
+        match self.claim_with(&api, request) {
+            Err(error) if error.is_status(401) && self.connection.has_changed_since(&api) => {
+                self.claim_with(&self.connection.api(), request)
             }
             claimed => claimed,
         }
     }
 
-    fn pulse(&self, running: &[(String, Snapshot)]) -> Vec<(String, Stop)> {
+    fn heartbeat(&self, running: &[(String, Snapshot)]) -> Vec<(String, Stop)> {
         let jobs = lock(&self.jobs);
         let renewed = jobs.values().filter(|held| held.is_renewed);
         let leases: Vec<_> = renewed.map(|held| held.lease.clone()).collect();
         drop(jobs);
-        let api = self.link.api();
+        let api = self.connection.api();
         let mut stops = Vec::new();
         for Lease { id, claim, .. } in leases {
             let snapshot = running.iter().find(|(other, _)| *other == id);
@@ -401,16 +412,16 @@ impl Queue for HubQueue {
                 ..Heartbeat::default()
             };
             let stop = match send_heartbeat(&api, &id, &heartbeat).map(|answer| answer.standing) {
-                Ok(Standing::Held | Standing::Lapsed) => continue,
-                Ok(Standing::Canceled) => Stop::Canceled,
-                Ok(Standing::Lost) => Stop::Shutdown,
+                Ok(LeaseStatus::Held | LeaseStatus::Lapsed) => continue,
+                Ok(LeaseStatus::Canceled) => Stop::Canceled,
+                Ok(LeaseStatus::Lost) => Stop::Shutdown,
                 // A revoked device must not go on.
-                Err(error) if error.is_status(401) && !self.link.has_moved_on_from(&api) => {
+                Err(error) if error.is_status(401) && !self.connection.has_changed_since(&api) => {
                     Stop::Shutdown
                 }
                 Err(error) => {
                     log::debug!("no heartbeat for job {id}: {error}");
-                    if error.is_general() {
+                    if error.affects_every_job() {
                         break;
                     }
                     continue;
@@ -419,7 +430,7 @@ impl Queue for HubQueue {
             // A job that is canceled while its results wait ends when its lease does.
             if let Some(held) = lock(&self.jobs)
                 .get_mut(&id)
-                .filter(|it| it.put_off_until.is_some())
+                .filter(|it| it.postponed_until.is_some())
             {
                 held.is_renewed = stop != Stop::Canceled;
             }
@@ -429,7 +440,7 @@ impl Queue for HubQueue {
     }
 
     fn refused(&self, job: &str, host: &Host, port: u16, by_machine: bool) {
-        if let Err(error) = self.stash.note_refusal(job, host, port, by_machine) {
+        if let Err(error) = self.store.note_refusal(job, host, port, by_machine) {
             log::warn!("cannot note that {host} was refused: {error}");
         }
     }
@@ -445,7 +456,7 @@ impl Queue for HubQueue {
         // On a full disk the hub should still get the results, which frees their space.
         let stored = match claim.history {
             History::Ended(_) => Ok(()),
-            _ => self.stash.put_outcome(&lease, &outcome),
+            _ => self.store.put_outcome(&lease, &outcome),
         };
         match self.hand_back(&lease, &outcome) {
             Ok(()) => {}
@@ -456,14 +467,14 @@ impl Queue for HubQueue {
                 );
             }
             Err(error) => {
-                let is_news = lock(&self.jobs)
+                let is_first_failure = lock(&self.jobs)
                     .get(&claim.id)
                     .is_some_and(|it| it.delay.is_zero());
-                self.put_off_job(lease, &error);
+                self.postpone(lease, &error);
                 stored?;
                 // Only the first failure is reported. After that, the count of postponed jobs makes
                 // `once` exit 1.
-                return if is_news || matches!(error, Error::Disk(_)) {
+                return if is_first_failure || matches!(error, Error::Disk(_)) {
                     Err(error)
                 } else {
                     Ok(())
@@ -473,10 +484,10 @@ impl Queue for HubQueue {
         Ok(self.forget(&claim.id)?)
     }
 
-    fn put_off(&self) -> usize {
+    fn postponed_jobs(&self) -> usize {
         let jobs = lock(&self.jobs);
         jobs.values()
-            .filter(|held| held.put_off_until.is_some())
+            .filter(|held| held.postponed_until.is_some())
             .count()
     }
 

@@ -1,7 +1,7 @@
 //! Serves HTTP/1.1 on one connection, with a time limit on every step that a client could drag out.
 //! Routing is left to `routes`.
 
-use super::incoming::{Incoming, Paced};
+use super::incoming::{Incoming, TimedStream};
 use super::reply::{Rejection, Reply};
 use super::routes;
 use super::state::Hub;
@@ -29,27 +29,27 @@ struct Connection<'a> {
     hub: &'a Hub,
     number: u64,
     /// False for a connection beyond the limit, which is only told 503.
-    is_welcome: bool,
+    is_admitted: bool,
     cancel: Cancel,
 }
 
-pub fn serve(hub: &Hub, stream: TcpStream, number: u64, is_welcome: bool) {
+pub fn serve(hub: &Hub, stream: TcpStream, number: u64, is_admitted: bool) {
     let connection = Connection {
         hub,
         number,
-        is_welcome,
+        is_admitted,
         cancel: Cancel::default(),
     };
     // An error here is the client's own, and a panic is in the log already.
-    let _ = panics::catch(|| connection.converse(stream));
-    lock(&hub.lingering).remove(&number);
+    let _ = panics::catch(|| connection.serve_requests(stream));
+    lock(&hub.idle).remove(&number);
 }
 
 /// Closing with input unread would reset the connection, and the answer with it.
 ///
 /// Inlined, the 8 KB on the stack of `io::copy` would cost 80 MB with 10,000 devices.
 #[inline(never)]
-fn close(mut reader: BufReader<Paced>) -> io::Result<()> {
+fn close(mut reader: BufReader<TimedStream>) -> io::Result<()> {
     reader.get_mut().allow(LINGER_TIME);
     reader.get_mut().wire.finish_writing();
     io::copy(&mut reader, &mut io::sink())?;
@@ -57,13 +57,17 @@ fn close(mut reader: BufReader<Paced>) -> io::Result<()> {
 }
 
 impl Connection<'_> {
-    fn converse(&self, stream: TcpStream) -> io::Result<()> {
+    fn serve_requests(&self, stream: TcpStream) -> io::Result<()> {
         let address = stream.peer_addr()?.ip().to_canonical();
-        self.begin_lingering();
-        let mut reader = BufReader::with_capacity(BUFFER_BYTES, Paced::new(self.open(stream)?));
+        self.mark_idle();
+        let mut reader =
+            BufReader::with_capacity(BUFFER_BYTES, TimedStream::new(self.open(stream)?));
         loop {
-            reader.get_mut().wire.set_poll_interval(self.doze())?;
-            reader.get_mut().allow(if self.is_welcome {
+            reader
+                .get_mut()
+                .wire
+                .set_poll_interval(self.wake_interval())?;
+            reader.get_mut().allow(if self.is_admitted {
                 IDLE_TIME
             } else {
                 HEAD_TIME
@@ -74,7 +78,7 @@ impl Connection<'_> {
             if !self.exchange(&mut reader, address)? {
                 break;
             }
-            self.begin_lingering();
+            self.mark_idle();
         }
         close(reader)
     }
@@ -90,27 +94,26 @@ impl Connection<'_> {
         wire.secure(tls.map_err(io::Error::other)?)
     }
 
-    fn doze(&self) -> Duration {
+    fn wake_interval(&self) -> Duration {
         let connections = self.hub.connections.in_use() as f64;
         POLL.max(Duration::from_secs_f64(connections / IDLE_WAKES_A_SECOND))
     }
 
-    fn begin_lingering(&self) {
-        if self.is_welcome {
-            lock(&self.hub.lingering).insert(self.number, self.cancel.clone());
+    fn mark_idle(&self) {
+        if self.is_admitted {
+            lock(&self.hub.idle).insert(self.number, self.cancel.clone());
         }
     }
 
     /// Answers one request, and says whether the connection may carry another.
-    fn exchange(&self, reader: &mut BufReader<Paced>, address: IpAddr) -> io::Result<bool> {
+    fn exchange(&self, reader: &mut BufReader<TimedStream>, address: IpAddr) -> io::Result<bool> {
         reader.get_mut().allow(HEAD_TIME);
         let head = server::read_head_bytes(reader);
-        let has_given_way =
-            self.is_welcome && lock(&self.hub.lingering).remove(&self.number).is_none();
+        let was_evicted = self.is_admitted && lock(&self.hub.idle).remove(&self.number).is_none();
         let head = match head {
-            _ if has_given_way => return Ok(false),
+            _ if was_evicted => return Ok(false),
             Ok(None) => return Ok(false),
-            Ok(Some(_)) if !self.is_welcome => {
+            Ok(Some(_)) if !self.is_admitted => {
                 Err((503, "the hub has too many connections; try again shortly"))
             }
             Ok(Some(bytes)) => Head::parse(&bytes).and_then(|head| Ok((head.framing()?, head))),

@@ -18,7 +18,7 @@ pub struct Incoming<'a> {
     pub address: IpAddr,
     /// Why its body could not be read. Whoever was reading may take that for a failure of its own.
     pub failure: Option<net::Error>,
-    body: Body<&'a mut BufReader<Paced>>,
+    body: Body<&'a mut BufReader<TimedStream>>,
     expects_continue: bool,
 }
 
@@ -27,7 +27,7 @@ impl<'a> Incoming<'a> {
         head: Head,
         framing: Framing,
         address: IpAddr,
-        reader: &'a mut BufReader<Paced>,
+        reader: &'a mut BufReader<TimedStream>,
     ) -> Incoming<'a> {
         reader.get_mut().allow_for_body();
         Incoming {
@@ -96,16 +96,16 @@ impl Read for Incoming<'_> {
 
 /// A connection with a deadline. While a body is under way, each byte that moves extends the
 /// deadline.
-pub struct Paced {
+pub struct TimedStream {
     pub wire: MaybeTlsStream,
     earns_time: bool,
     deadline: Instant,
     last_moved: Instant,
 }
 
-impl Paced {
-    pub fn new(wire: MaybeTlsStream) -> Paced {
-        Paced {
+impl TimedStream {
+    pub fn new(wire: MaybeTlsStream) -> TimedStream {
+        TimedStream {
             wire,
             earns_time: false,
             deadline: Instant::now(),
@@ -131,7 +131,7 @@ impl Paced {
 
     /// Extends the deadline by the time that the hub itself took to store the last bytes, or to
     /// make the next.
-    fn excuse_own_time(&mut self) {
+    fn discount_own_time(&mut self) {
         if self.earns_time {
             self.set_deadline(self.deadline + self.last_moved.elapsed());
         }
@@ -146,18 +146,18 @@ impl Paced {
     }
 }
 
-impl Read for Paced {
+impl Read for TimedStream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.excuse_own_time();
+        self.discount_own_time();
         let bytes = self.wire.read(buffer)?;
         self.note_moved(bytes);
         Ok(bytes)
     }
 }
 
-impl Write for Paced {
+impl Write for TimedStream {
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
-        self.excuse_own_time();
+        self.discount_own_time();
         let bytes = self.wire.write(data)?;
         self.note_moved(bytes);
         Ok(bytes)

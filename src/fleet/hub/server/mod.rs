@@ -1,25 +1,25 @@
 //! The hub's HTTP server. It has a thread for each connection, and two for background tasks. It
 //! parses, authenticates and limits requests, and leaves decisions to the modules of `hub`.
 
+mod background;
 mod call;
 mod certificate;
 mod connection;
 mod files;
 mod handlers;
 mod incoming;
+mod refused_tokens;
 mod reply;
 mod routes;
+mod semaphore;
 mod state;
-mod strangers;
-mod tend;
 #[cfg(test)]
 mod tests;
-mod turns;
 mod waiters;
 
+pub use background::run_background_tasks;
 pub use certificate::Certificate;
-pub use state::{Hub, Seats};
-pub use tend::tend;
+pub use state::{ConnectionLimits, Hub};
 
 use crate::base::panics;
 use std::net::{TcpListener, TcpStream};
@@ -42,22 +42,22 @@ pub fn accept(hub: &Arc<Hub>, listener: &TcpListener) {
 }
 
 fn admit(hub: &Arc<Hub>, stream: TcpStream, number: u64) {
-    let Seats {
+    let ConnectionLimits {
         connections, spare, ..
-    } = hub.seats;
-    let mut seat = hub.connections.take(1);
-    let is_welcome =
-        seat.total <= connections || (seat.total <= connections + spare && hub.make_room());
-    if !is_welcome {
-        seat = hub.turned_away.take(1);
-        if seat.total > spare {
+    } = hub.limits;
+    let mut slot = hub.connections.take(1);
+    let is_admitted =
+        slot.total <= connections || (slot.total <= connections + spare && hub.make_room());
+    if !is_admitted {
+        slot = hub.rejected_connections.take(1);
+        if slot.total > spare {
             return;
         }
     }
     let serving = hub.clone();
     let started = thread::Builder::new().spawn(move || {
-        connection::serve(&serving, stream, number, is_welcome);
-        drop(seat);
+        connection::serve(&serving, stream, number, is_admitted);
+        drop(slot);
     });
     if started.is_err() {
         hub.make_room();

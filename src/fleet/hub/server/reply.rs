@@ -125,8 +125,8 @@ impl Reply {
             .and_then(|code| code.canonical_reason())
             .unwrap_or_default();
         let date = clock::for_http(clock::now());
-        let room = length.map_or(BUFFER_BYTES, |length| BUFFER_BYTES.min(length + 1024));
-        let mut out = BufWriter::with_capacity(room as usize, out);
+        let capacity = length.map_or(BUFFER_BYTES, |length| BUFFER_BYTES.min(length + 1024));
+        let mut out = BufWriter::with_capacity(capacity as usize, out);
         write!(
             out,
             "HTTP/1.1 {status} {reason}\r\nDate: {date}\r\n{ALWAYS}"
@@ -152,7 +152,7 @@ impl Reply {
             _ if !has_body => {}
             Some(_) => (self.body)(&mut out)?,
             None => {
-                let mut chunks = BufWriter::with_capacity(room as usize, Chunks(&mut out));
+                let mut chunks = BufWriter::with_capacity(capacity as usize, Chunks(&mut out));
                 (self.body)(&mut chunks)?;
                 chunks.flush()?;
                 drop(chunks);

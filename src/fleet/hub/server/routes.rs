@@ -2,7 +2,7 @@
 
 use super::call::{self, Call, require};
 use super::files;
-use super::handlers::{claims, devices, jobs, requests, watch};
+use super::handlers::{claims, devices, jobs, monitoring, requests};
 use super::incoming::Incoming;
 use super::reply::{Answer, Rejection, Reply};
 use super::state::Hub;
@@ -27,12 +27,12 @@ const POLL_PATH: &str = "/v1/device/poll";
 
 #[rustfmt::skip]
 const ROUTES: &[(&str, &str, Handler)] = &[
-    ("GET",    "/healthz",                          Open(watch::health)),
-    ("GET",    "/readyz",                           Open(watch::readiness)),
-    ("GET",    "/metrics",                          ForUser(ReadJobs, watch::metrics)),
-    ("GET",    "/v1/whoami",                        ForAnyToken(watch::whoami)),
-    ("GET",    "/v1/overview",                      ForUser(ReadJobs, watch::overview)),
-    ("GET",    "/v1/audit",                         ForUser(WriteAgents, watch::audit)),
+    ("GET",    "/healthz",                          Open(monitoring::health)),
+    ("GET",    "/readyz",                           Open(monitoring::readiness)),
+    ("GET",    "/metrics",                          ForUser(ReadJobs, monitoring::metrics)),
+    ("GET",    "/v1/whoami",                        ForAnyToken(monitoring::whoami)),
+    ("GET",    "/v1/overview",                      ForUser(ReadJobs, monitoring::overview)),
+    ("GET",    "/v1/audit",                         ForUser(WriteAgents, monitoring::audit)),
     ("GET",    "/v1/jobs",                          ForReader(jobs::list)),
     ("POST",   "/v1/jobs",                          ForUser(WriteJobs, jobs::submit)),
     ("GET",    "/v1/jobs/{id}",                     ForReader(jobs::show)),
@@ -70,7 +70,7 @@ pub fn answer(hub: &Hub, request: &mut Incoming) -> Answer {
         .as_ref()
         .is_err_and(|rejection| rejection.status == 401);
     if is_refused
-        && let Some(entry) = hub.strangers.refuse(request.address, clock::now())
+        && let Some(entry) = hub.refused_tokens.refuse(request.address, clock::now())
         && let Err(error) = hub.registry().commit(&Change::logged(entry))
     {
         log::error!("cannot log a refused token: {error}");
@@ -85,7 +85,7 @@ fn route(hub: &Hub, request: &mut Incoming) -> Answer {
     };
     let mut other_methods = Vec::new();
     for &(its_method, pattern, handler) in ROUTES {
-        match fit(pattern, request.path()) {
+        match match_path(pattern, request.path()) {
             Some(subject) if its_method == method => return handle(hub, request, handler, subject),
             Some(_) => other_methods.push(its_method),
             None => {}
@@ -99,7 +99,7 @@ fn route(hub: &Hub, request: &mut Incoming) -> Answer {
     }
 }
 
-fn fit(pattern: &str, path: &str) -> Option<Subject> {
+fn match_path(pattern: &str, path: &str) -> Option<Subject> {
     let Some((before, rest)) = pattern.split_once('{') else {
         return (pattern == path).then_some(Subject::None);
     };
@@ -120,9 +120,9 @@ fn handle(hub: &Hub, request: &mut Incoming, handler: Handler, subject: Subject)
         ForAnyToken(run) | ForUser(_, run) | ForReader(run) | ForDevice(run) => run,
     };
     let is_poll = request.path() == POLL_PATH;
-    let turn = is_poll.then(|| hub.poll_turns.take()).transpose()?;
+    let permit = is_poll.then(|| hub.poll_permits.take()).transpose()?;
     let account = call::authenticate(hub, request)?;
-    drop(turn);
+    drop(permit);
     let is_device = account.grant().is_some();
     match handler {
         ForUser(scope, _) => require(&account, scope)?,

@@ -1,12 +1,12 @@
 //! The state that all threads of a hub share, and its limits on connections.
 
 use super::certificate::Certificate;
-use super::strangers::Strangers;
-use super::turns::Turns;
+use super::refused_tokens::RefusedTokens;
+use super::semaphore::Semaphore;
 use super::waiters::Waiters;
 use crate::base::cancel::{Cancel, Stop, lock};
 use crate::fleet::hub::claims::Reservations;
-use crate::fleet::hub::fleet::Fleet;
+use crate::fleet::hub::devices::DeviceCache;
 use crate::fleet::hub::store::{self, OnNotice, Registry, Store};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -22,25 +22,25 @@ pub struct Hub {
     pub(super) store: Box<dyn Store>,
     pub(super) lease: Duration,
     pub(super) certificate: Option<Certificate>,
-    pub(super) seats: Seats,
+    pub(super) limits: ConnectionLimits,
     pub(super) waiters: Arc<Waiters>,
-    pub(super) poll_turns: Turns,
+    pub(super) poll_permits: Semaphore,
     pub(super) reservations: Reservations,
-    pub(super) fleet: Fleet,
-    pub(super) strangers: Strangers,
+    pub(super) device_cache: DeviceCache,
+    pub(super) refused_tokens: RefusedTokens,
     pub(super) connections: Gauge,
     /// Connections that are kept just long enough to be told 503.
-    pub(super) turned_away: Gauge,
+    pub(super) rejected_connections: Gauge,
     pub(super) held_polls: Gauge,
     /// Bytes of large request bodies that are in memory now.
     pub(super) buffered: Gauge,
     /// The connections that are waiting for a request, oldest first. They are closed when room runs
     /// out.
-    pub(super) lingering: Mutex<BTreeMap<u64, Cancel>>,
+    pub(super) idle: Mutex<BTreeMap<u64, Cancel>>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Seats {
+pub struct ConnectionLimits {
     pub(super) connections: u64,
     /// Extra room for connections that are being closed, and as much again for those being told
     /// 503.
@@ -49,9 +49,9 @@ pub struct Seats {
     pub(super) held_polls: u64,
 }
 
-impl Seats {
+impl ConnectionLimits {
     /// The limits for a process that may open `file_limit` files.
-    pub fn within(file_limit: u64) -> Seats {
+    pub fn within(file_limit: u64) -> ConnectionLimits {
         // In a small hub every connection may have a file open too, and the store needs a share.
         let small = file_limit / 3;
         // A quarter more than the limit may be open, counting both kinds of spare connections.
@@ -65,7 +65,7 @@ impl Seats {
             );
         }
         let spare = connections / 8;
-        Seats {
+        ConnectionLimits {
             connections,
             spare,
             held_polls: connections - spare,
@@ -78,7 +78,7 @@ impl Hub {
         open_store: impl FnOnce(OnNotice) -> store::Result<Box<dyn Store>>,
         lease: Duration,
         certificate: Option<Certificate>,
-        seats: Seats,
+        limits: ConnectionLimits,
     ) -> store::Result<Arc<Hub>> {
         let waiters = Arc::<Waiters>::default();
         let woken = waiters.clone();
@@ -86,17 +86,17 @@ impl Hub {
             store: open_store(Arc::new(move |notice| woken.announce(notice)))?,
             lease,
             certificate,
-            seats,
+            limits,
             waiters,
-            poll_turns: Turns::default(),
+            poll_permits: Semaphore::default(),
             reservations: Reservations::default(),
-            fleet: Fleet::default(),
-            strangers: Strangers::default(),
+            device_cache: DeviceCache::default(),
+            refused_tokens: RefusedTokens::default(),
             connections: Gauge::default(),
-            turned_away: Gauge::default(),
+            rejected_connections: Gauge::default(),
             held_polls: Gauge::default(),
             buffered: Gauge::default(),
-            lingering: Mutex::default(),
+            idle: Mutex::default(),
         }))
     }
 
@@ -106,7 +106,7 @@ impl Hub {
 
     /// Closes the oldest idle connection, if there is one.
     pub(super) fn make_room(&self) -> bool {
-        let Some((_, oldest)) = lock(&self.lingering).pop_first() else {
+        let Some((_, oldest)) = lock(&self.idle).pop_first() else {
             return false;
         };
         oldest.stop(Stop::Shutdown);
@@ -152,7 +152,8 @@ mod tests {
 
     #[test]
     fn seats_follow_the_limit_on_files_up_to_a_system_that_has_none() {
-        let seats = [900, 19_456, u64::MAX].map(|limit| Seats::within(limit).connections);
-        assert_eq!(seats, [300, MAX_CONNECTIONS, MAX_CONNECTIONS]);
+        let limits =
+            [900, 19_456, u64::MAX].map(|limit| ConnectionLimits::within(limit).connections);
+        assert_eq!(limits, [300, MAX_CONNECTIONS, MAX_CONNECTIONS]);
     }
 }

@@ -27,8 +27,8 @@ impl Store for Buggy {
         self.0.heads(device, claim, skipped)
     }
 
-    fn census(&self) -> Result<Vec<Count>> {
-        self.0.census()
+    fn count_jobs(&self) -> Result<Vec<Count>> {
+        self.0.count_jobs()
     }
 
     fn endings(&self, first_hour: u64) -> Result<Vec<Endings>> {
@@ -66,7 +66,7 @@ fn a_panic_costs_one_connection_and_not_its_seat() {
         open,
         Duration::from_secs(60),
         None,
-        Seats::within(3 * SEATS),
+        ConnectionLimits::within(3 * SEATS),
     )
     .unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();

@@ -1,7 +1,7 @@
 //! Polls that wait for a job. A new job wakes one poll that could take it, not all of them.
 
 use crate::base::cancel::lock;
-use crate::fleet::hub::claims::Seeker;
+use crate::fleet::hub::claims::PollingDevice;
 use crate::fleet::hub::store::Notice;
 use crate::fleet::queue::Record;
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,10 +10,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 #[derive(Default)]
-pub struct Waiters(Mutex<Room>);
+pub struct Waiters(Mutex<WaitList>);
 
 #[derive(Default)]
-struct Room {
+struct WaitList {
     last_ticket: u64,
     by_ticket: BTreeMap<u64, Waiting>,
     /// Each device's name with its tickets, for the jobs that are meant for one.
@@ -21,7 +21,7 @@ struct Room {
 }
 
 struct Waiting {
-    seeker: Arc<Seeker>,
+    poller: Arc<PollingDevice>,
     sender: SyncSender<Notice>,
 }
 
@@ -33,14 +33,14 @@ pub struct Waiter<'a> {
 
 /// The notice that woke a poll. If it is dropped without being settled, it goes to the next poll
 /// that waits.
-pub struct Wake<'a> {
+pub struct Wakeup<'a> {
     waiters: &'a Waiters,
     notice: Option<Notice>,
 }
 
-impl Room {
+impl WaitList {
     fn longest_waiting_for(&self, notice: &Notice) -> Option<u64> {
-        let fits = |ticket: &u64| self.by_ticket[ticket].seeker.can_run(&notice.demand);
+        let fits = |ticket: &u64| self.by_ticket[ticket].poller.can_run(&notice.demand);
         let Some(target) = &notice.target else {
             return self.by_ticket.keys().copied().find(fits);
         };
@@ -53,19 +53,19 @@ impl Room {
     fn remove(&mut self, ticket: u64) -> Option<Waiting> {
         let waiting = self.by_ticket.remove(&ticket)?;
         self.by_device
-            .remove(&(waiting.seeker.device.name.clone(), ticket));
+            .remove(&(waiting.poller.device.name.clone(), ticket));
         Some(waiting)
     }
 }
 
 impl Waiters {
-    pub fn join(&self, seeker: Arc<Seeker>) -> Waiter<'_> {
+    pub fn join(&self, poller: Arc<PollingDevice>) -> Waiter<'_> {
         let (sender, notices) = mpsc::sync_channel(1);
-        let mut room = lock(&self.0);
-        room.last_ticket += 1;
-        let ticket = room.last_ticket;
-        room.by_device.insert((seeker.device.name.clone(), ticket));
-        room.by_ticket.insert(ticket, Waiting { seeker, sender });
+        let mut list = lock(&self.0);
+        list.last_ticket += 1;
+        let ticket = list.last_ticket;
+        list.by_device.insert((poller.device.name.clone(), ticket));
+        list.by_ticket.insert(ticket, Waiting { poller, sender });
         Waiter {
             waiters: self,
             ticket,
@@ -74,9 +74,9 @@ impl Waiters {
     }
 
     pub fn announce(&self, notice: Notice) {
-        let mut room = lock(&self.0);
-        let ticket = room.longest_waiting_for(&notice);
-        if let Some(waiting) = ticket.and_then(|ticket| room.remove(ticket)) {
+        let mut list = lock(&self.0);
+        let ticket = list.longest_waiting_for(&notice);
+        if let Some(waiting) = ticket.and_then(|ticket| list.remove(ticket)) {
             // The poll is off the list now, so this is its only notice.
             let _ = waiting.sender.try_send(notice);
         }
@@ -84,9 +84,9 @@ impl Waiters {
 }
 
 impl<'a> Waiter<'a> {
-    pub fn wait(self, deadline: Instant) -> Option<Wake<'a>> {
+    pub fn wait(self, deadline: Instant) -> Option<Wakeup<'a>> {
         let time = deadline.checked_duration_since(Instant::now())?;
-        Some(Wake {
+        Some(Wakeup {
             waiters: self.waiters,
             notice: Some(self.notices.recv_timeout(time).ok()?),
         })
@@ -102,19 +102,19 @@ impl Drop for Waiter<'_> {
     }
 }
 
-impl Wake<'_> {
+impl Wakeup<'_> {
     /// Is called after the poll has tried to claim. The notice is passed on if the poll took some
     /// other job, or may no longer take this one.
-    pub fn settle(mut self, seeker: &Seeker, claimed: Option<&Record>) {
+    pub fn settle(mut self, poller: &PollingDevice, claimed: Option<&Record>) {
         self.notice.take_if(|notice| match claimed {
             Some(record) => record.id == notice.id,
             // It may have been paused while it waited.
-            None => seeker.can_run(&notice.demand),
+            None => poller.can_run(&notice.demand),
         });
     }
 }
 
-impl Drop for Wake<'_> {
+impl Drop for Wakeup<'_> {
     fn drop(&mut self) {
         if let Some(notice) = self.notice.take() {
             self.waiters.announce(notice);
@@ -127,15 +127,15 @@ mod tests {
     use super::*;
     use crate::fleet::hub::account::{Account, Grant, Role};
     use crate::fleet::protocol::Poll;
-    use crate::fleet::queue::Demand;
+    use crate::fleet::queue::Requirements;
     use crate::job::Kind;
     use crate::rules::policy::Capability::{self, Exec, Http};
 
-    fn seeker(name: &str, capability: Capability) -> Arc<Seeker> {
+    fn poller(name: &str, capability: Capability) -> Arc<PollingDevice> {
         let (device, _) = Account::new(name, Role::Device(Grant::default()), 0).unwrap();
         let mut poll = Poll::default();
         poll.report.capabilities.push(capability);
-        Arc::new(Seeker::new(&device, &poll))
+        Arc::new(PollingDevice::new(&device, &poll))
     }
 
     #[test]
@@ -149,10 +149,10 @@ mod tests {
             ("a", Http),
         ];
         let [other_kind, other_device, leaving, next, last] =
-            polls.map(|(name, capability)| waiters.join(seeker(name, capability)));
+            polls.map(|(name, capability)| waiters.join(poller(name, capability)));
         waiters.announce(Notice {
             id: "1".into(),
-            demand: Demand::plain(Kind::Http),
+            demand: Requirements::plain(Kind::Http),
             target: Some("a".into()),
         });
         drop(leaving);

@@ -45,7 +45,7 @@ impl Table {
 
 /// A document as it was read, or its absence. A change is based on it, and conflicts if the
 /// document has changed since.
-pub struct Found<T> {
+pub struct Document<T> {
     table: Table,
     key: String,
     text: Option<String>,
@@ -53,8 +53,8 @@ pub struct Found<T> {
     pub value: Option<T>,
 }
 
-impl<T: DeserializeOwned> Found<T> {
-    pub(super) fn new(table: Table, key: String, text: Option<String>) -> Found<T> {
+impl<T: DeserializeOwned> Document<T> {
+    pub(super) fn new(table: Table, key: String, text: Option<String>) -> Document<T> {
         let value = match text.as_deref().map(serde_json::from_str) {
             Some(Err(error)) => {
                 log::warn!("{key} of the {} is damaged: {error}", table.name());
@@ -63,7 +63,7 @@ impl<T: DeserializeOwned> Found<T> {
             Some(Ok(value)) => Some(value),
             None => None,
         };
-        Found {
+        Document {
             table,
             key,
             text,
@@ -84,32 +84,32 @@ pub struct DocumentWrite {
 /// order, so a crash can leave an entry without its change, but never a change without its entry.
 #[derive(Default)]
 pub struct Change {
-    pub(super) entries: Vec<audit::Entry>,
+    pub(super) entries: Vec<audit::AuditEntry>,
     pub(super) documents: Vec<DocumentWrite>,
 }
 
 impl Change {
-    pub fn logged(entry: audit::Entry) -> Change {
+    pub fn logged(entry: audit::AuditEntry) -> Change {
         let mut change = Change::default();
         change.log(entry);
         change
     }
 
-    pub fn log(&mut self, entry: audit::Entry) {
+    pub fn log(&mut self, entry: audit::AuditEntry) {
         self.entries.push(entry);
     }
 
-    pub fn put<T: Serialize>(&mut self, place: &Found<T>, value: &T) {
+    pub fn put<T: Serialize>(&mut self, place: &Document<T>, value: &T) {
         self.replace(place, Some(json(value)));
     }
 
-    pub fn delete<T>(&mut self, place: &Found<T>) {
+    pub fn delete<T>(&mut self, place: &Document<T>) {
         if place.text.is_some() {
             self.replace(place, None);
         }
     }
 
-    fn replace<T>(&mut self, place: &Found<T>, after: Option<String>) {
+    fn replace<T>(&mut self, place: &Document<T>, after: Option<String>) {
         self.documents.push(DocumentWrite {
             table: place.table,
             key: place.key.clone(),

@@ -11,13 +11,13 @@ mod folder;
 pub mod postgres;
 mod query;
 
-pub use change::{Change, Found, JobWrite, Table};
+pub use change::{Change, Document, JobWrite, Table};
 pub use error::{Error, Result};
 pub use folder::has_served;
 pub use query::{Count, Endings, HOUR_MS, Query};
 
 use super::audit;
-use crate::fleet::queue::{Demand, Record, Snapshot};
+use crate::fleet::queue::{Record, Requirements, Snapshot};
 use crate::home::Home;
 use crate::net::tls::Trust;
 use serde::de::DeserializeOwned;
@@ -32,9 +32,9 @@ pub trait Registry: Send + Sync {
     /// All documents of a table, each with its key.
     fn documents(&self, table: Table) -> Result<Vec<(String, String)>>;
     /// The entries after a place in the log, each with the place at which it ends. 0 is the start.
-    fn audit(&self, after: u64, limit: usize) -> Result<Vec<(u64, audit::Entry)>>;
+    fn audit(&self, after: u64, limit: usize) -> Result<Vec<(u64, audit::AuditEntry)>>;
     /// The entries before a place in the log, newest first, each with the place at which it begins.
-    fn audit_before(&self, before: u64, limit: usize) -> Result<Vec<(u64, audit::Entry)>>;
+    fn audit_before(&self, before: u64, limit: usize) -> Result<Vec<(u64, audit::AuditEntry)>>;
     /// Durable once it returns.
     fn commit(&self, change: &Change) -> Result<()>;
     /// Gives everything as it was at one moment, jobs oldest first.
@@ -51,7 +51,7 @@ pub trait Store: Send + Sync {
     /// open to any device or meant for one of this name.
     fn heads(&self, device: &str, claim: &str, skipped: &[String]) -> Result<Vec<Record>>;
     /// Counts the stored jobs by type and state.
-    fn census(&self) -> Result<Vec<Count>>;
+    fn count_jobs(&self) -> Result<Vec<Count>>;
     /// Counts the jobs that ended in `first_hour` or later.
     fn endings(&self, first_hour: u64) -> Result<Vec<Endings>>;
     /// Opens a job's file or its results, and gives the length too.
@@ -85,14 +85,14 @@ pub trait Archive {
     fn job(&mut self, record: &Record, input: &mut dyn Read, length: u64) -> Result<()>;
     /// Is called right after `job`, for that job.
     fn results(&mut self, id: &str, results: &mut dyn Read, length: u64) -> Result<()>;
-    fn audit(&mut self, entry: &audit::Entry) -> Result<()>;
+    fn audit(&mut self, entry: &audit::AuditEntry) -> Result<()>;
 }
 
 /// A job has become claimable.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Notice {
     pub id: String,
-    pub demand: Demand,
+    pub demand: Requirements,
     pub target: Option<String>,
 }
 
@@ -109,13 +109,13 @@ impl Notice {
 }
 
 impl dyn Registry + '_ {
-    pub fn get<T: DeserializeOwned>(&self, table: Table, key: &str) -> Result<Found<T>> {
-        Ok(Found::new(table, key.into(), self.document(table, key)?))
+    pub fn get<T: DeserializeOwned>(&self, table: Table, key: &str) -> Result<Document<T>> {
+        Ok(Document::new(table, key.into(), self.document(table, key)?))
     }
 
-    pub fn find_all<T: DeserializeOwned>(&self, table: Table) -> Result<Vec<Found<T>>> {
+    pub fn find_all<T: DeserializeOwned>(&self, table: Table) -> Result<Vec<Document<T>>> {
         let documents = self.documents(table)?.into_iter();
-        let found = documents.map(|(key, text)| Found::new(table, key, Some(text)));
+        let found = documents.map(|(key, text)| Document::new(table, key, Some(text)));
         Ok(found.collect())
     }
 

@@ -2,15 +2,15 @@
 
 use crate::base::clock;
 use crate::base::json_input::choose;
-use crate::fleet::hub::claims::{self, Claimed, Seeker};
+use crate::fleet::hub::claims::{self, Claimed, PollingDevice};
 use crate::fleet::hub::jobs;
 use crate::fleet::hub::server::call::{self, Call};
 use crate::fleet::hub::server::reply::{Answer, Rejection, Reply};
-use crate::fleet::hub::server::waiters::Wake;
+use crate::fleet::hub::server::waiters::Wakeup;
 use crate::fleet::hub::store::Blob;
 use crate::fleet::protocol::{Heartbeat, HeartbeatAnswer, JobWarnings, Lease, MAX_WAIT_MS};
-use crate::fleet::protocol::{Poll, PollAnswer, Standing};
-use crate::fleet::queue::{Outcome, Record, Report, State};
+use crate::fleet::protocol::{LeaseStatus, Poll, PollAnswer};
+use crate::fleet::queue::{DeviceReport, Outcome, Record, State};
 use crate::net::server::Framing;
 use serde_json::json;
 use std::sync::Arc;
@@ -29,33 +29,33 @@ pub fn poll(call: &mut Call) -> Answer {
     let hub = call.hub;
     // The permit is for the first try only. A poll that is woken for a job does not queue behind
     // idle ones.
-    let mut turn = Some(hub.poll_turns.take()?);
-    hub.fleet
-        .saw(call.store(), &call.account, Some(&poll), clock::now());
+    let mut permit = Some(hub.poll_permits.take()?);
+    hub.device_cache
+        .note_call(call.store(), &call.account, Some(&poll), clock::now());
     let deadline = Instant::now() + Duration::from_millis(poll.wait_ms.min(MAX_WAIT_MS));
-    let mut woken_for: Option<Wake> = None;
+    let mut woken_for: Option<Wakeup> = None;
     loop {
-        let seeker = Arc::new(Seeker::new(&call.account, &poll));
+        let poller = Arc::new(PollingDevice::new(&call.account, &poll));
         // The poll joins the waiters before it tries to claim, so that a job which arrives in
         // between is not missed.
-        let waiter = hub.waiters.join(seeker.clone());
+        let waiter = hub.waiters.join(poller.clone());
         let passed_over =
-            match claims::claim(call.store(), &hub.reservations, &call.actor(), &seeker)? {
+            match claims::claim(call.store(), &hub.reservations, &call.actor(), &poller)? {
                 Claimed::Nothing { passed_over } => passed_over,
                 Claimed::Job(job) => {
-                    if let Some(wake) = woken_for {
-                        wake.settle(&seeker, Some(&job));
+                    if let Some(wakeup) = woken_for {
+                        wakeup.settle(&poller, Some(&job));
                     }
                     return Ok(hand_out(call, *job, poll.claim));
                 }
             };
-        drop(turn.take());
-        if let Some(wake) = woken_for.take() {
-            wake.settle(&seeker, None);
+        drop(permit.take());
+        if let Some(wakeup) = woken_for.take() {
+            wakeup.settle(&poller, None);
         }
-        let seat = hub.held_polls.take(1);
+        let slot = hub.held_polls.take(1);
         // Any device backs off from this answer, and still gets its jobs at its next poll.
-        if poll.wait_ms > 0 && seat.total > hub.seats.held_polls {
+        if poll.wait_ms > 0 && slot.total > hub.limits.held_polls {
             return Err(Rejection::new(
                 503,
                 "the hub holds as many polls as it has room for",
@@ -64,14 +64,14 @@ pub fn poll(call: &mut Call) -> Answer {
         woken_for = waiter.wait(deadline);
         // A job given to a device that has gone would sit out its lease, and a command would then fail.
         if woken_for.is_none() || !call.request.is_connected() {
-            let blocked = claims::blocked(call.store(), &seeker, &passed_over)?;
+            let blocked = claims::blocked(call.store(), &poller, &passed_over)?;
             return Ok(Reply::json(200, &PollAnswer { job: None, blocked }));
         }
         call.account = call::authenticate(hub, call.request)?;
     }
 }
 
-fn size_of_report(report: &Report) -> usize {
+fn size_of_report(report: &DeviceReport) -> usize {
     let names = report.features.iter().chain(&report.secrets);
     let texts = names.chain([&report.version, &report.platform]);
     texts.map(|text| text.len() + 1).sum::<usize>() + report.capabilities.len()
@@ -126,12 +126,14 @@ pub fn heartbeat(call: &mut Call) -> Answer {
             .for_each(shorten);
     }
     let (device, now) = (&call.account, clock::now());
-    call.hub.fleet.saw(call.store(), device, None, now);
+    call.hub
+        .device_cache
+        .note_call(call.store(), device, None, now);
     let standing = claims::heartbeat(call.store(), device, &call.subject, &heartbeat, now)?;
     let answer = HeartbeatAnswer {
         standing,
         allowlist: device.grant().and_then(|grant| grant.allowlist.clone()),
-        rekeyed: standing != Standing::Lost && !heartbeat.new_keys.is_empty(),
+        rekeyed: standing != LeaseStatus::Lost && !heartbeat.new_keys.is_empty(),
     };
     Ok(Reply::json(200, &answer))
 }

@@ -7,14 +7,14 @@ use crate::fleet::hub::server::incoming::Incoming;
 use crate::fleet::hub::server::reply::{Answer, Rejection, Reply};
 use crate::fleet::hub::server::state::Hub;
 use crate::fleet::hub::store::Query;
-use crate::fleet::hub::{admin, fleet};
+use crate::fleet::hub::{admin, devices};
 use crate::fleet::protocol::{Joined, Joining, account_name};
 use crate::fleet::queue::{Filter, State};
 use serde_json::json;
 use std::collections::HashMap;
 
 pub fn list(call: &mut Call) -> Answer {
-    let mut devices = fleet::view_all(call.hub.registry(), clock::now())?;
+    let mut devices = devices::view_all(call.hub.registry(), clock::now())?;
     for job in call
         .store()
         .jobs(&Query::all(Filter::in_state(State::Running)))?
@@ -39,7 +39,7 @@ pub fn resume(call: &mut Call) -> Answer {
 
 fn set_paused(call: &Call, paused: bool) -> Answer {
     admin::set_paused(call.hub.registry(), &call.actor(), &call.subject, paused)?;
-    call.hub.fleet.forget_view();
+    call.hub.device_cache.invalidate();
     Ok(Reply::json(
         200,
         &json!({"name": call.subject, "paused": paused}),

@@ -4,8 +4,8 @@ use crate::base::json::OrderedObject;
 use crate::base::json_input::choose;
 use crate::base::{clock, crypto};
 use crate::fleet::hub::account::Scope;
-use crate::fleet::hub::error::{Error, until_settled};
-use crate::fleet::hub::jobs::{self, Audience, Submission};
+use crate::fleet::hub::error::{Error, retry_on_conflict};
+use crate::fleet::hub::jobs::{self, Recipients, Submission};
 use crate::fleet::hub::server::call::{Call, require};
 use crate::fleet::hub::server::reply::{Answer, Rejection, Reply};
 use crate::fleet::hub::store::{Blob, Query};
@@ -25,15 +25,15 @@ pub fn submit(call: &mut Call) -> Answer {
         file = with_label(&file, label)?;
     }
     require_right_to_submit(call, file.job.kind())?;
-    let audience = match (call.switch("all")?, call.query("device", account_name)?) {
+    let recipients = match (call.switch("all")?, call.query("device", account_name)?) {
         (true, Some(_)) => return Err(Rejection::new(400, "give either all=true or a device")),
-        (true, None) => Audience::EveryDevice,
+        (true, None) => Recipients::EveryDevice,
         (false, named) => {
             let name = named.or(file.options.device.clone());
-            name.map_or(Audience::AnyDevice, Audience::Device)
+            name.map_or(Recipients::AnyDevice, Recipients::Device)
         }
     };
-    let submission = submission(call, &file, audience);
+    let submission = submission(call, &file, recipients);
     if call.switch("check")? {
         jobs::targets(call.hub.registry(), &submission).map_err(as_bad_device)?;
         return Ok(Reply::json(200, &json!({"warnings": file.warnings})));
@@ -62,8 +62,10 @@ pub fn retry(call: &mut Call) -> Answer {
     let plan = jobs::plan_retry(call.store(), &record, call.switch("all")?)?;
     let mut queued = Queued::default();
     if let Some(file) = &plan.file {
-        let audience = record.target.map_or(Audience::AnyDevice, Audience::Device);
-        let submission = submission(call, file, audience);
+        let recipients = record
+            .target
+            .map_or(Recipients::AnyDevice, Recipients::Device);
+        let submission = submission(call, file, recipients);
         queued = jobs::submit(call.store(), &call.actor(), &submission).map_err(as_bad_device)?;
     }
     queued.warnings = plan.warnings;
@@ -80,11 +82,15 @@ fn require_right_to_submit(call: &Call, kind: Kind) -> Answer<()> {
     }
 }
 
-fn submission<'a>(call: &Call, file: &'a JobFile, audience: Audience) -> Submission<'a> {
+fn submission<'a>(call: &Call, file: &'a JobFile, recipients: Recipients) -> Submission<'a> {
     let key = call.request.head.header("idempotency-key");
     let key = key.filter(|key| !key.is_empty());
     let id = key.map(|key| jobs::id_for_key(&call.account, key));
-    Submission { file, audience, id }
+    Submission {
+        file,
+        recipients,
+        id,
+    }
 }
 
 /// An unknown device in a submission is a bad request, not a 404.
@@ -197,7 +203,7 @@ pub fn cancel(call: &mut Call) -> Answer {
 }
 
 pub fn remove(call: &mut Call) -> Answer {
-    let id = until_settled(|| {
+    let id = retry_on_conflict(|| {
         let record = jobs::find(call.store(), &call.subject)?;
         let id = record.id.clone();
         jobs::remove(call.store(), &call.actor(), &[record])?;
@@ -223,8 +229,8 @@ fn may_see(call: &Call, record: &Record) -> bool {
 fn summary(call: &Call, record: &Record) -> Answer<Summary> {
     let mut summary = Summary::of(record);
     if record.state == State::Queued {
-        let fleet = &call.hub.fleet;
-        summary.waiting_for = fleet.waiting_for(call.hub.registry(), record, clock::now())?;
+        let cache = &call.hub.device_cache;
+        summary.waiting_for = cache.waiting_for(call.hub.registry(), record, clock::now())?;
     }
     Ok(summary)
 }

@@ -4,5 +4,5 @@
 pub mod claims;
 pub mod devices;
 pub mod jobs;
+pub mod monitoring;
 pub mod requests;
-pub mod watch;

@@ -1,7 +1,7 @@
 //! The routes of network requests.
 
 use super::claims::held;
-use crate::fleet::hub::requests::{self, Ruling};
+use crate::fleet::hub::requests::{self, RequestAction};
 use crate::fleet::hub::server::call::Call;
 use crate::fleet::hub::server::reply::{Answer, Reply};
 use crate::fleet::protocol::RefusedHosts;
@@ -26,14 +26,14 @@ pub fn list(call: &mut Call) -> Answer {
 
 pub fn approve(call: &mut Call) -> Answer {
     let port = call.number("port")?.map(NonZeroU16::get);
-    decide(call, Ruling::Approve { port })
+    decide(call, RequestAction::Approve { port })
 }
 
 pub fn deny(call: &mut Call) -> Answer {
-    decide(call, Ruling::Deny)
+    decide(call, RequestAction::Deny)
 }
 
-fn decide(call: &Call, ruling: Ruling) -> Answer {
-    let decided = requests::decide(call.hub.registry(), &call.actor(), &call.subject, ruling)?;
+fn decide(call: &Call, decision: RequestAction) -> Answer {
+    let decided = requests::decide(call.hub.registry(), &call.actor(), &call.subject, decision)?;
     Ok(Reply::json(200, &decided))
 }

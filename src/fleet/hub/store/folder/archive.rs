@@ -17,7 +17,7 @@ const PAGE: usize = 200;
 
 /// All that can change in a folder, copied to a scratch file at one moment. Inputs and results never
 /// change, so they can be read afterwards.
-struct Moment {
+struct ExportSnapshot {
     /// A line for each document, and then one for each record.
     lines: BufReader<File>,
     documents: usize,
@@ -26,7 +26,7 @@ struct Moment {
     audit_length: u64,
 }
 
-impl Moment {
+impl ExportSnapshot {
     fn next_line<T: serde::de::DeserializeOwned>(&mut self) -> io::Result<T> {
         let mut line = String::new();
         self.lines.read_line(&mut line)?;
@@ -36,21 +36,21 @@ impl Moment {
 
 impl FolderRegistry {
     pub(super) fn export_to(&self, archive: &mut dyn Archive) -> Result<()> {
-        let mut moment = self.capture()?;
-        for _ in 0..moment.documents {
-            let (table, key, text): (Table, String, String) = moment.next_line()?;
+        let mut snapshot = self.capture()?;
+        for _ in 0..snapshot.documents {
+            let (table, key, text): (Table, String, String) = snapshot.next_line()?;
             archive.document(table, &key, &text)?;
         }
         let folder = self.queue();
-        for (_, start) in std::mem::take(&mut moment.jobs) {
-            moment.lines.seek(SeekFrom::Start(start))?;
-            export_job(&folder, &moment.next_line()?, archive)?;
+        for (_, start) in std::mem::take(&mut snapshot.jobs) {
+            snapshot.lines.seek(SeekFrom::Start(start))?;
+            export_job(&folder, &snapshot.next_line()?, archive)?;
         }
-        self.export_audit(moment.audit_length, archive)
+        self.export_audit(snapshot.audit_length, archive)
     }
 
     /// Copies the documents and records. Commits wait until it is done.
-    fn capture(&self) -> Result<Moment> {
+    fn capture(&self) -> Result<ExportSnapshot> {
         let mut out = BufWriter::new(self.home.scratch_file()?);
         let mut length = 0;
         let mut add_line = |line: String| {
@@ -81,7 +81,7 @@ impl FolderRegistry {
         jobs.sort_unstable();
         let mut file = out.into_inner().map_err(|error| error.into_error())?;
         file.rewind()?;
-        Ok(Moment {
+        Ok(ExportSnapshot {
             lines: BufReader::new(file),
             documents,
             jobs,
@@ -133,14 +133,14 @@ impl FolderRegistry {
     ) -> Result<()> {
         // This makes the folder, and the lock file that marks it as a hub's.
         drop(draft.exclude_hubs()?);
-        let mut filling = Filling {
+        let mut importer = Importer {
             registry: draft,
             folder: draft.queue(),
             entries: Vec::new(),
         };
-        self.export_audit(u64::MAX, &mut filling)?;
-        source(&mut filling)?;
-        Ok(draft.audit_log.append(&filling.entries)?)
+        self.export_audit(u64::MAX, &mut importer)?;
+        source(&mut importer)?;
+        Ok(draft.audit_log.append(&importer.entries)?)
     }
 
     /// Puts the draft in this folder's place, unless the folder has come into use meanwhile.
@@ -191,14 +191,14 @@ fn export_job(folder: &Folder, record: &Record, archive: &mut dyn Archive) -> Re
     Ok(())
 }
 
-struct Filling<'a> {
+struct Importer<'a> {
     registry: &'a FolderRegistry,
     folder: Folder,
     /// Those that are not written yet.
-    entries: Vec<audit::Entry>,
+    entries: Vec<audit::AuditEntry>,
 }
 
-impl Archive for Filling<'_> {
+impl Archive for Importer<'_> {
     fn document(&mut self, table: Table, key: &str, text: &str) -> Result<()> {
         Ok(self.registry.replace(table, key, Some(text))?)
     }
@@ -215,7 +215,7 @@ impl Archive for Filling<'_> {
         Ok(files::sync_folder(&self.folder.file(id, ""))?)
     }
 
-    fn audit(&mut self, entry: &audit::Entry) -> Result<()> {
+    fn audit(&mut self, entry: &audit::AuditEntry) -> Result<()> {
         self.entries.push(entry.clone());
         if self.entries.len() == PAGE {
             self.registry.audit_log.append(&self.entries)?;

@@ -1,7 +1,7 @@
 //! A folder's audit log: a file that only grows, with an entry on each line.
 
 use crate::base::cancel::lock;
-use crate::fleet::hub::audit::Entry;
+use crate::fleet::hub::audit::AuditEntry;
 use crate::fleet::hub::store::change::json;
 use crate::home::files::{self, Lock};
 use std::fs::File;
@@ -26,7 +26,7 @@ impl AuditLog {
     }
 
     /// Durable once it returns.
-    pub fn append(&self, entries: &[Entry]) -> io::Result<()> {
+    pub fn append(&self, entries: &[AuditEntry]) -> io::Result<()> {
         if entries.is_empty() {
             return Ok(());
         }
@@ -61,7 +61,7 @@ impl AuditLog {
     }
 
     /// The entries after a place, each with the place at which it ends. A place is a byte's offset.
-    pub fn read(&self, after: u64, limit: usize) -> io::Result<Vec<(u64, Entry)>> {
+    pub fn read(&self, after: u64, limit: usize) -> io::Result<Vec<(u64, AuditEntry)>> {
         let mut entries = Vec::new();
         if after >= self.length()? {
             return Ok(entries);
@@ -87,7 +87,7 @@ impl AuditLog {
     }
 
     /// The entries before a place, newest first, each with the place at which it begins.
-    pub fn read_before(&self, before: u64, limit: usize) -> io::Result<Vec<(u64, Entry)>> {
+    pub fn read_before(&self, before: u64, limit: usize) -> io::Result<Vec<(u64, AuditEntry)>> {
         let mut entries = Vec::new();
         let mut end = before.min(self.length()?);
         let mut window_bytes = FIRST_WINDOW_BYTES;

@@ -11,7 +11,7 @@ type Jobs = BTreeSet<u64>;
 
 #[derive(Default)]
 pub struct Index {
-    entries: BTreeMap<u64, Box<Entry>>,
+    entries: BTreeMap<u64, Box<IndexedJob>>,
     sequences: BTreeMap<String, u64>,
     by_state: HashMap<State, Jobs>,
     /// The queued jobs, by the device that they are meant for (empty for any) and by line.
@@ -20,7 +20,7 @@ pub struct Index {
     by_claim: HashMap<String, u64>,
 }
 
-struct Entry {
+struct IndexedJob {
     record: Record,
     heard_at: Instant,
 }
@@ -53,7 +53,7 @@ impl Index {
         self.sequences.insert(record.id.clone(), sequence);
         let heard_at = Instant::now();
         self.entries
-            .insert(sequence, Box::new(Entry { record, heard_at }));
+            .insert(sequence, Box::new(IndexedJob { record, heard_at }));
     }
 
     pub fn forget(&mut self, id: &str) {
@@ -114,7 +114,7 @@ impl Index {
     }
 
     /// In the order asked for, the fewest jobs that are known to include all the wanted.
-    fn candidates<'a>(&'a self, query: &'a Query) -> Box<dyn Iterator<Item = &'a Entry> + 'a> {
+    fn candidates<'a>(&'a self, query: &'a Query) -> Box<dyn Iterator<Item = &'a IndexedJob> + 'a> {
         let entry = |sequence| self.entries.get(sequence).map(Box::as_ref);
         if let Some(start) = &query.id {
             let onward = self.sequences.range(start.clone()..);
@@ -130,7 +130,7 @@ impl Index {
             let sequences = jobs.into_iter().flat_map(move |jobs| jobs.range(page));
             Box::new(sequences.filter_map(entry))
         };
-        let entries: Box<dyn DoubleEndedIterator<Item = &Entry>> =
+        let entries: Box<dyn DoubleEndedIterator<Item = &IndexedJob>> =
             match (&query.line, query.filter.state) {
                 (Some((target, line)), _) => {
                     among(self.lines.get(target).and_then(|it| it.get(line)))
@@ -156,7 +156,7 @@ impl Index {
         heads.into_iter().cloned().collect()
     }
 
-    pub fn census(&self) -> Vec<Count> {
+    pub fn count_jobs(&self) -> Vec<Count> {
         let mut counts = Vec::new();
         for entry in self.entries.values() {
             Count::add(&mut counts, &entry.record);
@@ -166,7 +166,7 @@ impl Index {
 
     pub fn endings(&self, first_hour: u64) -> Vec<Endings> {
         let mut counts = HashMap::new();
-        for Entry { record, .. } in self.entries.values().map(Box::as_ref) {
+        for IndexedJob { record, .. } in self.entries.values().map(Box::as_ref) {
             let hour = record.ended_at.map(|at| at / HOUR_MS);
             if let Some(hour) = hour.filter(|hour| *hour >= first_hour) {
                 let alike = (hour, record.state, record.has_trouble());
@@ -194,7 +194,7 @@ impl Index {
     }
 }
 
-impl Entry {
+impl IndexedJob {
     fn meets(&self, query: &Query) -> bool {
         let record = &self.record;
         let has_ended_by = |time| record.ended_at.is_some_and(|at| at <= time);

@@ -199,8 +199,8 @@ impl Store for FolderStore {
         Ok(lock(&self.index).heads(device, claim, skipped))
     }
 
-    fn census(&self) -> Result<Vec<Count>> {
-        Ok(lock(&self.index).census())
+    fn count_jobs(&self) -> Result<Vec<Count>> {
+        Ok(lock(&self.index).count_jobs())
     }
 
     fn endings(&self, first_hour: u64) -> Result<Vec<Endings>> {

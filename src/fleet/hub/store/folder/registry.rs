@@ -154,11 +154,11 @@ impl Registry for FolderRegistry {
         Ok(documents)
     }
 
-    fn audit(&self, after: u64, limit: usize) -> Result<Vec<(u64, audit::Entry)>> {
+    fn audit(&self, after: u64, limit: usize) -> Result<Vec<(u64, audit::AuditEntry)>> {
         Ok(self.audit_log.read(after, limit)?)
     }
 
-    fn audit_before(&self, before: u64, limit: usize) -> Result<Vec<(u64, audit::Entry)>> {
+    fn audit_before(&self, before: u64, limit: usize) -> Result<Vec<(u64, audit::AuditEntry)>> {
         Ok(self.audit_log.read_before(before, limit)?)
     }
 

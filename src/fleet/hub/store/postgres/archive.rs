@@ -12,12 +12,12 @@ use std::io::Read;
 
 const PAGE: usize = 200;
 /// Reading or writing the file may be slow, and must not end the transaction.
-const BE_PATIENT: &str = "SET LOCAL idle_in_transaction_session_timeout = 0";
+const NO_IDLE_TIMEOUT: &str = "SET LOCAL idle_in_transaction_session_timeout = 0";
 const IMPORTED_RESULTS: &str = "imported";
 
 pub fn export(session: &mut DatabaseSession, archive: &mut dyn Archive) -> Result<()> {
     session.script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")?;
-    session.script(BE_PATIENT)?;
+    session.script(NO_IDLE_TIMEOUT)?;
     for table in Table::ALL {
         export_table(session, table, archive)?;
     }
@@ -99,7 +99,7 @@ pub fn import(
     source: &mut dyn FnMut(&mut dyn Archive) -> Result<()>,
 ) -> Result<()> {
     let mut transaction = Transaction::begin(session);
-    transaction.add(Statement::of(BE_PATIENT))?;
+    transaction.add(Statement::of(NO_IDLE_TIMEOUT))?;
     transaction.add(Statement::of(
         "LOCK si_agent_jobs, si_agent_documents IN EXCLUSIVE MODE",
     ))?;
@@ -135,7 +135,7 @@ impl Archive for Transaction<'_> {
         self.adopt(id, IMPORTED_RESULTS)
     }
 
-    fn audit(&mut self, entry: &audit::Entry) -> Result<()> {
+    fn audit(&mut self, entry: &audit::AuditEntry) -> Result<()> {
         Transaction::audit(self, entry)
     }
 }

@@ -87,12 +87,12 @@ impl Registry for Postgres {
         Ok(rows.iter().map(|row| (row.text(0), row.text(1))).collect())
     }
 
-    fn audit(&self, after: u64, limit: usize) -> Result<Vec<(u64, audit::Entry)>> {
+    fn audit(&self, after: u64, limit: usize) -> Result<Vec<(u64, audit::AuditEntry)>> {
         let statements = [writes::await_audit_writers(), reads::audit(after, limit)];
         Ok(reads::entries(self.pool.session()?.run(&statements)?))
     }
 
-    fn audit_before(&self, before: u64, limit: usize) -> Result<Vec<(u64, audit::Entry)>> {
+    fn audit_before(&self, before: u64, limit: usize) -> Result<Vec<(u64, audit::AuditEntry)>> {
         let statements = [
             writes::await_audit_writers(),
             reads::audit_before(before, limit),
@@ -135,8 +135,8 @@ impl Store for Postgres {
         )
     }
 
-    fn census(&self) -> Result<Vec<Count>> {
-        reads::census(&mut self.pool.session()?)
+    fn count_jobs(&self) -> Result<Vec<Count>> {
+        reads::count_jobs(&mut self.pool.session()?)
     }
 
     fn endings(&self, first_hour: u64) -> Result<Vec<Endings>> {

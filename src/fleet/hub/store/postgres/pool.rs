@@ -14,7 +14,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 const SIZE: usize = 8;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Pool {
     target: Target,
@@ -48,7 +48,7 @@ impl Pool {
     pub fn session(&self) -> Result<DatabaseSession<'_>> {
         let waited = self
             .freed
-            .wait_timeout_while(lock(&self.free), PATIENCE, |it| it.is_empty());
+            .wait_timeout_while(lock(&self.free), TIMEOUT, |it| it.is_empty());
         let slot = waited.unwrap_or_else(PoisonError::into_inner).0.pop();
         let place = || self.target.to_string();
         let mut session = DatabaseSession {

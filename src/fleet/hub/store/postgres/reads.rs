@@ -132,7 +132,7 @@ fn set_aside(session: &mut DatabaseSession, row: &Row) -> Result<bool> {
     Ok(!rows.is_empty())
 }
 
-pub fn census(session: &mut DatabaseSession) -> Result<Vec<Count>> {
+pub fn count_jobs(session: &mut DatabaseSession) -> Result<Vec<Count>> {
     let sql = "SELECT kind, state, was_late::text, count(*)::text FROM si_agent_jobs
         GROUP BY kind, state, was_late";
     // Until the table has been vacuumed, reading every row is quickest without an index.
@@ -198,7 +198,7 @@ pub fn audit_before(before: u64, limit: usize) -> Statement {
         .with(limit)
 }
 
-pub fn entries(rows: Vec<Row>) -> Vec<(u64, audit::Entry)> {
+pub fn entries(rows: Vec<Row>) -> Vec<(u64, audit::AuditEntry)> {
     let mut entries = Vec::new();
     for row in rows {
         match serde_json::from_slice(row.bytes(1)) {

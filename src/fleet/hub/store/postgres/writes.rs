@@ -153,7 +153,7 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    pub fn audit(&mut self, entry: &audit::Entry) -> Result<()> {
+    pub fn audit(&mut self, entry: &audit::AuditEntry) -> Result<()> {
         self.add(Statement::of("INSERT INTO si_agent_audit (entry) VALUES ($1)").with(json(entry)))
     }
 

@@ -22,7 +22,7 @@ pub enum Until {
 }
 
 #[derive(Debug)]
-pub enum Fault {
+pub enum AgentError {
     Queue(queue::Error),
     Hub(client::Error),
     /// A job failed as a whole, or met trouble of this machine, such as a full disk.
@@ -37,115 +37,118 @@ pub enum Fault {
     /// The settings became unusable while the agent ran.
     SettingsChanged(Invalid),
     /// This many jobs could be neither resumed nor handed back.
-    PutOff {
+    Postponed {
         jobs: usize,
     },
     /// An error that arose while this job ran or was handed back.
     OfJob {
         id: String,
-        fault: Box<Fault>,
+        error: Box<AgentError>,
     },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Remedy {
+pub enum Recovery {
     /// The job ends as failed, and the others go on.
     FailJob,
     /// The job stays as it is, to be tried again later, and the others go on.
-    PutOffJob,
+    PostponeJob,
     /// Nothing is claimed for a moment.
     Retry,
     /// Nothing more is claimed, and unfinished jobs stay resumable.
     Stop,
 }
 
-impl Fault {
-    pub fn of_job(self, id: String) -> Fault {
-        let fault = Box::new(self);
-        Fault::OfJob { id, fault }
+impl AgentError {
+    pub fn of_job(self, id: String) -> AgentError {
+        let error = Box::new(self);
+        AgentError::OfJob { id, error }
     }
 
-    pub fn remedy(&self, until: Until) -> Remedy {
+    pub fn recovery(&self, until: Until) -> Recovery {
         match self {
-            Fault::Damaged(_) | Fault::Halt(Halt::Failed(_)) | Fault::Bug(_) => Remedy::FailJob,
+            AgentError::Damaged(_) | AgentError::Halt(Halt::Failed(_)) | AgentError::Bug(_) => {
+                Recovery::FailJob
+            }
             // If the hub is away, or refuses the token, the next poll finds that out too.
-            Fault::OfJob { fault, .. } => match **fault {
-                Fault::Hub(client::Error::Disk(_)) => Remedy::Stop,
-                Fault::Hub(_) | Fault::Bug(_) => Remedy::PutOffJob,
-                _ => Remedy::Stop,
+            AgentError::OfJob { error, .. } => match **error {
+                AgentError::Hub(client::Error::Disk(_)) => Recovery::Stop,
+                AgentError::Hub(_) | AgentError::Bug(_) => Recovery::PostponeJob,
+                _ => Recovery::Stop,
             },
             // `once` does not retry, because cron runs it again.
-            Fault::Hub(error) if error.may_pass() && until == Until::Stopped => Remedy::Retry,
-            _ => Remedy::Stop,
+            AgentError::Hub(error) if error.is_temporary() && until == Until::Stopped => {
+                Recovery::Retry
+            }
+            _ => Recovery::Stop,
         }
     }
 }
 
 /// What the claiming thread remembers of errors: whether one was fatal, and whether the hub is
 /// away.
-pub struct Faults {
+pub struct ErrorState {
     until: Until,
-    fatal: Option<Fault>,
-    interruption: Option<Interruption>,
+    fatal: Option<AgentError>,
+    outage: Option<Outage>,
 }
 
-struct Interruption {
+struct Outage {
     last_try: Instant,
     backoff: Duration,
 }
 
-impl Faults {
-    pub fn new(until: Until) -> Faults {
-        Faults {
+impl ErrorState {
+    pub fn new(until: Until) -> ErrorState {
+        ErrorState {
             until,
             fatal: None,
-            interruption: None,
+            outage: None,
         }
     }
 
-    pub fn note(&mut self, fault: Fault, now: Instant) {
-        match fault.remedy(self.until) {
-            Remedy::FailJob | Remedy::PutOffJob => log::warn!("{fault}"),
-            Remedy::Retry => {
-                let backoff = match &self.interruption {
-                    Some(interruption) => (interruption.backoff * 2).min(MAX_BACKOFF),
+    pub fn note(&mut self, error: AgentError, now: Instant) {
+        match error.recovery(self.until) {
+            Recovery::FailJob | Recovery::PostponeJob => log::warn!("{error}"),
+            Recovery::Retry => {
+                let backoff = match &self.outage {
+                    Some(outage) => (outage.backoff * 2).min(MAX_BACKOFF),
                     None => {
-                        log::warn!("{fault}; trying again every few seconds");
+                        log::warn!("{error}; trying again every few seconds");
                         FIRST_BACKOFF
                     }
                 };
-                self.interruption = Some(Interruption {
+                self.outage = Some(Outage {
                     last_try: now,
                     backoff,
                 });
             }
-            Remedy::Stop if self.fatal.is_none() => self.fatal = Some(fault),
-            Remedy::Stop => log::debug!("{fault}"),
+            Recovery::Stop if self.fatal.is_none() => self.fatal = Some(error),
+            Recovery::Stop => log::debug!("{error}"),
         }
     }
 
     pub fn clear_outage(&mut self) {
-        if self.interruption.take().is_some() {
+        if self.outage.take().is_some() {
             log::info!("the hub answers again");
         }
     }
 
-    pub fn may_ask(&self, now: Instant) -> bool {
-        let is_due =
-            |interruption: &Interruption| now >= interruption.last_try + interruption.backoff;
-        self.fatal.is_none() && self.interruption.as_ref().is_none_or(is_due)
+    pub fn may_claim(&self, now: Instant) -> bool {
+        let is_due = |outage: &Outage| now >= outage.last_try + outage.backoff;
+        self.fatal.is_none() && self.outage.as_ref().is_none_or(is_due)
     }
 
     pub fn must_stop(&self) -> bool {
         self.fatal.is_some()
     }
 
-    pub fn take_fatal(&mut self) -> Option<Fault> {
+    pub fn take_fatal(&mut self) -> Option<AgentError> {
         self.fatal.take()
     }
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for AgentError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Queue(error) => error.fmt(f),
@@ -161,37 +164,37 @@ impl fmt::Display for Fault {
             Self::Halt(halt) => halt.fmt(f),
             Self::Bug(panic) => panic.fmt(f),
             Self::Settings(why) | Self::SettingsChanged(why) => why.fmt(f),
-            Self::PutOff { jobs: 1 } => f.write_str(
+            Self::Postponed { jobs: 1 } => f.write_str(
                 "a job could not be settled with the hub; it waits here for the next run",
             ),
-            Self::PutOff { jobs } => write!(
+            Self::Postponed { jobs } => write!(
                 f,
                 "{jobs} jobs could not be settled with the hub; they wait here for the next run"
             ),
-            Self::OfJob { id, fault } => write!(f, "job {id}: {fault}"),
+            Self::OfJob { id, error } => write!(f, "job {id}: {error}"),
         }
     }
 }
 
-impl From<queue::Error> for Fault {
-    fn from(error: queue::Error) -> Fault {
-        Fault::Queue(error)
+impl From<queue::Error> for AgentError {
+    fn from(error: queue::Error) -> AgentError {
+        AgentError::Queue(error)
     }
 }
 
-impl From<client::Error> for Fault {
-    fn from(error: client::Error) -> Fault {
-        Fault::Hub(error)
+impl From<client::Error> for AgentError {
+    fn from(error: client::Error) -> AgentError {
+        AgentError::Hub(error)
     }
 }
 
-impl From<journal::Error> for Fault {
-    fn from(error: journal::Error) -> Fault {
+impl From<journal::Error> for AgentError {
+    fn from(error: journal::Error) -> AgentError {
         match error {
             journal::Error::Io(error) if !files::is_damage(&error) => {
-                Fault::Halt(Halt::Machine(error))
+                AgentError::Halt(Halt::Machine(error))
             }
-            damage => Fault::Damaged(damage.into()),
+            damage => AgentError::Damaged(damage.into()),
         }
     }
 }
@@ -200,8 +203,8 @@ impl From<journal::Error> for Fault {
 mod tests {
     use super::*;
 
-    fn answer(status: u16) -> Fault {
-        Fault::Hub(client::Error::Refused {
+    fn answer(status: u16) -> AgentError {
+        AgentError::Hub(client::Error::Refused {
             hub: "https://hub.test/".into(),
             status,
             message: "no".into(),
@@ -212,26 +215,27 @@ mod tests {
     fn no_answer_about_one_job_stops_the_others() {
         for status in [400, 401, 413, 500, 503] {
             for until in [Until::Idle, Until::Stopped] {
-                let remedy = answer(status).of_job("a".into()).remedy(until);
-                assert_eq!(remedy, Remedy::PutOffJob);
+                let recovery = answer(status).of_job("a".into()).recovery(until);
+                assert_eq!(recovery, Recovery::PostponeJob);
             }
         }
-        let full = Fault::Halt(Halt::Machine(io::ErrorKind::StorageFull.into())).of_job("a".into());
-        assert_eq!(full.remedy(Until::Stopped), Remedy::Stop);
+        let full =
+            AgentError::Halt(Halt::Machine(io::ErrorKind::StorageFull.into())).of_job("a".into());
+        assert_eq!(full.recovery(Until::Stopped), Recovery::Stop);
     }
 
     #[test]
     fn only_start_waits_out_an_outage_and_ever_more_slowly() {
-        assert_eq!(answer(503).remedy(Until::Idle), Remedy::Stop);
-        assert_eq!(answer(401).remedy(Until::Stopped), Remedy::Stop);
+        assert_eq!(answer(503).recovery(Until::Idle), Recovery::Stop);
+        assert_eq!(answer(401).recovery(Until::Stopped), Recovery::Stop);
         let now = Instant::now();
-        let mut faults = Faults::new(Until::Stopped);
+        let mut errors = ErrorState::new(Until::Stopped);
         for backoff in [500, 1000, 2000, 4000, 4000] {
-            faults.note(answer(503), now);
-            let may_ask_after = |ms| faults.may_ask(now + Duration::from_millis(ms));
+            errors.note(answer(503), now);
+            let may_ask_after = |ms| errors.may_claim(now + Duration::from_millis(ms));
             assert!(!may_ask_after(backoff - 1) && may_ask_after(backoff));
         }
-        faults.clear_outage();
-        assert!(faults.may_ask(now) && !faults.must_stop());
+        errors.clear_outage();
+        assert!(errors.may_claim(now) && !errors.must_stop());
     }
 }

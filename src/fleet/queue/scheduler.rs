@@ -2,12 +2,12 @@
 //! stores outcomes. Jobs with the same requirements wait in one line, so a job that cannot run
 //! holds up only its like.
 
-use super::demand::Demand;
 use super::error::Error;
 use super::folder::Marker;
-use super::local::{JOURNAL, Local, SNAPSHOT};
-use super::waiting::{self, Blocked};
-use super::{Claim, Event, History, Offer, Outcome, Queue, Record, Snapshot, State};
+use super::local::{JOURNAL, LocalQueue, SNAPSHOT};
+use super::requirements::Requirements;
+use super::waiting::{self, BlockedJob};
+use super::{Claim, ClaimRequest, Event, History, Outcome, Queue, Record, Snapshot, State};
 use crate::base::cancel::{Stop, lock};
 use crate::base::clock;
 use crate::home::files;
@@ -19,8 +19,8 @@ use std::time::{Duration, Instant};
 const DELETE_OLD_EVERY: Duration = Duration::from_secs(60);
 const SNAPSHOT_EVERY: Duration = Duration::from_secs(1);
 
-pub struct Backlog {
-    queue: Local,
+pub struct LocalScheduler {
+    queue: LocalQueue,
     known: Mutex<OpenJobs>,
     /// The last snapshot written of each running job, and when.
     written: Mutex<HashMap<String, (Snapshot, Instant)>>,
@@ -39,12 +39,12 @@ struct OpenJobs {
 }
 
 struct Line {
-    demand: Demand,
+    demand: Requirements,
     jobs: VecDeque<Marker>,
 }
 
 /// For each line that cannot move, by its name, the reason.
-type Obstacles = BTreeMap<String, String>;
+type BlockedLines = BTreeMap<String, String>;
 
 impl OpenJobs {
     fn keep_in_lines(&mut self, stays: impl Fn(&Marker) -> bool) {
@@ -58,9 +58,9 @@ impl OpenJobs {
     }
 }
 
-impl Backlog {
-    pub fn new(queue: Local) -> Backlog {
-        Backlog {
+impl LocalScheduler {
+    pub fn new(queue: LocalQueue) -> LocalScheduler {
+        LocalScheduler {
             queue,
             known: Mutex::default(),
             written: Mutex::default(),
@@ -81,7 +81,7 @@ impl Backlog {
                 continue;
             }
             let demand = match marker.plain_kind {
-                Some(kind) => Demand::plain(kind),
+                Some(kind) => Requirements::plain(kind),
                 None => {
                     let Some(record) = folder.follow(&marker)? else {
                         continue;
@@ -147,13 +147,13 @@ impl Backlog {
     fn take(
         &self,
         known: &mut OpenJobs,
-        offer: &Offer,
-        obstacles: &mut Obstacles,
+        request: &ClaimRequest,
+        blocked_lines: &mut BlockedLines,
     ) -> Result<Option<Claim>, Error> {
         loop {
             let can_move = |name: &String, line: &Line| {
-                let must_take_turns = line.demand.kind == Kind::Browser && offer.browser_is_busy;
-                !line.jobs.is_empty() && !must_take_turns && !obstacles.contains_key(name)
+                let must_take_turns = line.demand.kind == Kind::Browser && request.browser_is_busy;
+                !line.jobs.is_empty() && !must_take_turns && !blocked_lines.contains_key(name)
             };
             let lines = known.lines.iter_mut();
             let oldest = lines
@@ -168,9 +168,9 @@ impl Backlog {
                 continue;
             };
             if !only_needs_closing(&record)
-                && let Some(why) = (offer.obstacle)(&line.demand)
+                && let Some(why) = (request.why_not_runnable)(&line.demand)
             {
-                obstacles.insert(name.clone(), why);
+                blocked_lines.insert(name.clone(), why);
                 continue;
             }
             let deadline = record.deadline();
@@ -215,13 +215,13 @@ impl Backlog {
     }
 
     /// Records why jobs wait, and says it once for each job and reason.
-    fn explain(&self, known: &OpenJobs, obstacles: Obstacles) -> Result<(), Error> {
+    fn explain(&self, known: &OpenJobs, blocked_lines: BlockedLines) -> Result<(), Error> {
         let mut blocked = Vec::new();
-        for (name, why) in obstacles {
+        for (name, why) in blocked_lines {
             if let Some(line) = known.lines.get(&name)
                 && let Some(newest) = line.jobs.back()
             {
-                blocked.push(Blocked {
+                blocked.push(BlockedJob {
                     id: newest.id.clone(),
                     kind: line.demand.kind,
                     line: name,
@@ -265,32 +265,32 @@ fn only_needs_closing(record: &Record) -> bool {
     record.state == State::Running && (record.demand.kind == Kind::Exec || record.cancel_requested)
 }
 
-impl Queue for Backlog {
+impl Queue for LocalScheduler {
     type Error = Error;
 
-    fn claim(&self, offer: &Offer) -> Result<Option<Claim>, Error> {
-        if offer.is_draining {
+    fn claim(&self, request: &ClaimRequest) -> Result<Option<Claim>, Error> {
+        if request.is_draining {
             return Ok(None);
         }
         let known = &mut *lock(&self.known);
-        if let Some(keep) = offer.settings.keep {
+        if let Some(keep) = request.settings.keep {
             self.delete_old_jobs(known, keep);
         }
         loop {
             self.expire_overdue(known)?;
-            let mut obstacles = Obstacles::new();
-            if let Some(claim) = self.take(known, offer, &mut obstacles)? {
+            let mut blocked_lines = BlockedLines::new();
+            if let Some(claim) = self.take(known, request, &mut blocked_lines)? {
                 return Ok(Some(claim));
             }
             // Jobs that arrived since are younger than all those known, so they could wait until now.
             if !self.look_for_arrivals(known)? {
-                self.explain(known, obstacles)?;
+                self.explain(known, blocked_lines)?;
                 return Ok(None);
             }
         }
     }
 
-    fn pulse(&self, running: &[(String, Snapshot)]) -> Vec<(String, Stop)> {
+    fn heartbeat(&self, running: &[(String, Snapshot)]) -> Vec<(String, Stop)> {
         lock(&self.written).retain(|id, _| running.iter().any(|(other, _)| other == id));
         let mut stops = Vec::new();
         for (id, snapshot) in running {

@@ -3,9 +3,9 @@
 //! `run`.
 
 use super::Agent;
-use super::fault::{Fault, Remedy};
-use super::pool::{Entry, GLANCE, Isolation, Pool};
-use super::suspects::{DEATHS_TO_FAIL, Suspect};
+use super::crashes::{CrashCounter, DEATHS_TO_FAIL};
+use super::error::{AgentError, Recovery};
+use super::pool::{CHECK_INTERVAL, Isolation, Pool, RunningJob};
 use crate::base::Halt;
 use crate::base::cancel::{Cancel, Stop};
 use crate::base::panics;
@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 /// How long a job waits to run alone on an agent that is never idle.
 const MAX_WAIT_TO_RUN_ALONE: Duration = Duration::from_secs(600);
 
-pub struct Work<'a, Q> {
+pub struct JobRunner<'a, Q> {
     agent: &'a Agent<'a, Q>,
     pool: &'a Pool,
     pub claim: Claim,
@@ -36,18 +36,18 @@ pub struct Work<'a, Q> {
 
 /// Why the agent itself fails a job.
 #[derive(Debug)]
-enum Unrunnable {
+enum JobFailure {
     CommandCutShort,
     WrongType,
     KeepsKillingTheAgent,
 }
 
-impl<'a, Q: Queue> Work<'a, Q>
+impl<'a, Q: Queue> JobRunner<'a, Q>
 where
-    Fault: From<Q::Error>,
+    AgentError: From<Q::Error>,
 {
     pub fn new(agent: &'a Agent<Q>, pool: &'a Pool, claim: Claim, settings: Arc<Settings>) -> Self {
-        Work {
+        JobRunner {
             agent,
             pool,
             claim,
@@ -60,8 +60,8 @@ where
         }
     }
 
-    pub fn entry(&self) -> Entry {
-        Entry {
+    pub fn entry(&self) -> RunningJob {
+        RunningJob {
             kind: self.claim.kind,
             cancel: self.cancel.clone(),
             warnings: self.warnings.clone(),
@@ -72,18 +72,18 @@ where
     }
 
     /// Runs the job and hands it back. It never panics.
-    pub fn run(&self) -> Result<(), Fault> {
+    pub fn run(&self) -> Result<(), AgentError> {
         let agent = self.agent;
         let Claim { id, kind, .. } = &self.claim;
         let kind = kind.name();
         log::debug!("job {id} ({kind}) is claimed");
         let ended = panics::catch(|| self.outcome());
-        let (outcome, fault) = match ended.unwrap_or_else(|panic| Err(Fault::Bug(panic))) {
+        let (outcome, error) = match ended.unwrap_or_else(|panic| Err(AgentError::Bug(panic))) {
             Ok(outcome) => (outcome, None),
-            Err(fault) if fault.remedy(agent.until) == Remedy::FailJob => {
-                (Some(Outcome::failed(fault)), None)
+            Err(error) if error.recovery(agent.until) == Recovery::FailJob => {
+                (Some(Outcome::failed(error)), None)
             }
-            Err(fault) => (None, Some(fault)),
+            Err(error) => (None, Some(error)),
         };
         match &outcome {
             _ if matches!(self.claim.history, History::Ended(_)) => {}
@@ -94,15 +94,15 @@ where
             None => log::info!("job {id} ({kind}) is left unfinished"),
         }
         let handed_back = panics::catch(|| Ok(agent.queue.finish(&self.claim, outcome)?))
-            .unwrap_or_else(|panic| Err(Fault::Bug(panic)));
-        match fault {
-            Some(fault) => Err(fault),
+            .unwrap_or_else(|panic| Err(AgentError::Bug(panic)));
+        match error {
+            Some(error) => Err(error),
             None => handed_back,
         }
     }
 
     /// Runs the job to its outcome, or gives `None` if it stays unfinished.
-    fn outcome(&self) -> Result<Option<Outcome>, Fault> {
+    fn outcome(&self) -> Result<Option<Outcome>, AgentError> {
         let agent = self.agent;
         if let History::Ended(outcome) = &self.claim.history {
             return Ok(Some(outcome.clone()));
@@ -116,7 +116,7 @@ where
             (agent.on_progress)(&self.claim.id, Some(progress));
         };
         let results = Results::new(&mut journal, job, &self.warnings, &on_progress)?;
-        let ran = panics::catch(|| self.run_rest(&file, &results));
+        let ran = panics::catch(|| self.run_remaining(&file, &results));
         let is_shutting_down = agent.shutdown.check().is_err();
         let why = match ran.unwrap_or_else(|panic| Err(panic.into())) {
             Ok(()) => return Ok(Some(self.completed(&file, &results))),
@@ -124,18 +124,19 @@ where
                 return Ok(Some(self.ended(&results, State::Canceled)));
             }
             Err(Halt::Stopped(Stop::Shutdown)) if job.kind() == Kind::Exec => {
-                Unrunnable::CommandCutShort.into()
+                JobFailure::CommandCutShort.into()
             }
             Err(Halt::Stopped(Stop::Shutdown)) => return Ok(None),
             // The same signal may have ended a browser that was starting.
             Err(_) if job.kind() == Kind::Browser && is_shutting_down => return Ok(None),
-            Err(halt @ Halt::Machine(_)) => return Err(Fault::Halt(halt)),
+            Err(halt @ Halt::Machine(_)) => return Err(AgentError::Halt(halt)),
             Err(Halt::Failed(why)) => why,
         };
         // The remaining items are closed, so that what the job had gathered stays readable.
         if results.progress().finished > 0 {
             let failure = Failure::new(ErrorName::Interrupted, format!("The job failed: {why}."));
-            run::abandon(job, &results, &failure).map_err(|error| Fault::Halt(error.into()))?;
+            run::abandon(job, &results, &failure)
+                .map_err(|error| AgentError::Halt(error.into()))?;
         }
         Ok(Some(self.failed(&results, why)))
     }
@@ -158,21 +159,25 @@ where
         self.ended(results, State::Done)
     }
 
-    fn read_input(&self) -> Result<JobFile, Fault> {
+    fn read_input(&self) -> Result<JobFile, AgentError> {
         let path = &self.claim.input;
         match files::read(path) {
-            Ok(Some(input)) => JobFile::parse(&input).map_err(|why| Fault::Damaged(why.0.into())),
-            Ok(None) => Err(Fault::Damaged(format!("{} is gone", path.display()).into())),
-            Err(error) if files::is_damage(&error) => Err(Fault::Damaged(error.into())),
-            Err(error) => Err(Fault::Halt(Halt::Machine(error))),
+            Ok(Some(input)) => {
+                JobFile::parse(&input).map_err(|why| AgentError::Damaged(why.0.into()))
+            }
+            Ok(None) => Err(AgentError::Damaged(
+                format!("{} is gone", path.display()).into(),
+            )),
+            Err(error) if files::is_damage(&error) => Err(AgentError::Damaged(error.into())),
+            Err(error) => Err(AgentError::Halt(Halt::Machine(error))),
         }
     }
 
     /// Does whatever the job's history leaves to do.
-    fn run_rest(&self, file: &JobFile, results: &Results) -> Result<(), Halt> {
+    fn run_remaining(&self, file: &JobFile, results: &Results) -> Result<(), Halt> {
         let job = &file.job;
         match &self.claim.history {
-            _ if job.kind() != self.claim.kind => Err(Unrunnable::WrongType.into()),
+            _ if job.kind() != self.claim.kind => Err(JobFailure::WrongType.into()),
             History::Canceled => {
                 run::abandon(job, results, &Stop::Canceled.into())?;
                 Err(Stop::Canceled.into())
@@ -182,7 +187,7 @@ where
                 // shutdown ended has a result too, but without an exit code or a timeout.
                 match results.tally().command {
                     Some(end) if end.code.is_some() || end.timed_out => Ok(()),
-                    _ => Err(Unrunnable::CommandCutShort.into()),
+                    _ => Err(JobFailure::CommandCutShort.into()),
                 }
             }
             _ if results.is_complete() => Ok(()),
@@ -198,23 +203,23 @@ where
     }
 
     fn resume(&self, file: &JobFile, results: &Results) -> Result<(), Halt> {
-        let mut suspect = Suspect::read(&self.claim.journal, results.progress().finished);
-        if suspect.is_convicted() {
-            return Err(Unrunnable::KeepsKillingTheAgent.into());
+        let mut crashes = CrashCounter::read(&self.claim.journal, results.progress().finished);
+        if crashes.must_fail() {
+            return Err(JobFailure::KeepsKillingTheAgent.into());
         }
-        if suspect.is_worth_a_warning() {
+        if crashes.is_worth_a_warning() {
             log::warn!(
                 "the agent has died {} times in a row during job {id}; `si-agent cancel {id}` ends it",
-                suspect.deaths(),
+                crashes.deaths(),
                 id = self.claim.id
             );
         }
-        if suspect.must_run_alone() {
-            self.await_turn_alone(suspect.deaths());
+        if crashes.must_run_alone() {
+            self.await_turn_alone(crashes.deaths());
         }
-        suspect.charge();
+        crashes.count_run();
         let ran = self.start(file, results);
-        suspect.acquit();
+        crashes.clear();
         ran
     }
 
@@ -225,7 +230,8 @@ where
         self.pool.set_isolation(id, Isolation::Awaited { deaths });
         let began = Instant::now();
         while !self.pool.take_turn_alone(id) {
-            if began.elapsed() > MAX_WAIT_TO_RUN_ALONE || self.cancel.sleep(GLANCE).is_err() {
+            if began.elapsed() > MAX_WAIT_TO_RUN_ALONE || self.cancel.sleep(CHECK_INTERVAL).is_err()
+            {
                 return self.pool.set_isolation(id, Isolation::Shared);
             }
         }
@@ -282,7 +288,7 @@ where
     }
 }
 
-impl fmt::Display for Unrunnable {
+impl fmt::Display for JobFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::CommandCutShort => f.write_str(
@@ -298,10 +304,10 @@ impl fmt::Display for Unrunnable {
     }
 }
 
-impl std::error::Error for Unrunnable {}
+impl std::error::Error for JobFailure {}
 
-impl From<Unrunnable> for Halt {
-    fn from(why: Unrunnable) -> Halt {
+impl From<JobFailure> for Halt {
+    fn from(why: JobFailure) -> Halt {
         Halt::Failed(why.into())
     }
 }

@@ -7,7 +7,7 @@ use crate::fleet::client::enrollment::Enrollment;
 use crate::home::{Home, Settings};
 use std::sync::{Arc, Mutex};
 
-pub struct Uplink {
+pub struct HubConnection {
     home: Home,
     shutdown: Cancel,
     current: Mutex<Current>,
@@ -19,15 +19,15 @@ struct Current {
     api: Arc<Api>,
 }
 
-impl Uplink {
+impl HubConnection {
     pub fn new(
         home: &Home,
         enrollment: Enrollment,
         settings: Arc<Settings>,
         shutdown: &Cancel,
-    ) -> Uplink {
+    ) -> HubConnection {
         let api = Arc::new(Api::new(&enrollment, &settings, shutdown.clone()));
-        Uplink {
+        HubConnection {
             home: home.clone(),
             shutdown: shutdown.clone(),
             current: Mutex::new(Current {
@@ -48,7 +48,7 @@ impl Uplink {
     }
 
     /// A client that still works after a shutdown. The caller must limit the time of its calls.
-    pub fn parting_api(&self) -> Api {
+    pub fn api_after_shutdown(&self) -> Api {
         let current = lock(&self.current);
         Api::new(&current.enrollment, &current.settings, Cancel::default())
     }
@@ -73,7 +73,7 @@ impl Uplink {
 
     /// Whether the token or the settings have changed since `api` was made, so that a refused call
     /// may work now.
-    pub fn has_moved_on_from(&self, api: &Arc<Api>) -> bool {
+    pub fn has_changed_since(&self, api: &Arc<Api>) -> bool {
         self.refresh(None);
         !Arc::ptr_eq(api, &self.api())
     }

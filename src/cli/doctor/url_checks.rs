@@ -13,22 +13,22 @@ use crate::results::journal::Shape;
 use crate::rules::policy::Host;
 use crate::run::{self, Context, Output, Results};
 
-pub struct Trials {
+pub struct UrlChecks {
     pub fetch: Job,
     pub load: Job,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct TrialItem {
+struct CheckedItem {
     status: u16,
     error: Option<String>,
     #[serde(default)]
     error_detail: String,
 }
 
-impl Trials {
-    pub fn of(url: &str) -> Result<Trials> {
+impl UrlChecks {
+    pub fn of(url: &str) -> Result<UrlChecks> {
         if url.parse().ok().and_then(|url| Host::of(&url)).is_none() {
             let rule = "URL: give a whole http or https URL, such as https://example.com/";
             return Err(Exit::Usage(rule.into()));
@@ -39,7 +39,7 @@ impl Trials {
         };
         let request = json!({"id": "doctor", "url": url});
         let page = json!({"id": "doctor", "url": url, "extract": []});
-        Ok(Trials {
+        Ok(UrlChecks {
             fetch: job(Kind::Http, json!({"requests": [request], "delayMs": 0}))?,
             load: job(Kind::Browser, json!({"pages": [page], "delayMs": 0}))?,
         })
@@ -56,12 +56,12 @@ pub fn run(job: &Job, context: &Context) -> Finding {
     };
     let capability = job.kind().capability();
     if !context.settings.capabilities.contains(&capability) {
-        finding.excuse("That capability is off.");
+        finding.downgrade("That capability is off.");
     }
     finding
 }
 
-fn only_item(job: &Job, context: &Context) -> std::result::Result<TrialItem, Halt> {
+fn only_item(job: &Job, context: &Context) -> std::result::Result<CheckedItem, Halt> {
     let mut document = Vec::new();
     let mut output = Output::new(
         Export::json(&mut document, Shape::of(job.kind())),

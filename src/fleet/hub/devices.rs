@@ -1,16 +1,16 @@
 //! What the hub knows of its devices: when each last called, what it can run, and so why a queued
 //! job waits. Whether one counts as online is left to `presence`.
 
-use super::account::{Account, Grant, Holder};
+use super::account::{Account, AccountKind, Grant};
 use super::admin;
 use super::error::Result;
-use super::matching::{self, Obstacle};
+use super::matching::{self, Mismatch};
 use super::presence::Sighting;
 use super::store::{Registry, Store, Table};
 use crate::base::cancel::lock;
 use crate::base::clock;
 use crate::fleet::protocol::Poll;
-use crate::fleet::queue::{Demand, DeviceRef, Record, Report};
+use crate::fleet::queue::{DeviceRef, DeviceReport, Record, Requirements};
 use crate::job::Kind;
 use serde::Serialize;
 use std::collections::HashMap;
@@ -38,7 +38,7 @@ pub struct DeviceView {
     pub runs: Vec<Kind>,
     /// The ids of its jobs. Only a serving hub fills this in.
     pub running: Vec<String>,
-    pub report: Option<Report>,
+    pub report: Option<DeviceReport>,
     #[serde(skip)]
     pub last_seen_ms: Option<u64>,
     #[serde(skip)]
@@ -52,7 +52,7 @@ pub fn view_all(registry: &dyn Registry, now: u64) -> Result<Vec<DeviceView>> {
         sightings.insert(sighting.name.clone(), sighting);
     }
     let mut views = Vec::new();
-    for device in admin::list(registry, Holder::Device)? {
+    for device in admin::list(registry, AccountKind::Device)? {
         let sighting = sightings.remove(&device.name);
         let sighting = sighting.filter(|sighting| sighting.is_of(&device));
         views.push(DeviceView::new(&device, sighting, now));
@@ -67,8 +67,9 @@ impl DeviceView {
         let last_seen_ms = sighting.as_ref().map(|sighting| sighting.at);
         let report = sighting.map(|sighting| sighting.report);
         let can_run = |&kind: &Kind| {
-            let obstacle = matching::obstacle(&Demand::of_type(kind), &grant, report.as_ref());
-            matches!(obstacle, None | Some(Obstacle::Paused | Obstacle::NoRoom))
+            let mismatch =
+                matching::mismatch(&Requirements::of_type(kind), &grant, report.as_ref());
+            matches!(mismatch, None | Some(Mismatch::Paused | Mismatch::NoRoom))
         };
         DeviceView {
             name: device.name.clone(),
@@ -89,7 +90,7 @@ impl DeviceView {
 
 /// What a serving hub keeps in memory about its devices, to spare its store.
 #[derive(Default)]
-pub struct Fleet {
+pub struct DeviceCache {
     /// By the name of the device.
     written: Mutex<HashMap<String, Written>>,
     view: Mutex<Option<Arc<View>>>,
@@ -109,9 +110,9 @@ struct View {
     reasons: Mutex<HashMap<String, Option<String>>>,
 }
 
-impl Fleet {
+impl DeviceCache {
     /// Notes that a device was heard from. A heartbeat has no `poll`.
-    pub fn saw(&self, store: &dyn Store, device: &Account, poll: Option<&Poll>, now: u64) {
+    pub fn note_call(&self, store: &dyn Store, device: &Account, poll: Option<&Poll>, now: u64) {
         let written = lock(&self.written).get(&device.name).copied();
         let known = written.and_then(|written| written.fingerprint);
         let fingerprint = poll.map(|poll| fingerprint(device, poll)).or(known);
@@ -141,7 +142,7 @@ impl Fleet {
         if let Some(poll) = poll
             && earlier.as_ref().is_none_or(|it| it.report != poll.report)
         {
-            self.forget_view();
+            self.invalidate();
         } else if earlier.is_none() {
             return Ok(());
         }
@@ -154,7 +155,7 @@ impl Fleet {
     }
 
     /// Drops the cached list of devices, because one is known to have changed.
-    pub fn forget_view(&self) {
+    pub fn invalidate(&self) {
         let mut view = lock(&self.view);
         // The list of a large fleet is kept, as that changes all the time and is slow to read.
         view.take_if(|view| view.devices.len() < 1000);
@@ -207,16 +208,16 @@ fn fingerprint(device: &Account, poll: &Poll) -> u64 {
 }
 
 /// Why no device can run a job, told of the device that comes closest; `None` if one can.
-fn why_none_can(devices: &[DeviceView], demand: &Demand) -> Option<String> {
-    let mut closest: Option<(Obstacle, &str)> = None;
+fn why_none_can(devices: &[DeviceView], demand: &Requirements) -> Option<String> {
+    let mut closest: Option<(Mismatch, &str)> = None;
     for device in devices {
-        let obstacle = matching::obstacle(demand, &device.grant, device.report.as_ref())?;
-        if closest.as_ref().is_none_or(|(known, _)| obstacle > *known) {
-            closest = Some((obstacle, &device.name));
+        let mismatch = matching::mismatch(demand, &device.grant, device.report.as_ref())?;
+        if closest.as_ref().is_none_or(|(known, _)| mismatch > *known) {
+            closest = Some((mismatch, &device.name));
         }
     }
     Some(match closest {
-        Some((obstacle, name)) => format!("no device can run it; for {name}, {obstacle}"),
+        Some((mismatch, name)) => format!("no device can run it; for {name}, {mismatch}"),
         None => "there is no device for it; `si-agent device add` adds one".into(),
     })
 }

@@ -20,26 +20,26 @@ struct Count {
     deaths: u32,
 }
 
-pub struct Suspect {
+pub struct CrashCounter {
     path: PathBuf,
     count: Count,
 }
 
-impl Suspect {
+impl CrashCounter {
     /// Reads the count of a resumed job whose journal holds `finished` items. It starts again at 0
     /// if the job has made progress.
-    pub fn read(journal: &Path, finished: usize) -> Suspect {
+    pub fn read(journal: &Path, finished: usize) -> CrashCounter {
         let path = journal.with_file_name("deaths.json");
         let stored: Option<Count> = files::read_json(&path).ok().flatten();
         let deaths = stored.filter(|count| count.finished == finished);
         let deaths = deaths.map_or(0, |count| count.deaths);
-        Suspect {
+        CrashCounter {
             path,
             count: Count { finished, deaths },
         }
     }
 
-    pub fn is_convicted(&self) -> bool {
+    pub fn must_fail(&self) -> bool {
         self.count.deaths >= DEATHS_TO_FAIL
     }
 
@@ -57,7 +57,7 @@ impl Suspect {
 
     /// Counts the run that is about to begin as a crash. If the process survives it,
     /// [`CrashCounter::clear`] takes that back.
-    pub fn charge(&mut self) {
+    pub fn count_run(&mut self) {
         self.count.deaths += 1;
 
         if let Err(error) = files::write_json_unsynced(&self.path, &self.count) {
@@ -65,7 +65,7 @@ impl Suspect {
         }
     }
 
-    pub fn acquit(&self) {
+    pub fn clear(&self) {
         if let Err(error) = files::remove(&self.path) {
             log::debug!("{error}");
         }
@@ -80,16 +80,16 @@ mod tests {
     fn deaths_add_up_until_an_item_is_finished_or_a_run_ends_in_order() {
         let folder = tempfile::tempdir().unwrap();
         let journal = folder.path().join("journal");
-        let resume = |finished| Suspect::read(&journal, finished);
+        let resume = |finished| CrashCounter::read(&journal, finished);
         for deaths in 0..DEATHS_TO_FAIL {
-            let mut suspect = resume(1);
-            assert!(!suspect.is_convicted());
-            assert_eq!(suspect.must_run_alone(), deaths >= DEATHS_TO_RUN_ALONE);
-            suspect.charge();
+            let mut crashes = resume(1);
+            assert!(!crashes.must_fail());
+            assert_eq!(crashes.must_run_alone(), deaths >= DEATHS_TO_RUN_ALONE);
+            crashes.count_run();
         }
-        assert!(resume(1).is_convicted());
+        assert!(resume(1).must_fail());
         assert_eq!(resume(2).deaths(), 0);
-        resume(1).acquit();
+        resume(1).clear();
         assert_eq!(resume(1).deaths(), 0);
     }
 }

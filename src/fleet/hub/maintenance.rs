@@ -1,10 +1,10 @@
 //! What a serving hub does by itself: it ends lapsed leases, expires jobs, cancels the jobs of
 //! revoked devices and deletes old jobs. When each is done is left to `server::background`.
 
-use super::account::{Account, Holder};
+use super::account::{Account, AccountKind};
 use super::audit::Actor;
 use super::error::{Error, Result};
-use super::store::{self, Change, Found, JobWrite, Query, Registry, Store, Table};
+use super::store::{self, Change, Document, JobWrite, Query, Registry, Store, Table};
 use super::{claims, jobs};
 use crate::base::crypto;
 use crate::fleet::queue::{DeviceRef, Event, Filter, State};
@@ -82,12 +82,12 @@ pub fn withdraw(store: &dyn Store, now: u64) -> Result<()> {
 }
 
 /// Acts on one revocation, and deletes it once it has nothing left to cancel.
-fn withdraw_for(store: &dyn Store, found: Found<Revocation>, now: u64) -> Result<()> {
+fn withdraw_for(store: &dyn Store, found: Document<Revocation>, now: u64) -> Result<()> {
     let registry = store.registry();
     let Some(Revocation { device, by, at }) = &found.value else {
         return Ok(());
     };
-    let account = Holder::Device.key(&device.name);
+    let account = AccountKind::Device.key(&device.name);
     let account = registry.get::<Account>(Table::Accounts, &account)?.value;
     // A folder stores the account's removal last, and a crash may have come first.
     let is_gone = account.is_none_or(|account| account.serial != device.serial);
@@ -133,10 +133,10 @@ pub fn remove_old(store: &dyn Store, now: u64, keep: Duration) -> Result<bool> {
 
 /// Does `task` for each item, and goes on after a failure unless the store is away. An item that
 /// someone else changed first is left for the next round.
-fn each<T>(all: impl IntoIterator<Item = T>, mut chore: impl FnMut(T) -> Result<()>) -> Result<()> {
+fn each<T>(all: impl IntoIterator<Item = T>, mut task: impl FnMut(T) -> Result<()>) -> Result<()> {
     let mut outcome = Ok(());
     for one in all {
-        match chore(one) {
+        match task(one) {
             Ok(()) | Err(Error::Store(store::Error::Conflict)) => {}
             Err(error @ Error::Store(store::Error::Unreachable { .. })) => return Err(error),
             Err(error) => outcome = Err(error),

@@ -1,7 +1,7 @@
 //! Sends an ended job to the hub: its refused hosts, its warnings, and then its results. Retrying
 //! is left to the caller.
 
-use super::stash::Stash;
+use super::claim_store::ClaimStore;
 use crate::fleet::client::api::Api;
 use crate::fleet::client::error::Result;
 use crate::fleet::protocol::{JobWarnings, Lease, RefusedHosts};
@@ -14,37 +14,37 @@ use std::io::Read;
 use std::time::Duration;
 
 /// Keeps each call far below the body size that a proxy allows.
-const HOSTS_A_CALL: usize = 100;
+const HOSTS_PER_CALL: usize = 100;
 /// The error travels in the URL, where a proxy allows about 8 KB.
 const MAX_ERROR_BYTES: usize = 2000;
 /// Results up to this size go from memory, and so on the connection that is open.
 const SHORT_RESULTS_BYTES: u64 = 64 * 1024;
 
-pub struct Delivery<'a> {
+pub struct ResultUpload<'a> {
     pub api: &'a Api,
-    pub stash: &'a Stash,
+    pub store: &'a ClaimStore,
     pub lease: &'a Lease,
     /// The time limit of each call. With `None`, a call lasts for as long as data flows.
     pub time: Option<Duration>,
 }
 
-impl Delivery<'_> {
+impl ResultUpload<'_> {
     pub fn send(&self, outcome: &Outcome) -> Result<()> {
         let Lease {
             id, claim, kind, ..
         } = self.lease;
-        for hosts in self.stash.refusals(id)?.chunks(HOSTS_A_CALL) {
+        for hosts in self.store.refusals(id)?.chunks(HOSTS_PER_CALL) {
             let (claim, hosts) = (claim.clone(), hosts.to_vec());
-            self.send_aside("refusals", &RefusedHosts { claim, hosts })?;
+            self.send_report("refusals", &RefusedHosts { claim, hosts })?;
         }
         if !outcome.warnings.is_empty() {
             let (claim, warnings) = (claim.clone(), outcome.warnings.clone());
-            self.send_aside("warnings", &JobWarnings { claim, warnings })?;
+            self.send_report("warnings", &JobWarnings { claim, warnings })?;
         }
         let Some(items) = outcome.results else {
             return self.upload(outcome, Payload::Bytes(&[]));
         };
-        let journal = Journal::open(&self.stash.file(id, "journal"));
+        let journal = Journal::open(&self.store.file(id, "journal"));
         match journal.and_then(|journal| journal.into_results(Shape::of(*kind), items)) {
             Ok((mut results, ..=SHORT_RESULTS_BYTES)) => {
                 let mut bytes = Vec::new();
@@ -64,14 +64,14 @@ impl Delivery<'_> {
 
     /// Sends refused hosts or warnings. If the hub will never accept them, that does not hold up
     /// the results.
-    fn send_aside(&self, route: &str, body: &impl serde::Serialize) -> Result<()> {
+    fn send_report(&self, route: &str, body: &impl serde::Serialize) -> Result<()> {
         let id = &self.lease.id;
         let call = self
             .api
             .call(Method::POST, format!("device/jobs/{id}/{route}"));
         match call.within(self.time).send_json::<IgnoredAny>(body) {
             Ok(_) => {}
-            Err(error) if error.may_pass() || error.is_general() => return Err(error),
+            Err(error) if error.is_temporary() || error.affects_every_job() => return Err(error),
             // The upload that follows meets the same refusal, and reports it.
             Err(error) if error.is_about_the_jobs_state() => {}
             Err(error) => log::warn!("job {id}: its {route} stay on this device: {error}"),

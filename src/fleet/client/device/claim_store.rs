@@ -22,7 +22,7 @@ const MAX_PORTS: usize = 100;
 const MAX_HOST_BYTES: usize = 253;
 const REMEMBERED_DAYS: u64 = 30;
 
-pub struct Stash {
+pub struct ClaimStore {
     folder: PathBuf,
 }
 
@@ -47,11 +47,11 @@ pub struct StoredOutcome {
     pub claim: Option<String>,
 }
 
-impl Stash {
-    pub fn open(home: &Home) -> io::Result<Stash> {
+impl ClaimStore {
+    pub fn open(home: &Home) -> io::Result<ClaimStore> {
         let folder = home.path().join("claims");
         files::create_durable_folder(&folder)?;
-        Ok(Stash { folder })
+        Ok(ClaimStore { folder })
     }
 
     pub fn file(&self, id: &str, name: &str) -> PathBuf {
@@ -103,7 +103,7 @@ impl Stash {
     }
 
     pub fn lease(&self, id: &str) -> io::Result<Option<StoredLease>> {
-        let stored: Option<StoredLease> = self.read_if_sound(id, "lease.json")?;
+        let stored: Option<StoredLease> = self.read_unless_damaged(id, "lease.json")?;
         Ok(stored.filter(|stored| stored.lease.id == id))
     }
 
@@ -116,10 +116,14 @@ impl Stash {
     }
 
     pub fn outcome(&self, id: &str) -> io::Result<Option<StoredOutcome>> {
-        self.read_if_sound(id, "outcome.json")
+        self.read_unless_damaged(id, "outcome.json")
     }
 
-    fn read_if_sound<T: DeserializeOwned>(&self, id: &str, name: &str) -> io::Result<Option<T>> {
+    fn read_unless_damaged<T: DeserializeOwned>(
+        &self,
+        id: &str,
+        name: &str,
+    ) -> io::Result<Option<T>> {
         match files::read_json(&self.file(id, name)) {
             Err(error) if files::is_damage(&error) => {
                 log::warn!("job {id}: {error}");
@@ -214,11 +218,11 @@ mod tests {
     #[test]
     fn a_job_is_remembered_for_30_days() {
         let folder = tempfile::tempdir().unwrap();
-        let stash = Stash::open(&Home::open(folder.path().into()).unwrap()).unwrap();
-        stash.remember("a", DAY_MS - 1).unwrap();
-        stash.remember("b", 31 * DAY_MS - 1).unwrap();
-        assert!(stash.remembers("a").unwrap() && !stash.remembers("c").unwrap());
-        stash.remember("c", 31 * DAY_MS).unwrap();
-        assert!(!stash.remembers("a").unwrap() && stash.remembers("b").unwrap());
+        let store = ClaimStore::open(&Home::open(folder.path().into()).unwrap()).unwrap();
+        store.remember("a", DAY_MS - 1).unwrap();
+        store.remember("b", 31 * DAY_MS - 1).unwrap();
+        assert!(store.remembers("a").unwrap() && !store.remembers("c").unwrap());
+        store.remember("c", 31 * DAY_MS).unwrap();
+        assert!(!store.remembers("a").unwrap() && store.remembers("b").unwrap());
     }
 }

@@ -5,9 +5,9 @@ use super::state::Hub;
 use crate::base::cancel::Cancel;
 use crate::base::{clock, panics};
 use crate::fleet::hub::error::Result;
-use crate::fleet::hub::lease::Attention;
+use crate::fleet::hub::lease::Uptime;
+use crate::fleet::hub::maintenance;
 use crate::fleet::hub::store::{Change, Query};
-use crate::fleet::hub::upkeep;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -16,46 +16,46 @@ const REMOVE_OLD_EVERY: Duration = Duration::from_secs(60);
 const RELOAD_EVERY: Duration = Duration::from_secs(5);
 
 /// Runs until `stop`. Leases have a thread to themselves, so that no other task holds them up.
-pub fn tend(hub: &Hub, keep: Option<Duration>, stop: &Cancel) -> io::Result<()> {
+pub fn run_background_tasks(hub: &Hub, keep: Option<Duration>, stop: &Cancel) -> io::Result<()> {
     thread::scope(|scope| {
-        thread::Builder::new().spawn_scoped(scope, || do_chores(hub, keep, stop))?;
+        thread::Builder::new().spawn_scoped(scope, || run_other_tasks(hub, keep, stop))?;
         watch_leases(hub, stop);
         Ok(())
     })
 }
 
 fn watch_leases(hub: &Hub, stop: &Cancel) {
-    let mut attention = Attention::new(hub.lease, Instant::now());
-    let mut checking = Chore::new("use the store");
-    let mut lapsing = Chore::new("end lapsed leases");
+    let mut uptime = Uptime::new(hub.lease, Instant::now());
+    let mut checking = PeriodicTask::new("use the store");
+    let mut lapsing = PeriodicTask::new("end lapsed leases");
     while stop.sleep(ROUND).is_ok() {
         let was_away = checking.is_failing;
         checking.run(|| Ok(hub.store.jobs(&Query::id("0")).map(drop)?));
         if was_away && !checking.is_failing {
             log::warn!("the store answers again");
         }
-        attention.add_round(Instant::now(), !was_away && !checking.is_failing);
+        uptime.add_check(Instant::now(), !was_away && !checking.is_failing);
         if !checking.is_failing
-            && let Some(silence) = attention.fatal_silence(Instant::now())
+            && let Some(silence) = uptime.silence_to_lapse(Instant::now())
         {
-            lapsing.run(|| upkeep::lapse(&*hub.store, clock::now(), silence));
+            lapsing.run(|| maintenance::lapse(&*hub.store, clock::now(), silence));
         }
     }
 }
 
-fn do_chores(hub: &Hub, keep: Option<Duration>, stop: &Cancel) {
+fn run_other_tasks(hub: &Hub, keep: Option<Duration>, stop: &Cancel) {
     let store = &*hub.store;
-    let mut expiring = Chore::new("end expired jobs");
-    let mut withdrawing = Chore::new("cancel the jobs of revoked devices");
-    let mut removing = Chore::new("delete old jobs");
-    let mut summing = Chore::new("log refused tokens");
+    let mut expiring = PeriodicTask::new("end expired jobs");
+    let mut withdrawing = PeriodicTask::new("cancel the jobs of revoked devices");
+    let mut removing = PeriodicTask::new("delete old jobs");
+    let mut summing = PeriodicTask::new("log refused tokens");
     let mut next_removal = Instant::now();
     let mut next_reload = Instant::now();
     loop {
-        expiring.run(|| upkeep::expire(store, clock::now()));
-        withdrawing.run(|| upkeep::withdraw(store, clock::now()));
+        expiring.run(|| maintenance::expire(store, clock::now()));
+        withdrawing.run(|| maintenance::withdraw(store, clock::now()));
         if let Some(keep) = keep.filter(|_| Instant::now() >= next_removal) {
-            let has_more = removing.run(|| upkeep::remove_old(store, clock::now(), keep));
+            let has_more = removing.run(|| maintenance::remove_old(store, clock::now(), keep));
             if has_more != Some(true) {
                 next_removal = Instant::now() + REMOVE_OLD_EVERY;
             }
@@ -77,7 +77,7 @@ fn do_chores(hub: &Hub, keep: Option<Duration>, stop: &Cancel) {
 }
 
 fn log_refusals(hub: &Hub, is_leaving: bool) -> Result<()> {
-    let entries = hub.strangers.sum_up(clock::now(), is_leaving);
+    let entries = hub.refused_tokens.take_counts(clock::now(), is_leaving);
     if entries.is_empty() {
         return Ok(());
     }
@@ -87,14 +87,14 @@ fn log_refusals(hub: &Hub, is_leaving: bool) -> Result<()> {
 }
 
 /// Work that is tried again each round, and whose failure is logged once until it works again.
-struct Chore {
+struct PeriodicTask {
     what: &'static str,
     is_failing: bool,
 }
 
-impl Chore {
-    fn new(what: &'static str) -> Chore {
-        Chore {
+impl PeriodicTask {
+    fn new(what: &'static str) -> PeriodicTask {
+        PeriodicTask {
             what,
             is_failing: false,
         }

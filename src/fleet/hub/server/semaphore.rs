@@ -10,26 +10,26 @@ use std::time::Duration;
 
 /// This is fewer than the pool's connections to a database, so some stay free for others.
 const AT_ONCE: usize = 5;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub struct Turns(Mutex<Line>);
+pub struct Semaphore(Mutex<WaitQueue>);
 
 /// A permit that is released goes straight to the poll that has waited longest. If newcomers could
 /// take it, some polls would starve on a busy hub.
 #[derive(Default)]
-struct Line {
+struct WaitQueue {
     taken: usize,
     waiting: VecDeque<SyncSender<()>>,
 }
 
 /// It is released when it is dropped. Its holder must not wait for a client.
-pub struct Turn<'a>(&'a Turns);
+pub struct Permit<'a>(&'a Semaphore);
 
-impl Turns {
-    pub fn take(&self) -> Answer<Turn<'_>> {
+impl Semaphore {
+    pub fn take(&self) -> Answer<Permit<'_>> {
         let message = "the hub's store is too busy for more polls; try again shortly";
-        self.wait(self.join(), PATIENCE)
+        self.wait(self.join(), TIMEOUT)
             .ok_or_else(|| Rejection::new(503, message))
     }
 
@@ -42,20 +42,20 @@ impl Turns {
         place
     }
 
-    fn wait(&self, place: Receiver<()>, patience: Duration) -> Option<Turn<'_>> {
-        if place.recv_timeout(patience).is_ok() {
-            return Some(Turn(self));
+    fn wait(&self, place: Receiver<()>, timeout: Duration) -> Option<Permit<'_>> {
+        if place.recv_timeout(timeout).is_ok() {
+            return Some(Permit(self));
         }
         // Under the lock, no permit can arrive between the last check and leaving the queue.
         let line = lock(&self.0);
         let has_come = place.try_recv().is_ok();
         drop(place);
         drop(line);
-        has_come.then(|| Turn(self))
+        has_come.then(|| Permit(self))
     }
 }
 
-impl Line {
+impl WaitQueue {
     fn advance(&mut self) {
         while self.taken < AT_ONCE
             && let Some(next) = self.waiting.pop_front()
@@ -67,7 +67,7 @@ impl Line {
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
         let mut line = lock(&self.0.0);
         line.taken -= 1;
@@ -81,14 +81,14 @@ mod tests {
 
     #[test]
     fn a_turn_goes_to_the_poll_that_has_waited_longest_and_is_still_there() {
-        let turns = Turns::default();
-        let look = |place| turns.wait(place, Duration::ZERO);
-        let mut held: Vec<_> = std::iter::from_fn(|| look(turns.join())).collect();
+        let semaphore = Semaphore::default();
+        let look = |place| semaphore.wait(place, Duration::ZERO);
+        let mut held: Vec<_> = std::iter::from_fn(|| look(semaphore.join())).collect();
         assert_eq!(held.len(), AT_ONCE);
-        let [leaving, first, second] = [(); 3].map(|()| turns.join());
+        let [leaving, first, second] = [(); 3].map(|()| semaphore.join());
         assert!(look(leaving).is_none());
         held.pop();
-        assert!(look(turns.join()).is_none());
+        assert!(look(semaphore.join()).is_none());
         assert!(look(second).is_none());
         assert!(look(first).is_some());
     }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 const SMALL_FILE_BYTES: u64 = 64 * 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Demand {
+pub struct Requirements {
     #[serde(rename = "type")]
     pub kind: Kind,
     #[serde(default, skip_serializing_if = "Labels::is_empty")]
@@ -23,10 +23,10 @@ pub struct Demand {
     pub bytes: u64,
 }
 
-impl Demand {
+impl Requirements {
     /// The requirements of a job that needs nothing but its type.
-    pub fn plain(kind: Kind) -> Demand {
-        Demand {
+    pub fn plain(kind: Kind) -> Requirements {
+        Requirements {
             kind,
             labels: Labels::new(),
             needs: Needs::default(),
@@ -34,11 +34,13 @@ impl Demand {
         }
     }
 
-    pub fn of(file: &JobFile) -> Demand {
+    pub fn of(file: &JobFile) -> Requirements {
         let kind = file.job.kind();
         let mut needs = file.needs.clone();
-        needs.features.extend(Demand::of_type(kind).needs.features);
-        Demand {
+        needs
+            .features
+            .extend(Requirements::of_type(kind).needs.features);
+        Requirements {
             kind,
             labels: file.options.labels.clone(),
             needs,
@@ -47,8 +49,8 @@ impl Demand {
     }
 
     /// The least that any job of this type requires.
-    pub fn of_type(kind: Kind) -> Demand {
-        let mut demand = Demand::plain(kind);
+    pub fn of_type(kind: Kind) -> Requirements {
+        let mut demand = Requirements::plain(kind);
         // Any other type of job is a feature of the same name.
         if !BASE_KINDS.contains(&kind) {
             demand.needs.features.insert(kind.name().into());
@@ -70,7 +72,7 @@ impl Demand {
 
     /// Its line in a device's own queue, where the file is stored already and its size is no matter.
     pub fn local_line(&self) -> String {
-        let weightless = Demand {
+        let weightless = Requirements {
             bytes: 0,
             ..self.clone()
         };
