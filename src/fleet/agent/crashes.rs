@@ -1,9 +1,10 @@
-//! Keeps a job that kills the whole process, by running it out of memory or stack, from stopping the
-//! queue for good: every run would resume that very job first.
+//! Counts how often the agent has died during a job. Without that, a job that kills the whole
+//! process, by running it out of memory or stack, would stop the queue for good, because every run
+//! resumes that job first.
 //!
-//! Such a death cannot be told from a kill or a power cut, and it falls on all the jobs under way.
-//! So a job that was resumed in vain a few times only lets all the others go first, and then runs
-//! alone. It takes far more deaths to fail it.
+//! Such a death cannot be told from a kill or a power cut, and it counts against all the jobs under
+//! way. So after a few deaths a job only waits for the others and then runs alone, which `pool`
+//! arranges. It takes far more deaths to fail it.
 
 use crate::home::files;
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,7 @@ impl CrashCounter {
     /// if the job has made progress.
     pub fn read(journal: &Path, finished: usize) -> CrashCounter {
         let path = journal.with_file_name("deaths.json");
+        // The file is not synced, so a power cut can damage it. The count then starts again.
         let stored: Option<Count> = files::read_json(&path).ok().flatten();
         let deaths = stored.filter(|count| count.finished == finished);
         let deaths = deaths.map_or(0, |count| count.deaths);

@@ -472,6 +472,10 @@ impl Queue for HubQueue {
                     .is_some_and(|it| it.delay.is_zero());
                 self.postpone(lease, &error);
                 stored?;
+                // The next poll meets an older hub too, and says so.
+                if matches!(error, Error::OlderHub { .. }) {
+                    return Ok(());
+                }
                 // Only the first failure is reported. After that, the count of postponed jobs makes
                 // `once` exit 1.
                 return if is_first_failure || matches!(error, Error::Disk(_)) {
