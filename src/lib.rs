@@ -1,6 +1,7 @@
 //! The inside of the `si-agent` binary. It is not an interface: see `docs/code.md` for a map.
 
-#![cfg_attr(not(feature = "crawl"), allow(dead_code))]
+// A build without all features leaves some shared helpers unused. The full build finds dead code.
+#![cfg_attr(not(feature = "crawl"), allow(dead_code, unused_imports))]
 
 mod base;
 mod browser;

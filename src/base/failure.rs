@@ -1,6 +1,7 @@
 //! An error that costs one item of a job, such as one URL, and is written into that item's result.
 //! An error that ends the whole job is a `Halt`.
 
+use crate::base::Halt;
 use crate::base::cancel::Stop;
 use crate::base::panics::Panic;
 use serde::Serialize;
@@ -42,6 +43,14 @@ pub struct Failure {
     pub detail: String,
 }
 
+/// Why one item's work ended early.
+#[derive(Debug)]
+pub enum ItemError {
+    /// It costs that item, and the job goes on.
+    Failed(Failure),
+    Halt(Halt),
+}
+
 impl Failure {
     pub fn new(name: ErrorName, detail: impl Into<String>) -> Failure {
         Failure {
@@ -70,5 +79,17 @@ impl From<Panic> for Failure {
 impl std::fmt::Display for ErrorName {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)
+    }
+}
+
+impl From<Stop> for ItemError {
+    fn from(stop: Stop) -> ItemError {
+        ItemError::Halt(stop.into())
+    }
+}
+
+impl From<std::io::Error> for ItemError {
+    fn from(error: std::io::Error) -> ItemError {
+        ItemError::Halt(error.into())
     }
 }

@@ -39,6 +39,13 @@ impl From<io::Error> for Halt {
     }
 }
 
+/// Serializing our own values fails only where the output does.
+impl From<serde_json::Error> for Halt {
+    fn from(error: serde_json::Error) -> Halt {
+        Halt::Machine(error.into())
+    }
+}
+
 impl From<Panic> for Halt {
     fn from(panic: Panic) -> Halt {
         Halt::Failed(panic.into())

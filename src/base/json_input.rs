@@ -288,15 +288,17 @@ impl<'a> Object<'a> {
     }
 
     /// An optional field, for which `null` means absent.
+    pub fn given(&self, name: &str) -> Option<&Node<'a>> {
+        self.written(name).filter(|node| !node.is_null())
+    }
+
+    /// As `given`, and reads it.
     pub fn get<T>(
         &self,
         name: &str,
         read: impl FnOnce(&Node<'a>) -> Result<T, Invalid>,
     ) -> Result<Option<T>, Invalid> {
-        self.written(name)
-            .filter(|node| !node.is_null())
-            .map(read)
-            .transpose()
+        self.given(name).map(read).transpose()
     }
 
     /// A field that must be there. If it is missing, the error points out a likely typo.

@@ -12,7 +12,7 @@ pub mod panics;
 pub mod text;
 pub mod warnings;
 
-pub use failure::{ErrorName, Failure};
+pub use failure::{ErrorName, Failure, ItemError};
 pub use halt::Halt;
 
 pub const KB: usize = 1024;

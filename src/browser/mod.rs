@@ -7,20 +7,17 @@
 mod allowlist_proxy;
 mod capture;
 mod clock;
-mod decode;
 mod devtools;
 mod error;
 mod find;
-mod harvest;
+mod gather;
 mod launch;
 mod load;
+mod loaded;
 mod navigation_guard;
 mod policies;
 mod profile;
 mod proxy;
-#[cfg(feature = "crawl")]
-mod rendered;
-mod result;
 mod script;
 mod stderr;
 mod steps;
@@ -35,13 +32,12 @@ use std::time::{Duration, Instant};
 pub use allowlist_proxy::AllowlistProxy;
 pub use error::Error;
 pub use find::find;
+pub use loaded::{Captured, Excerpt, LoadedPage, PageContent};
 pub use navigation_guard::Pacer;
 pub use policies::Policies;
 pub use profile::{is_snap, sweep};
-pub use result::PageResult;
 
 use crate::base::cancel::Cancel;
-use crate::base::warnings::Warnings;
 use crate::base::{ErrorName, Failure};
 use crate::home::{Channel, Home, Settings};
 use crate::job::browser::{Css, Page};
@@ -90,8 +86,6 @@ pub struct Browser {
 #[derive(Clone)]
 pub struct PageContext {
     pub gate: Arc<Gate>,
-    pub cancel: Cancel,
-    pub warnings: Warnings,
     pub secrets: Secrets,
     /// Paces the navigations that steps cause. Without one, they do not wait.
     pub pacer: Option<Pacer>,
@@ -208,7 +202,7 @@ impl Browser {
 
     /// Loads a page that the gate has admitted. Whatever the page does costs only its own result,
     /// so the only error is a `Halt`.
-    pub fn load(&mut self, page: &Page, context: &PageContext) -> Result<PageResult, Error> {
+    pub fn load(&mut self, page: &Page, context: &PageContext) -> Result<LoadedPage, Error> {
         // Refusals since the last page came from that page as it closed, and are not this one's.
         self.file_refusals();
         let tab = Tab::open(self, page, context);
@@ -217,12 +211,10 @@ impl Browser {
             Err(CallError::Halt(halt)) => return Err(halt.into()),
             Err(why) => {
                 let detail = format!("The browser could not open a tab: {why}.");
-                PageResult::failed(page, Failure::new(ErrorName::Crashed, detail))
+                LoadedPage::failed(page, Failure::new(ErrorName::Crashed, detail))
             }
         };
         result.denied_hosts = self.file_refusals();
-        let mask = context.secrets.mask();
-        result.denied_hosts.retain(|host| !mask.is_part_of(host));
         Ok(result)
     }
 

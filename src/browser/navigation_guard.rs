@@ -2,6 +2,7 @@
 //! caused also waits for the site's turn. The checks run on other threads, so the tab goes on
 //! answering the browser.
 
+use crate::base::ItemError;
 use std::sync::Arc;
 
 use url::Url;
@@ -13,14 +14,14 @@ use super::devtools::{BackgroundTask, DevTools, Session};
 use super::load::LoadTracker;
 use crate::base::Halt;
 use crate::base::{ErrorName, Failure};
-use crate::polite::{Admission, Gate, GateError};
+use crate::polite::{Admission, Gate};
 
 /// A page that starts more navigations than this while their robots.txt are still being read loses
 /// the rest.
 const MAX_OPEN_CHECKS: usize = 32;
 
 /// Blocks until the admitted site may be visited.
-pub type Pacer = Arc<dyn Fn(&Admission) -> Result<(), GateError> + Send + Sync>;
+pub type Pacer = Arc<dyn Fn(&Admission) -> Result<(), ItemError> + Send + Sync>;
 
 pub struct NavigationGuard {
     gate: Arc<Gate>,
@@ -39,7 +40,7 @@ struct Check {
     /// `None` if the browser went there without asking.
     pause: Option<PauseId>,
     phase: Phase,
-    task: BackgroundTask<Result<Admission, GateError>>,
+    task: BackgroundTask<Result<Admission, ItemError>>,
 }
 
 /// What a check is waiting for.
@@ -119,17 +120,17 @@ impl NavigationGuard {
                     continue;
                 }
                 Some(Ok(outcome)) => outcome,
-                Some(Err(panic)) => Err(GateError::Refused(panic.into())),
+                Some(Err(panic)) => Err(ItemError::Failed(panic.into())),
             };
             match outcome {
                 Ok(admission) if check.phase == Phase::GateThenPace => due.push((check, admission)),
                 Ok(_) => self.admit(devtools, load, check),
-                Err(GateError::Refused(failure)) => self.refuse(devtools, load, check, failure),
-                Err(GateError::Halt(Halt::Stopped(stop))) => {
+                Err(ItemError::Failed(failure)) => self.refuse(devtools, load, check, failure),
+                Err(ItemError::Halt(Halt::Stopped(stop))) => {
                     self.refuse(devtools, load, check, stop.into())
                 }
                 // The navigation stays held, and is dropped with its tab.
-                Err(GateError::Halt(halt)) => {
+                Err(ItemError::Halt(halt)) => {
                     devtools.report_halt(halt);
                     self.checks.push(check);
                 }

@@ -9,17 +9,17 @@
 //! Each part begins when the one before it ends. When time runs out or a step fails, the rest is
 //! skipped and the page is still extracted. [`super::load`] shows the stages of a document.
 
-use std::collections::HashMap;
 use std::time::Duration;
+
+use url::Url;
 
 use super::capture::Recorder;
 use super::clock::PageTime;
-use super::decode::PageDecoder;
 use super::devtools::CallError;
 use super::devtools::commands::{DisableScripts, StopLoading, TerminateScript};
-use super::harvest::Harvest;
+use super::gather::Gathered;
 use super::load::{LoadStage, PageEnd};
-use super::result::{PageResult, masked_message};
+use super::loaded::LoadedPage;
 use super::steps::{self, StepError, StepRunner};
 use super::tab::Tab;
 use super::{PageContext, waits};
@@ -63,20 +63,18 @@ enum WaitTarget {
 }
 
 /// Only what ends the job is an error.
-pub fn run(tab: Tab, page: &Page, context: &PageContext) -> Result<PageResult, CallError> {
+pub fn run(tab: Tab, page: &Page, context: &PageContext) -> Result<LoadedPage, CallError> {
     let visit = PageVisit {
         tab,
         page,
         context,
         error: None,
     };
-    let mut result = visit.run()?;
-    result.mask_account(context.secrets.mask());
-    Ok(result)
+    visit.run()
 }
 
 impl PageVisit<'_> {
-    fn run(mut self) -> Result<PageResult, CallError> {
+    fn run(mut self) -> Result<LoadedPage, CallError> {
         match self.wait_for_page() {
             Err(error) if error.ends_the_job() => return Err(error),
             Err(CallError::Gone) => self.error = Some(PageError::Died),
@@ -85,10 +83,10 @@ impl PageVisit<'_> {
         if let Some(recorder) = &mut self.tab.recorder {
             recorder.close();
         }
-        let mut harvest = self.extract()?;
+        let mut gathered = self.extract()?;
 
         // The page may move on from here, but the result is that of the document extracted.
-        let mut result = PageResult::new(self.page);
+        let mut result = LoadedPage::default();
         result.final_url = self.tab.load.url.clone();
         result.status = self.tab.load.status;
         match self.tab.load.end.clone() {
@@ -97,16 +95,16 @@ impl PageVisit<'_> {
                 return Ok(result);
             }
             Some(PageEnd::Empty) => {
-                harvest = Some(Harvest::default());
+                gathered = Some(Gathered::default());
                 let failed_step = self.error.take_if(|it| matches!(it, PageError::Step(..)));
                 result.failure = failed_step.map(Failure::from);
             }
             None => result.failure = self.error.take().map(Failure::from),
         }
-        if let Some(harvest) = &mut harvest {
-            self.complete(harvest)?;
+        if let Some(gathered) = &mut gathered {
+            self.complete(gathered)?;
         }
-        self.finish(result, harvest)
+        self.finish(result, gathered)
     }
 
     fn wait_for_page(&mut self) -> Result<(), CallError> {
@@ -196,14 +194,14 @@ impl PageVisit<'_> {
     }
 
     /// `None` if there is no document, or it gives nothing.
-    fn extract(&mut self) -> Result<Option<Harvest>, CallError> {
+    fn extract(&mut self) -> Result<Option<Gathered>, CallError> {
         let load = &self.tab.load;
         let has_died = matches!(self.error, Some(PageError::Died));
         if has_died || load.has_ended() || load.stage == LoadStage::Requested {
             return Ok(None);
         }
         match self.gather() {
-            Ok(harvest) => return Ok(Some(harvest)),
+            Ok(gathered) => return Ok(Some(gathered)),
             Err(error) if error.ends_the_job() => return Err(error),
             Err(CallError::Timeout) => {}
             Err(CallError::Gone) => self.error = Some(PageError::Died),
@@ -213,14 +211,14 @@ impl PageVisit<'_> {
     }
 
     /// A page that does not answer has its scripts stopped, and is asked once more.
-    fn gather(&mut self) -> Result<Harvest, CallError> {
+    fn gather(&mut self) -> Result<Gathered, CallError> {
         let tab = &mut self.tab;
         // While a navigation is pending, the browser runs nothing in the document that it shows.
         if !tab.load.has_reached(LoadStage::Arriving) {
             tab.send(StopLoading {});
         }
         let first_end = WAITING_END.max(tab.clock.now() + FIRST_TRY_TIME);
-        match Harvest::gather(tab, self.page, first_end) {
+        match Gathered::take(tab, self.page, first_end) {
             Err(CallError::Timeout) => {}
             answered => return answered,
         }
@@ -229,12 +227,12 @@ impl PageVisit<'_> {
         tab.send(StopLoading {});
         tab.send(DisableScripts { value: true });
         tab.send(TerminateScript {});
-        Harvest::gather(tab, self.page, PAGE_END)
+        Gathered::take(tab, self.page, PAGE_END)
     }
 
     /// Waits for what comes after the document's own data.
-    fn complete(&mut self, harvest: &mut Harvest) -> Result<(), CallError> {
-        harvest.complete(&mut self.tab, self.page, self.context, PAGE_END)?;
+    fn complete(&mut self, gathered: &mut Gathered) -> Result<(), CallError> {
+        gathered.complete(&mut self.tab, self.page, self.context, PAGE_END)?;
         let has_captures = |tab: &Tab| tab.recorder.as_ref().is_none_or(Recorder::is_settled);
         match self.tab.serve_until(PAGE_END, has_captures) {
             Err(error) if error.ends_the_job() => Err(error),
@@ -244,35 +242,24 @@ impl PageVisit<'_> {
 
     fn finish(
         mut self,
-        mut result: PageResult,
-        harvest: Option<Harvest>,
-    ) -> Result<PageResult, CallError> {
-        let mask = self.context.secrets.mask();
+        mut result: LoadedPage,
+        gathered: Option<Gathered>,
+    ) -> Result<LoadedPage, CallError> {
         let recorder = self.tab.recorder.take();
-        let mut warnings = Vec::new();
+        let warnings = &mut result.warnings;
         if self.tab.popups > 0 {
             warnings.push("it opened a new tab, which was closed; load that URL as a page".into());
         }
         drop(self.tab);
         if let Some(recorder) = recorder {
-            match recorder.finish(&mut warnings) {
-                Ok(captures) => result.captures = captures.into(),
+            match recorder.finish(warnings) {
+                Ok(captures) => result.captures = captures,
                 Err(panic) => result.failure = Some(panic.into()),
             }
         }
-        if let Some(harvest) = harvest {
-            let decoder = PageDecoder {
-                harvest,
-                page: self.page,
-                context: self.context,
-                warnings: &mut warnings,
-                decoded: HashMap::new(),
-            };
-            decoder.add_extracts(&mut result)?;
-        }
-        for warning in warnings {
-            let warning = format!("page {}: {}", self.page.id, masked_message(&warning, mask));
-            self.context.warnings.add(text::printable(&warning));
+        if let Some(gathered) = gathered {
+            let url = Url::parse(&result.final_url).unwrap_or_else(|_| self.page.url.clone());
+            result.content = Some(gathered.into_content(url, result.status, warnings));
         }
         Ok(result)
     }

@@ -5,13 +5,14 @@ use crate::base::Halt;
 use crate::base::cancel::Stop;
 use crate::base::text::{did_you_mean, excerpt, printable};
 use crate::base::{KB, MB};
-use crate::browser::PageResult;
 use crate::home::files;
-use crate::job::browser::{Capture, Css, Extract, MAX_WAIT_MS, Page};
+use crate::job::browser::{Capture, Css, EXTRACTS, MAX_WAIT_MS, Page};
 use crate::job::steps::{Click, PageStep};
 use crate::read::data::{Json, Node};
+use crate::read::{Dataset, Extract};
 use crate::rules::pattern::UrlPattern;
 use crate::rules::policy::Access;
+use crate::run::browser::PageResult;
 use crate::run::{self, Context};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
@@ -103,10 +104,10 @@ fn run(args: &Args) -> Result {
     };
     if args.has("json") {
         print::json(&result)?;
-    } else if page.select.is_empty() {
+    } else if page.recipe.select.is_empty() {
         print::text(&summary(&result))?;
     } else {
-        for (extract, _) in &page.select {
+        for (extract, _) in &page.recipe.select {
             if let Some(part) = result.extracts.get(extract.name()) {
                 print::json(part)?;
             }
@@ -133,7 +134,7 @@ fn page(args: &Args) -> Result<Page> {
         }));
     }
     page.scroll = args.has("scroll");
-    page.select = selections(args)?;
+    page.recipe.select = selections(args)?;
     if let Some(ms) = args.text("wait") {
         page.wait = wait(&ms)?;
     }
@@ -142,10 +143,10 @@ fn page(args: &Args) -> Result<Page> {
         let pattern = pattern.map_err(|why| Exit::Usage(format!("--capture: {why}")))?;
         page.capture = Some(Capture::of(pattern));
     }
-    page.extract = Extract::SELECTABLE.into();
-    page.extract.push(Extract::Html);
+    page.recipe.extract = Dataset::EMBEDDED.map(Extract::Data).into();
+    page.recipe.extract.push(Extract::Html);
     if args.has("screenshot") {
-        page.extract.push(Extract::Screenshot);
+        page.recipe.extract.push(Extract::Screenshot);
     }
     Ok(page)
 }
@@ -160,9 +161,9 @@ fn wait(ms: &str) -> Result<Duration> {
 }
 
 /// The paths of `--select`, by extract.
-fn selections(args: &Args) -> Result<Vec<(Extract, Vec<String>)>> {
-    let names = Extract::SELECTABLE.map(Extract::name);
-    let mut selections = Vec::from(Extract::SELECTABLE.map(|extract| (extract, Vec::new())));
+fn selections(args: &Args) -> Result<Vec<(Dataset, Vec<String>)>> {
+    let names = Dataset::EMBEDDED.map(Dataset::name);
+    let mut selections = Vec::from(Dataset::EMBEDDED.map(|extract| (extract, Vec::new())));
     for option in args.all("select") {
         let misused = |hint: &str| {
             let names = names.join(", ");
@@ -194,7 +195,7 @@ fn summary(result: &PageResult) -> String {
     let mut line = |name: &str, about: &str| text += &format!("{name:<12}{}\n", printable(about));
     line("status", &result.status.to_string());
     line("final URL", &result.final_url);
-    for extract in Extract::ALL {
+    for extract in EXTRACTS {
         if let Some(json) = result.extracts.get(extract.name()) {
             let cut = cut_note(extract == Extract::Html && result.truncated);
             line(extract.name(), &(describe(extract, json.get()) + cut));
@@ -209,7 +210,7 @@ fn summary(result: &PageResult) -> String {
             &format!("{}  {}  ({size})", capture.status, capture.url),
         );
     }
-    let flight = result.extracts.get(Extract::NextFlight.name());
+    let flight = result.extracts.get(Dataset::NextFlight.name());
     if flight.is_some_and(|json| json.get() != "null") {
         text += "\nThis is a Next.js App Router page. Its data is in nextFlight, which a job must \
                  name in \"extract\".\nLook for a key with --select 'nextFlight:**.KEY'.\n";
@@ -231,7 +232,7 @@ fn describe(extract: Extract, json: &str) -> String {
     let root = parsed.root();
     let (label, names): (_, Vec<Node>) = match extract {
         Extract::Html => return size(root.as_str().unwrap_or_default().len()),
-        Extract::JsonLd => (
+        Extract::Data(Dataset::JsonLd) => (
             "types",
             root.values()
                 .filter_map(|script| script.get("@type"))

@@ -6,10 +6,8 @@ use crate::job::{Job, JobFile};
 use crate::net::normalize::{self, Normalizer};
 use crate::net::server::{Body, Framing};
 use crate::read::html::{Page, Selector, Submission};
-use crate::read::request::Purpose;
-use crate::read::sitemap;
+use crate::read::{Document, Purpose, Syntax, read, sitemap};
 use crate::rules::secret::Hidden;
-use crate::run::crawl::content::{Content, Document, Syntax};
 use quick_xml::escape::escape;
 use std::io::Read;
 use url::Url;
@@ -62,27 +60,24 @@ pub fn page(input: &[u8]) {
         unreachable!()
     };
     let (link_header, html) = halves(input);
-    let document = Document {
-        url: &url(),
-        text: &text(html),
-        encoding: encoding_rs::WINDOWS_1252,
-        syntax: Syntax::Html,
-        is_nofollow: crate::run::crawl::directives::says_nofollow(&link_header),
-        link_header: &link_header,
-    };
-    let Ok(mut content) = Content::read(&crawl, &document, &Cancel::default()) else {
-        return;
-    };
-    for link in &content.to_follow {
+    let mut document = Document::empty(url(), 200);
+    document.syntax = Syntax::Html;
+    document.text = text(html).into_owned();
+    document.encoding = encoding_rs::WINDOWS_1252;
+    for name in ["link", "x-robots-tag"] {
+        document
+            .headers
+            .push((name.into(), link_header.to_string()));
+    }
+    let mut reading = read(&crawl.recipe, &document, &Cancel::default()).unwrap();
+    for (_, link) in &reading.links {
         assert!(
             link.scheme().starts_with("http") && link.fragment().is_none(),
             "{link}"
         );
     }
-    for (_, json) in content
-        .finish(&crawl, &url(), None::<Result<_, &str>>)
-        .members
-    {
+    for value in reading.take_members().values() {
+        let json = serde_json::to_string(value).unwrap();
         assert_one_line_of_json(&json);
         assert!(
             !json.contains('\t'),

@@ -1,9 +1,9 @@
 //! The input of a `browser.batch` job.
 
-use super::reading::Reading;
 use super::steps::{MAX_STEPS, PageStep};
-use super::{Notes, clamped_ms};
-use crate::base::json_input::{Invalid, Node};
+use super::{Notes, clamped_ms, recipe};
+use crate::base::json_input::{Invalid, Node, Object};
+use crate::read::{Dataset, Extract, Recipe};
 use crate::rules::pattern::UrlPattern;
 use crate::rules::policy::Host;
 use serde::Serialize;
@@ -11,10 +11,21 @@ use std::time::Duration;
 use url::Url;
 
 const MAX_PAGES: usize = 100;
-const MAX_PATHS: usize = 1000;
 const MAX_URL_CHARS: usize = 4000;
 pub const MAX_WAIT_MS: u32 = 20_000;
 const DEFAULT_CAPTURES: usize = 10;
+/// What a page may ask for. The first three are the default.
+pub const EXTRACTS: [Extract; 8] = [
+    Extract::Data(Dataset::NextData),
+    Extract::Data(Dataset::NuxtData),
+    Extract::Data(Dataset::JsonLd),
+    Extract::Data(Dataset::NextFlight),
+    Extract::Html,
+    Extract::Screenshot,
+    Extract::Markdown,
+    Extract::Links,
+];
+const SELECTABLE: &[&str] = &["nextData", "nuxtData", "jsonLd", "nextFlight"];
 
 #[derive(Clone, Debug)]
 pub struct Batch {
@@ -33,10 +44,8 @@ pub struct Page {
     pub wait: Duration,
     pub scroll: bool,
     pub capture: Option<Capture>,
-    pub extract: Vec<Extract>,
-    pub select: Vec<(Extract, Vec<String>)>,
+    pub recipe: Recipe,
     pub fields: Option<Vec<Field>>,
-    pub reading: Reading,
 }
 
 #[derive(Clone, Debug)]
@@ -64,56 +73,6 @@ impl<'a> Css<'a> {
     pub fn at(place: impl Into<String>, css: &'a str) -> Css<'a> {
         let place = place.into();
         Css { place, css }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Extract {
-    NextData,
-    NuxtData,
-    JsonLd,
-    NextFlight,
-    Html,
-    Screenshot,
-    Markdown,
-    Links,
-}
-
-impl Extract {
-    pub const ALL: [Extract; 8] = [
-        Self::NextData,
-        Self::NuxtData,
-        Self::JsonLd,
-        Self::NextFlight,
-        Self::Html,
-        Self::Screenshot,
-        Self::Markdown,
-        Self::Links,
-    ];
-    const DEFAULT: [Extract; 3] = [Self::NextData, Self::NuxtData, Self::JsonLd];
-    pub const SELECTABLE: [Extract; 4] = [
-        Self::NextData,
-        Self::NuxtData,
-        Self::JsonLd,
-        Self::NextFlight,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::NextData => "nextData",
-            Self::NuxtData => "nuxtData",
-            Self::JsonLd => "jsonLd",
-            Self::NextFlight => "nextFlight",
-            Self::Html => "html",
-            Self::Screenshot => "screenshot",
-            Self::Markdown => "markdown",
-            Self::Links => "links",
-        }
-    }
-
-    /// Whether it is made by parsing the rendered document.
-    pub fn reads_document(self) -> bool {
-        matches!(self, Self::Markdown | Self::Links)
     }
 }
 
@@ -164,32 +123,9 @@ impl Page {
             wait: Duration::ZERO,
             scroll: false,
             capture: None,
-            extract: Vec::new(),
-            select: Vec::new(),
+            recipe: Recipe::default(),
             fields: None,
-            reading: Reading::default(),
         })
-    }
-
-    /// The names of what must be taken from the page for its extracts and its rows. `document` is
-    /// the rendered one.
-    pub fn materials(&self) -> Vec<&'static str> {
-        let mut names = Vec::from_iter(self.reading.material());
-        for extract in &self.extract {
-            names.push(if extract.reads_document() {
-                "document"
-            } else {
-                extract.name()
-            });
-        }
-        names
-    }
-
-    /// The paths of `select` for this extract, if it has any.
-    pub fn paths_into(&self, extract: Extract) -> Option<&[String]> {
-        let mut selections = self.select.iter();
-        let (_, paths) = selections.find(|(selected, _)| *selected == extract)?;
-        Some(paths)
     }
 
     fn parse(node: &Node, notes: &mut Notes) -> Result<Page, Invalid> {
@@ -213,10 +149,6 @@ impl Page {
         let plain = Page::plain(&text(written_url, MAX_URL_CHARS)?);
         let plain =
             plain.ok_or_else(|| written_url.invalid("must be a whole http or https URL"))?;
-        let extract = page.get("extract", |node| {
-            node.list(100, |node| node.choice(&Extract::ALL, Extract::name))
-        })?;
-        let extract = extract.unwrap_or(Extract::DEFAULT.into());
         let steps = page.get("steps", |node| {
             node.list(MAX_STEPS, |node| PageStep::parse(node, notes))
         })?;
@@ -230,12 +162,8 @@ impl Page {
             wait: Duration::from_millis(wait_ms.ceil() as u64),
             scroll: page.get("scroll", Node::boolean)?.unwrap_or(false),
             capture: page.get("capture", |node| Capture::parse(node, notes))?,
-            select: page
-                .get("select", |node| select(node, &extract, notes))?
-                .unwrap_or_default(),
+            recipe: page_recipe(&page, notes)?,
             fields: page.get("fields", |node| fields(node, notes))?,
-            reading: Reading::parse(&page, &extract, notes)?,
-            extract,
             ..plain
         })
     }
@@ -260,31 +188,17 @@ impl Capture {
     }
 }
 
-fn select(
-    node: &Node,
-    asked: &[Extract],
-    notes: &mut Notes,
-) -> Result<Vec<(Extract, Vec<String>)>, Invalid> {
-    let object = notes.object(node, &["nextData", "nuxtData", "jsonLd", "nextFlight"])?;
-    let mut selections = Vec::new();
-    for extract in Extract::SELECTABLE {
-        let read = |node: &Node| {
-            if !asked.contains(&extract) {
-                notes.warn(node.invalid("has no effect, because extract does not ask for it"));
-            }
-            if node.is_string() {
-                Ok(vec![node.string()?])
-            } else {
-                node.list(MAX_PATHS, Node::string)
-            }
-        };
-        selections.extend(
-            object
-                .get(extract.name(), read)?
-                .map(|paths| (extract, paths)),
-        );
+fn page_recipe(page: &Object, notes: &mut Notes) -> Result<Recipe, Invalid> {
+    let extract = match page.given("extract") {
+        Some(list) => list.list(100, |node| node.choice(&EXTRACTS, Extract::name))?,
+        None => EXTRACTS[..3].to_vec(),
+    };
+    let is_parsed = extract.contains(&Extract::Markdown) || extract.contains(&Extract::Links);
+    let parsed_extract = page.given("extract").filter(|_| is_parsed);
+    if let Some(node) = page.given("rows").or(page.given("main")).or(parsed_extract) {
+        notes.needs_html_parser(node)?;
     }
-    Ok(selections)
+    recipe::parse(page, extract, SELECTABLE, notes)
 }
 
 fn fields(node: &Node, notes: &mut Notes) -> Result<Vec<Field>, Invalid> {

@@ -1,14 +1,18 @@
 //! The input of a `crawl` job.
 
-use super::http::Manners;
+use super::http::Politeness;
 use super::notes::Notes;
-use super::rows::{self, Dataset, Patterns, Rows, Source};
-use super::{MAX_ITEMS, needs, value};
+use super::recipe::{self, MAX_LISTED, patterns, selector};
+use super::{MAX_ITEMS, value};
 use crate::base::json_input::{Invalid, Node, Object};
-use crate::net::fetch::Headers;
-use crate::read::html::{Follow, Selector};
+use crate::read::html::Selector;
+use crate::read::recipe::Follow;
+use crate::read::{Dataset, Extract, Recipe};
+use crate::rules::header;
+use crate::rules::path_patterns::PathPatterns;
 use crate::rules::policy::{Allowlist, AllowlistEntry, Host};
 use crate::rules::secret::Value;
+use std::sync::Arc;
 use url::Url;
 
 const KEYS: &[&str] = &[
@@ -32,29 +36,35 @@ const KEYS: &[&str] = &[
     "rows",
     "files",
 ];
+const EXTRACTS: [Extract; 8] = [
+    Extract::Markdown,
+    Extract::Links,
+    Extract::Body,
+    Extract::Data(Dataset::Json),
+    Extract::Data(Dataset::JsonLd),
+    Extract::Data(Dataset::NextData),
+    Extract::Data(Dataset::NextFlight),
+    Extract::Data(Dataset::NuxtData),
+];
+const SELECTABLE: &[&str] = &["json", "jsonLd", "nextData", "nextFlight", "nuxtData"];
 const MAX_URLS: usize = 100_000;
-const MAX_LISTED: usize = 1000;
 const DEFAULT_MAX_PAGES: usize = 1000;
 
 #[derive(Clone, Debug)]
 pub struct Crawl {
     pub start: Vec<Url>,
-    pub follow: Follow,
-    pub follow_json: Vec<String>,
+    /// Shared with the threads that read the pages.
+    pub recipe: Arc<Recipe>,
     pub sitemaps: Sitemaps,
     pub hosts: Allowlist,
-    pub only: Patterns,
-    pub except: Patterns,
+    pub only: PathPatterns,
+    pub except: PathPatterns,
     pub max_pages: usize,
     pub max_depth: u32,
-    pub manners: Manners,
+    pub politeness: Politeness,
     pub headers: Vec<(String, Value)>,
     pub login: Option<Login>,
-    pub extract: Vec<Extract>,
-    pub select: Vec<(Dataset, Vec<String>)>,
-    pub main: Option<Selector>,
-    pub rows: Option<Rows>,
-    pub files: Patterns,
+    pub files: PathPatterns,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,98 +83,55 @@ pub struct Login {
     pub success: Option<Selector>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Extract {
-    Markdown,
-    Links,
-    Body,
-    Data(Dataset),
-}
-
-impl Extract {
-    const ALL: [Extract; 8] = [
-        Self::Markdown,
-        Self::Links,
-        Self::Body,
-        Self::Data(Dataset::Json),
-        Self::Data(Dataset::JsonLd),
-        Self::Data(Dataset::NextData),
-        Self::Data(Dataset::NextFlight),
-        Self::Data(Dataset::NuxtData),
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Markdown => "markdown",
-            Self::Links => "links",
-            Self::Body => "body",
-            Self::Data(data) => data.name(),
-        }
-    }
-}
-
 impl Crawl {
     pub(super) fn parse(node: &Node, notes: &mut Notes) -> Result<Crawl, Invalid> {
-        notes.needs(needs::CRAWL);
         let input = notes.object(node, KEYS)?;
         let start = start(input.require("start")?)?;
-        let follow_json = input.get("followJson", |node| {
-            node.one_or_list(MAX_LISTED, Node::string)
-        })?;
-        let follow_json = follow_json.unwrap_or_default();
         let sitemaps = input.get("sitemaps", sitemaps)?.unwrap_or(Sitemaps::None);
         let login = input.get("login", |node| Login::parse(node, notes))?;
+        let mut recipe = crawl_recipe(&input, notes)?;
         // Behind a login, a link may log out or delete.
         let follows_by_default =
-            follow_json.is_empty() && sitemaps == Sitemaps::None && login.is_none();
-        let default_follow = if follows_by_default {
-            Follow::Everything
-        } else {
-            Follow::Nothing
+            recipe.follow_json.is_empty() && sitemaps == Sitemaps::None && login.is_none();
+        recipe.follow = match input.get("follow", follow)? {
+            Some(written) => written,
+            None if follows_by_default => Follow::Everything,
+            None => Follow::Nothing,
         };
-        let rows = input.get("rows", |node| Rows::parse(node, notes))?;
-        let default_extract = if rows.is_some() {
-            vec![]
-        } else {
-            vec![Extract::Markdown]
-        };
-        let extract = input.get("extract", extracts)?.unwrap_or(default_extract);
         let max_pages = input.get("maxPages", |node| {
             node.whole_number_in(1..=MAX_ITEMS as u32)
         })?;
         let max_depth = input.get("maxDepth", |node| node.whole_number_in(0..=u32::MAX))?;
+        let headers = input.get("headers", |node| headers(node, notes))?;
         Ok(Crawl {
-            follow: input.get("follow", follow)?.unwrap_or(default_follow),
+            recipe: Arc::new(recipe),
             hosts: input.get("hosts", hosts)?.unwrap_or_default(),
-            only: input.get("only", Patterns::parse)?.unwrap_or_default(),
-            except: input.get("except", Patterns::parse)?.unwrap_or_default(),
+            only: input.get("only", patterns)?.unwrap_or_default(),
+            except: input.get("except", patterns)?.unwrap_or_default(),
             max_pages: max_pages.unwrap_or(start.len().max(DEFAULT_MAX_PAGES)),
             max_depth: max_depth.map_or(u32::MAX, |depth| depth as u32),
-            manners: Manners::parse(&input, 16, 2)?,
-            headers: input
-                .get("headers", |node| headers(node, notes))?
-                .unwrap_or_default(),
-            select: input
-                .get("select", |node| select(node, &extract, notes))?
-                .unwrap_or_default(),
-            main: main(&input, &extract, notes)?,
+            politeness: Politeness::parse(&input, 16, 2)?,
+            headers: headers.unwrap_or_default(),
             files: input.get("files", files)?.unwrap_or_default(),
             start,
-            follow_json,
             sitemaps,
             login,
-            extract,
-            rows,
         })
     }
+}
 
-    /// Whether an extract, the rows or the paging read this data.
-    pub fn uses(&self, data: Dataset) -> bool {
-        let source = self.rows.as_ref().map(|rows| &rows.source);
-        self.extract.contains(&Extract::Data(data))
-            || matches!(source, Some(Source::Data(from, _)) if *from == data)
-            || (data == Dataset::Json && !self.follow_json.is_empty())
+/// All of the recipe but `follow`, whose default depends on the rest of the job.
+fn crawl_recipe(input: &Object, notes: &mut Notes) -> Result<Recipe, Invalid> {
+    let extract = match input.given("extract") {
+        Some(list) => list.one_or_list(MAX_LISTED, |it| it.choice(&EXTRACTS, Extract::name))?,
+        None if input.given("rows").is_some() => Vec::new(),
+        None => vec![Extract::Markdown],
+    };
+    let mut recipe = recipe::parse(input, extract, SELECTABLE, notes)?;
+    if let Some(paths) = input.given("followJson") {
+        recipe.follow_json = paths.one_or_list(MAX_LISTED, Node::string)?;
     }
+    Ok(recipe)
 }
 
 impl Login {
@@ -172,9 +139,9 @@ impl Login {
         let login = notes.object(node, &["url", "form", "values", "success"])?;
         Ok(Login {
             url: url(login.require("url")?)?,
-            form: login.get("form", rows::selector)?,
+            form: login.get("form", selector)?,
             values: value::parse_all(login.require("values")?, notes)?,
-            success: login.get("success", rows::selector)?,
+            success: login.get("success", selector)?,
         })
     }
 }
@@ -199,7 +166,7 @@ fn follow(node: &Node) -> Result<Follow, Invalid> {
     Ok(match node.boolean() {
         Ok(true) => Follow::Everything,
         Ok(false) => Follow::Nothing,
-        Err(_) => Follow::Matches(node.one_or_list(MAX_LISTED, rows::selector)?),
+        Err(_) => Follow::Matches(node.one_or_list(MAX_LISTED, selector)?),
     })
 }
 
@@ -211,11 +178,11 @@ fn sitemaps(node: &Node) -> Result<Sitemaps, Invalid> {
     })
 }
 
-fn files(node: &Node) -> Result<Patterns, Invalid> {
+fn files(node: &Node) -> Result<PathPatterns, Invalid> {
     match node.boolean() {
-        Ok(true) => Ok(Patterns::everything()),
-        Ok(false) => Ok(Patterns::default()),
-        Err(_) => Patterns::parse(node),
+        Ok(true) => Ok(PathPatterns::everything()),
+        Ok(false) => Ok(PathPatterns::default()),
+        Err(_) => patterns(node),
     }
 }
 
@@ -228,45 +195,9 @@ fn hosts(node: &Node) -> Result<Allowlist, Invalid> {
 /// A bad header would fail every page, so it is refused here.
 fn headers(node: &Node, notes: &mut Notes) -> Result<Vec<(String, Value)>, Invalid> {
     let headers = value::parse_all(node, notes)?;
-    Headers::check(&headers).map_err(|why| node.invalid(why))?;
-    Ok(headers)
-}
-
-fn extracts(node: &Node) -> Result<Vec<Extract>, Invalid> {
-    let asked = node.one_or_list(MAX_LISTED, |node| node.choice(&Extract::ALL, Extract::name))?;
-    Ok(Extract::ALL
-        .into_iter()
-        .filter(|extract| asked.contains(extract))
-        .collect())
-}
-
-fn select(
-    node: &Node,
-    asked: &[Extract],
-    notes: &mut Notes,
-) -> Result<Vec<(Dataset, Vec<String>)>, Invalid> {
-    let object = notes.object(
-        node,
-        &["json", "jsonLd", "nextData", "nextFlight", "nuxtData"],
-    )?;
-    let mut selections = Vec::new();
-    for data in Dataset::ALL {
-        let Some(paths) = object.written(data.name()).filter(|node| !node.is_null()) else {
-            continue;
-        };
-        if !asked.contains(&Extract::Data(data)) {
-            notes.warn(paths.invalid("has no effect, because extract does not ask for it"));
-        }
-        selections.push((data, paths.one_or_list(MAX_LISTED, Node::string)?));
+    for (name, value) in &headers {
+        let (Value::Text(text) | Value::Secret { prefix: text, .. }) = value;
+        header::parse(name.trim(), text).map_err(|why| node.invalid(why))?;
     }
-    Ok(selections)
-}
-
-fn main(input: &Object, asked: &[Extract], notes: &mut Notes) -> Result<Option<Selector>, Invalid> {
-    input.get("main", |node| {
-        if !asked.contains(&Extract::Markdown) {
-            notes.warn(node.invalid("has no effect, because extract does not ask for markdown"));
-        }
-        rows::selector(node)
-    })
+    Ok(headers)
 }

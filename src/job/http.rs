@@ -12,13 +12,13 @@ const FIRST_MAX_SITES: usize = 32;
 #[derive(Clone, Debug)]
 pub struct Batch {
     pub requests: Vec<Request>,
-    pub manners: Manners,
+    pub politeness: Politeness,
     pub include: Vec<Include>,
 }
 
 /// How a batch or a crawl treats its sites.
 #[derive(Clone, Copy, Debug)]
-pub struct Manners {
+pub struct Politeness {
     pub delay: Duration,
     pub parallel_sites: usize,
     pub retries: usize,
@@ -98,13 +98,13 @@ impl Batch {
             |node: &Node| node.choice(&[Include::FinalUrl, Include::Headers], Include::name);
         let requests = requests.iter().map(|node| Request::parse(node, notes));
         let requests = requests.collect::<Result<_, _>>()?;
-        let manners = Manners::parse(&input, 1, 0)?;
-        if manners.parallel_sites > FIRST_MAX_SITES {
+        let politeness = Politeness::parse(&input, 1, 0)?;
+        if politeness.parallel_sites > FIRST_MAX_SITES {
             notes.needs(needs::MANY_SITES);
         }
         Ok(Batch {
             requests,
-            manners,
+            politeness,
             include: input
                 .get("include", |node| node.list(100, include))?
                 .unwrap_or_default(),
@@ -112,14 +112,14 @@ impl Batch {
     }
 }
 
-impl Manners {
+impl Politeness {
     /// With the job type's defaults.
     pub(super) fn parse(
         input: &Object,
         parallel_sites: usize,
         retries: usize,
-    ) -> Result<Manners, Invalid> {
-        Ok(Manners {
+    ) -> Result<Politeness, Invalid> {
+        Ok(Politeness {
             delay: clamped_ms(input, "delayMs", 1000, 250..=30_000)?,
             parallel_sites: input
                 .get("parallelSites", |node| node.whole_number_in(1..=256))?

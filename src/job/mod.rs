@@ -1,7 +1,6 @@
 //! Job files, checked once into types that cannot be wrong. Pure.
 
 pub mod browser;
-#[cfg(feature = "crawl")]
 pub mod crawl;
 pub mod exec;
 pub mod expect;
@@ -9,9 +8,8 @@ pub mod http;
 pub mod needs;
 mod notes;
 pub mod options;
-mod reading;
-#[cfg(feature = "crawl")]
-pub mod rows;
+mod recipe;
+mod rows;
 pub mod steps;
 pub mod value;
 
@@ -21,6 +19,7 @@ pub use options::Options;
 
 use crate::base::MB;
 use crate::base::json_input::{self, Invalid, Node, Object};
+use crate::read::recipe::{Recipe, Rows};
 use crate::rules::policy::Capability;
 use notes::Notes;
 use serde::{Deserialize, Serialize};
@@ -31,7 +30,6 @@ pub const MAX_FILE_BYTES: usize = 64 * MB;
 /// Of any job; only a crawl can have so many.
 pub const MAX_ITEMS: usize = 1_000_000;
 /// What the core build says of a job that needs the feature `crawl`.
-#[cfg(not(feature = "crawl"))]
 pub const NOT_IN_CORE_BUILD: &str = "this is the core build, which reads no HTML; the job needs the full build, which `make dist` makes without CORE=1";
 /// Characters kept of a response or a capture.
 pub const MAX_BODY_CHARS: usize = 5 * MB;
@@ -75,8 +73,7 @@ pub enum Job {
     Http(http::Batch),
     Browser(browser::Batch),
     Exec(exec::Exec),
-    #[cfg(feature = "crawl")]
-    Crawl(std::sync::Arc<crawl::Crawl>),
+    Crawl(Box<crawl::Crawl>),
 }
 
 impl Job {
@@ -85,7 +82,6 @@ impl Job {
             Job::Http(_) => Kind::Http,
             Job::Browser(_) => Kind::Browser,
             Job::Exec(_) => Kind::Exec,
-            #[cfg(feature = "crawl")]
             Job::Crawl(_) => Kind::Crawl,
         }
     }
@@ -101,27 +97,23 @@ impl Job {
             Job::Http(batch) => batch.requests.len(),
             Job::Browser(batch) => batch.pages.len(),
             Job::Exec(_) => 1,
-            #[cfg(feature = "crawl")]
             Job::Crawl(crawl) => crawl.start.len().min(crawl.max_pages),
         }
     }
 
-    /// The names of the fields of its `rows`; none if it asks for no rows.
-    pub fn row_fields(&self) -> Vec<String> {
+    /// What it wants of its pages: one recipe for a crawl, and one for each page of a browser batch.
+    pub fn recipes(&self) -> Vec<&Recipe> {
         match self {
-            #[cfg(feature = "crawl")]
-            Job::Crawl(crawl) => crawl
-                .rows
-                .iter()
-                .flat_map(rows::Rows::field_names)
-                .collect(),
-            #[cfg(feature = "crawl")]
-            Job::Browser(batch) => {
-                let asked = batch.pages.iter().flat_map(|page| &page.reading.rows);
-                asked.flat_map(rows::Rows::field_names).collect()
-            }
-            _ => Vec::new(),
+            Job::Crawl(crawl) => vec![&crawl.recipe],
+            Job::Browser(batch) => batch.pages.iter().map(|page| &page.recipe).collect(),
+            Job::Http(_) | Job::Exec(_) => Vec::new(),
         }
+    }
+
+    /// The names of the fields of its `rows`. There are none if it asks for no rows.
+    pub fn row_fields(&self) -> Vec<String> {
+        let asked = self.recipes().into_iter().flat_map(|recipe| &recipe.rows);
+        asked.flat_map(Rows::names).collect()
     }
 
     /// Whether running it again from the start does no harm.
@@ -133,7 +125,6 @@ impl Job {
                 .all(|request| request.method == http::Method::Get),
             Job::Browser(batch) => batch.pages.iter().all(|page| page.steps.is_empty()),
             Job::Exec(_) => false,
-            #[cfg(feature = "crawl")]
             Job::Crawl(_) => true,
         }
     }
@@ -168,10 +159,10 @@ impl JobFile {
             Kind::Http => Job::Http(http::Batch::parse(input, &mut notes)?),
             Kind::Browser => Job::Browser(browser::Batch::parse(input, &mut notes)?),
             Kind::Exec => Job::Exec(exec::Exec::parse(input, &mut notes)?),
-            #[cfg(feature = "crawl")]
-            Kind::Crawl => Job::Crawl(crawl::Crawl::parse(input, &mut notes)?.into()),
-            #[cfg(not(feature = "crawl"))]
-            Kind::Crawl => return Err(file.require("type")?.invalid(NOT_IN_CORE_BUILD)),
+            Kind::Crawl => {
+                notes.needs_html_parser(file.require("type")?)?;
+                Job::Crawl(crawl::Crawl::parse(input, &mut notes)?.into())
+            }
         };
         let options = Options::parse(&file)?;
         let expect = file.get("expect", |node| Expect::parse(node, &mut notes))?;
@@ -279,7 +270,7 @@ mod tests {
             )
             .unwrap();
             assert!(
-                matches!(file.job, Job::Http(batch) if batch.manners.delay.as_millis() == ms),
+                matches!(file.job, Job::Http(batch) if batch.politeness.delay.as_millis() == ms),
                 "{written}"
             );
         }

@@ -1,7 +1,9 @@
 //! What reading a job file learns besides the job: its harmless slips, and what it needs.
 
-use super::needs::{Feature, Needs};
+use super::NOT_IN_CORE_BUILD;
+use super::needs::{self, Feature, Needs};
 use crate::base::json_input::{Invalid, Node, Object};
+use crate::read::HAS_HTML_PARSER;
 
 /// One slip that is repeated in 2,000 items must not fill a screen.
 const MAX_SHOWN: usize = 20;
@@ -25,6 +27,15 @@ impl Notes {
 
     pub fn needs(&mut self, feature: Feature) {
         self.needs.features.insert(feature.to_owned());
+    }
+
+    /// Refuses `node` in the core build, which cannot run what it asks for.
+    pub fn needs_html_parser(&mut self, node: &Node) -> Result<(), Invalid> {
+        self.needs(needs::CRAWL);
+        match HAS_HTML_PARSER {
+            true => Ok(()),
+            false => Err(node.invalid(NOT_IN_CORE_BUILD)),
+        }
     }
 
     pub fn needs_secret(&mut self, name: &str) {

@@ -6,7 +6,8 @@ use super::OnRefusal;
 use super::retry::{Retries, RetryDecision};
 use super::robots_fetch::{self, RobotsError};
 use super::robots_store::{RobotsStore, StoredRules};
-use crate::base::cancel::{Stop, lock};
+use crate::base::ItemError;
+use crate::base::cancel::lock;
 use crate::base::text::excerpt;
 use crate::base::{ErrorName, Failure, Halt};
 use crate::home::Home;
@@ -53,13 +54,6 @@ pub enum GateDecision {
     RetryAfter(Host, Duration),
 }
 
-#[derive(Debug)]
-pub enum GateError {
-    /// This URL may not be requested, or its request failed. The job goes on.
-    Refused(Failure),
-    Halt(Halt),
-}
-
 /// The outcome of fetching a robots.txt, which every request to its origin shares.
 type RobotsOutcome = Result<StoredRules, Arc<RobotsError>>;
 
@@ -88,13 +82,13 @@ impl Gate {
 
     /// Checks a URL, and reports a refused host to `on_refusal`. The first URL of an origin blocks
     /// while its robots.txt is fetched, retries included.
-    pub fn admit(&self, url: &Url) -> Result<Admission, GateError> {
+    pub fn admit(&self, url: &Url) -> Result<Admission, ItemError> {
         self.check_with_retries(url, &*self.on_refusal)
     }
 
     /// Like `admit`, but returns instead of sleeping between two tries. If robots.txt needs a
     /// login, it is fetched with the credentials in `headers`.
-    pub fn admit_request(&self, url: &Url, headers: &Headers) -> Result<GateDecision, GateError> {
+    pub fn admit_request(&self, url: &Url, headers: &Headers) -> Result<GateDecision, ItemError> {
         self.check(url, headers, &*self.on_refusal)
     }
 
@@ -102,8 +96,8 @@ impl Gate {
     pub fn permits(&self, url: &Url) -> Result<bool, Halt> {
         match self.check_with_retries(url, &|_, _| {}) {
             Ok(_) => Ok(true),
-            Err(GateError::Refused(_) | GateError::Halt(Halt::Stopped(_))) => Ok(false),
-            Err(GateError::Halt(halt)) => Err(halt),
+            Err(ItemError::Failed(_) | ItemError::Halt(Halt::Stopped(_))) => Ok(false),
+            Err(ItemError::Halt(halt)) => Err(halt),
         }
     }
 
@@ -141,9 +135,9 @@ impl Gate {
     }
 
     /// Turns the error of a request for `url` into that item's failure, or into a halt.
-    pub fn classify_error(&self, url: &Url, error: net::Error) -> GateError {
+    pub fn classify_error(&self, url: &Url, error: net::Error) -> ItemError {
         match (error, Host::of(url)) {
-            (net::Error::Halt(halt), _) => GateError::Halt(halt),
+            (net::Error::Halt(halt), _) => ItemError::Halt(halt),
             (error @ net::Error::AddressDenied(_), Some((host, port))) => {
                 (self.on_refusal)(&host, port);
                 address_denied(&host, &error)
@@ -176,7 +170,7 @@ impl Gate {
         &self,
         url: &Url,
         on_refusal: &dyn Fn(&Host, u16),
-    ) -> Result<Admission, GateError> {
+    ) -> Result<Admission, ItemError> {
         loop {
             match self.check(url, &Headers::default(), on_refusal)? {
                 GateDecision::Admitted(admission) => return Ok(admission),
@@ -190,7 +184,7 @@ impl Gate {
         url: &Url,
         headers: &Headers,
         on_refusal: &dyn Fn(&Host, u16),
-    ) -> Result<GateDecision, GateError> {
+    ) -> Result<GateDecision, ItemError> {
         let Some((site, port)) = Host::of(url) else {
             return Err(deny(
                 ErrorName::NetworkDenied,
@@ -253,7 +247,7 @@ impl Gate {
     }
 
     /// Refuses `url` if its robots.txt disallows it, or asks for a longer delay than a job waits.
-    fn apply_rules(&self, url: &Url, stored: &StoredRules) -> Result<(), GateError> {
+    fn apply_rules(&self, url: &Url, stored: &StoredRules) -> Result<(), ItemError> {
         if stored.crawl_delay > MAX_CRAWL_DELAY {
             let why = "asks for more than 60 seconds between requests";
             return Err(refused_by_robots(url, ErrorName::CrawlDelayTooLong, why));
@@ -281,7 +275,7 @@ impl Gate {
         site: &Host,
         headers: &Headers,
         on_refusal: &dyn Fn(&Host, u16),
-    ) -> Result<(RobotsOutcome, Instant), GateError> {
+    ) -> Result<(RobotsOutcome, Instant), ItemError> {
         let credentials = headers.credentials();
         let last = origin.last.clone();
         let mut outcome = match last.filter(|(_, until)| Instant::now() < *until) {
@@ -324,9 +318,9 @@ impl Gate {
             .clone())
     }
 
-    fn fetch_robots(&self, url: &Url, headers: Headers) -> Result<RobotsOutcome, GateError> {
+    fn fetch_robots(&self, url: &Url, headers: Headers) -> Result<RobotsOutcome, ItemError> {
         match robots_fetch::fetch(url, headers, &self.fetcher, &self.access, &self.store) {
-            Err(RobotsError::Exchange(net::Error::Halt(halt))) => Err(GateError::Halt(halt)),
+            Err(RobotsError::Exchange(net::Error::Halt(halt))) => Err(ItemError::Halt(halt)),
             outcome => Ok(outcome.map_err(Arc::new)),
         }
     }
@@ -348,11 +342,11 @@ fn origin_of(url: &Url) -> url::Origin {
     }
 }
 
-fn deny(name: ErrorName, detail: impl Into<String>) -> GateError {
-    GateError::Refused(Failure::new(name, detail))
+fn deny(name: ErrorName, detail: impl Into<String>) -> ItemError {
+    ItemError::Failed(Failure::new(name, detail))
 }
 
-fn refused_by_robots(url: &Url, name: ErrorName, why: &str) -> GateError {
+fn refused_by_robots(url: &Url, name: ErrorName, why: &str) -> ItemError {
     let origin = url.origin().ascii_serialization();
     deny(name, format!("{origin}/robots.txt {why}."))
 }
@@ -362,21 +356,9 @@ fn credentials_could_help(outcome: &RobotsOutcome, credentials: &Headers) -> boo
     !credentials.is_empty() && matches!(outcome, Err(error) if error.wants_credentials())
 }
 
-fn address_denied(host: &Host, error: &net::Error) -> GateError {
+fn address_denied(host: &Host, error: &net::Error) -> ItemError {
     deny(
         ErrorName::NetworkDenied,
         format!("{host} is refused: {error}."),
     )
-}
-
-impl From<Stop> for GateError {
-    fn from(stop: Stop) -> GateError {
-        GateError::Halt(stop.into())
-    }
-}
-
-impl From<io::Error> for GateError {
-    fn from(error: io::Error) -> GateError {
-        GateError::Halt(error.into())
-    }
 }

@@ -9,7 +9,7 @@ pub mod retry;
 mod robots_fetch;
 mod robots_store;
 
-pub use gate::{Admission, Gate, GateDecision, GateError};
+pub use gate::{Admission, Gate, GateDecision};
 pub use idleness::Idleness;
 pub use pace::{Pace, QueuePosition, Turn, TurnAttempt};
 pub use retry::Retries;

@@ -1,10 +1,32 @@
-//! Turns a page into what a job asked for. All of it is pure: how the page was loaded, and where the
-//! results go, are left to the rooms above.
+//! Turns a page into what a job asked for. All of it is pure: loading the page, masking secrets and
+//! storing the result are left to the rooms above.
+//!
+//! ```text
+//! Request --a loader--> Document --read(Recipe)--> Reading
+//!    ^                                               | title, extracts, rows
+//!    '------------------- links ---------------------'
+//! ```
 
 pub mod data;
-#[cfg(feature = "crawl")]
+mod directives;
+mod document;
+#[cfg_attr(not(feature = "crawl"), path = "without_html.rs")]
 pub mod html;
-#[cfg(feature = "crawl")]
-pub mod request;
+mod reader;
+mod reading;
+pub mod recipe;
+mod request;
+mod rows;
 #[cfg(feature = "crawl")]
 pub mod sitemap;
+mod value;
+
+pub use document::{Document, Payload, Payloads, Syntax};
+pub use reader::read;
+pub use reading::Reading;
+pub use recipe::{Dataset, Extract, Recipe};
+pub use request::{Purpose, Request, Source, normalized};
+pub use value::{Table, Value};
+
+/// Whether this build has the Cargo feature `crawl`, without which it parses no HTML.
+pub const HAS_HTML_PARSER: bool = cfg!(feature = "crawl");

@@ -1,6 +1,6 @@
 //! The entries of a sitemap: XML, an XML index, or plain text.
 
-use super::request::Purpose;
+use super::Purpose;
 use quick_xml::Reader;
 use quick_xml::escape::unescape;
 use quick_xml::events::Event;

@@ -107,7 +107,7 @@ mod tests {
         let expect = JobFile::parse(file.as_bytes()).unwrap().expect.unwrap();
         let mut tally = Tally::default();
         for (index, item) in items.iter().enumerate().rev() {
-            tally.add(index, &Facts::of(item.as_bytes()));
+            tally.add(index, &Facts::of(item.as_bytes()).unwrap());
         }
         expect.check(&tally).map_err(|miss| miss.to_string())
     }

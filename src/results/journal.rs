@@ -29,6 +29,8 @@ pub enum Error {
     Damaged {
         at_byte: u64,
     },
+    /// A record passes its checksum, and is not the JSON that it should be.
+    Unreadable(serde_json::Error),
     Incomplete {
         found: usize,
         expected: usize,
@@ -188,6 +190,7 @@ impl fmt::Display for Error {
             Error::Damaged { at_byte } => {
                 write!(f, "the job's journal is damaged at byte {at_byte}")
             }
+            Error::Unreadable(why) => write!(f, "the job's journal is damaged: {why}"),
             Error::Incomplete { found, expected } => {
                 write!(f, "the job's journal has {found} of {expected} items")
             }
@@ -201,6 +204,12 @@ impl std::error::Error for Error {}
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Error {
         Error::Io(error)
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Error {
+        Error::Unreadable(error)
     }
 }
 

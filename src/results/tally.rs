@@ -61,9 +61,9 @@ impl Facts {
         }
     }
 
-    /// Reads the item of any type of job.
-    pub fn of(json: &[u8]) -> Facts {
-        #[derive(Default, Deserialize)]
+    /// Reads the stored item of any type of job.
+    pub fn of(json: &[u8]) -> serde_json::Result<Facts> {
+        #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Item {
             id: Option<String>,
@@ -74,9 +74,9 @@ impl Facts {
             code: Option<i32>,
             timed_out: Option<bool>,
         }
-        let item: Item = serde_json::from_slice(json).unwrap_or_default();
+        let item: Item = serde_json::from_slice(json)?;
         let code = item.code;
-        Facts {
+        Ok(Facts {
             name: item.id.or(item.url).unwrap_or_default(),
             status: item.status.unwrap_or(0),
             error: item.error,
@@ -84,7 +84,7 @@ impl Facts {
             command: item
                 .timed_out
                 .map(|timed_out| CommandEnd { code, timed_out }),
-        }
+        })
     }
 
     fn describe(&self) -> String {

@@ -1,7 +1,7 @@
 //! Runs one job. `run`, `once` and `start` all come through here, and differ only in where the results go.
 
 pub mod browser;
-#[cfg(feature = "crawl")]
+#[cfg_attr(not(feature = "crawl"), path = "without_crawl.rs")]
 mod crawl;
 pub mod exec;
 mod http;
@@ -15,12 +15,14 @@ pub use results::{Progress, Results, Sink};
 use crate::base::Failure;
 use crate::base::Halt;
 use crate::base::cancel::{Cancel, Stop};
+use crate::base::text::{excerpt, printable};
 use crate::base::warnings::Warnings;
 use crate::home::{Home, Settings, requests};
 use crate::job::{Job, Kind};
 use crate::net::fetch::Fetcher;
 use crate::net::{Client, Dialer};
 use crate::polite::{Gate, Idleness, OnRefusal};
+use crate::read::HAS_HTML_PARSER;
 use crate::rules::policy::Access;
 use crate::rules::secret::Secrets;
 use std::io;
@@ -74,6 +76,17 @@ impl Context {
         })
     }
 
+    /// Adds a warning that may quote a page, and so a secret or a control character.
+    pub fn warn(&self, warning: impl AsRef<str>) {
+        let masked = self.secrets.mask().message(warning.as_ref());
+        self.warnings.add(printable(&masked));
+    }
+
+    /// A URL as a message shows it: masked, and then cut short.
+    pub fn shown(&self, url: &str) -> String {
+        excerpt(&self.secrets.mask().text(url.to_owned()))
+    }
+
     pub fn dialer(&self) -> Dialer {
         Dialer {
             proxies: self.settings.proxies.clone(),
@@ -113,9 +126,7 @@ impl Context {
 pub fn obstacle(kind: Kind, home: &Home, settings: &Settings, access: &Access) -> Option<String> {
     capability_off(kind, home, settings).or_else(|| match kind {
         Kind::Http => None,
-        #[cfg(feature = "crawl")]
-        Kind::Crawl => None,
-        #[cfg(not(feature = "crawl"))]
+        Kind::Crawl if HAS_HTML_PARSER => None,
         Kind::Crawl => Some(crate::job::NOT_IN_CORE_BUILD.into()),
         Kind::Browser => browser::obstacle(settings),
         Kind::Exec => exec::obstacle(home, settings, access),
@@ -140,7 +151,6 @@ pub fn run(job: &Job, context: &Context, results: &Results) -> Result<(), Halt> 
         Job::Http(batch) => http::run(batch, context, results),
         Job::Browser(batch) => browser::run(batch, context, results),
         Job::Exec(exec) => exec::run(exec, context, results),
-        #[cfg(feature = "crawl")]
         Job::Crawl(crawl) => crawl::run(crawl, context, results),
     };
     if let Err(Halt::Stopped(stop @ Stop::Canceled)) = outcome {

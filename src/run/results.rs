@@ -1,5 +1,7 @@
-//! Where a job's items go, one at a time, from any of its threads.
+//! Takes a running job's items, one at a time and from any of its threads, counts them, and hands
+//! them to a sink: the journal of a queued job, or the output of `run`.
 
+use crate::base::Halt;
 use crate::base::cancel::lock;
 use crate::base::warnings::Warnings;
 use crate::job::Job;
@@ -73,17 +75,18 @@ impl<'a> Results<'a> {
         let mut sent_before = BTreeSet::new();
         let mut tally = Tally::default();
         let mut bytes = 0;
-        sink.replay(&mut |record| match record.mark {
-            Mark::Finished | Mark::Failed => {
-                pending.remove(&record.index);
-                tally.add(record.index, &Facts::of(record.json));
-                bytes += record.json.len() as u64;
+        replay::<journal::Error>(sink, |record| {
+            match record.mark {
+                Mark::Finished | Mark::Failed => {
+                    pending.remove(&record.index);
+                    tally.add(record.index, &Facts::of(record.json)?);
+                    bytes += record.json.len() as u64;
+                }
+                Mark::Sending => _ = sent_before.insert(record.index),
+                Mark::Warning => warnings.restore(serde_json::from_slice(record.json)?),
+                Mark::Note => {}
             }
-            Mark::Sending => _ = sent_before.insert(record.index),
-            Mark::Warning => {
-                warnings.restore(serde_json::from_slice(record.json).unwrap_or_default())
-            }
-            Mark::Note => {}
+            Ok(())
         })?;
         let state = State {
             sink,
@@ -175,7 +178,6 @@ impl<'a> Results<'a> {
 }
 
 /// For a job that learns its items as it runs.
-#[cfg(feature = "crawl")]
 impl Results<'_> {
     /// Adds an item after the last, with a note for a later run. So many are known to be `ahead`.
     pub fn push(&self, facts: &Facts, json: &[u8], note: &[u8], ahead: usize) -> io::Result<()> {
@@ -196,14 +198,30 @@ impl Results<'_> {
         Ok(())
     }
 
-    /// Shows the notes of earlier runs, oldest first.
-    pub fn earlier_notes(&self, mut visit: impl FnMut(&[u8])) -> Result<(), journal::Error> {
-        lock(&self.state).sink.replay(&mut |record| {
-            if !record.note.is_empty() {
-                visit(record.note);
-            }
+    /// Shows the notes of earlier runs, oldest first, until `visit` fails.
+    pub fn replay_notes(
+        &self,
+        mut visit: impl FnMut(&[u8]) -> Result<(), Halt>,
+    ) -> Result<(), Halt> {
+        replay(lock(&self.state).sink, |record| match record.note {
+            [] => Ok(()),
+            note => visit(note),
         })
     }
+}
+
+/// Shows the records of earlier runs, oldest first, until `visit` fails.
+fn replay<E: From<journal::Error>>(
+    sink: &dyn Sink,
+    mut visit: impl FnMut(Record) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut outcome = Ok(());
+    sink.replay(&mut |record| {
+        if outcome.is_ok() {
+            outcome = visit(record);
+        }
+    })?;
+    outcome
 }
 
 impl State<'_> {

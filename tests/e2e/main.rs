@@ -14,6 +14,7 @@ mod hub;
 #[cfg(all(unix, feature = "crawl"))]
 mod manual;
 mod queue;
+mod rooms;
 #[cfg(unix)]
 mod sandbox;
 mod schemas;

@@ -18,7 +18,7 @@ use super::devtools::commands::{
 };
 use super::devtools::events::{Event, Paused, RequestId, ResourceType};
 use super::devtools::{BackgroundTask, Call, CallId, DevTools, Reply, Session};
-use super::result::Captured;
+use super::loaded::Captured;
 use super::script::{self, PAGE};
 use crate::base::Halt;
 use crate::base::panics::Panic;

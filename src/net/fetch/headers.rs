@@ -2,8 +2,8 @@
 //! Pure.
 
 use super::InvalidRequest;
-use crate::base::text::excerpt;
 use crate::net::http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use crate::rules::header::{latin_1, parse};
 use crate::rules::secret::Secrets;
 use crate::rules::secret::Value;
 use url::Url;
@@ -44,7 +44,7 @@ impl Headers {
         for (spelling, written_value) in written {
             let spelling = spelling.trim();
             let text = secrets.for_url(written_value, url)?;
-            let (name, value) = parse(spelling, text.reveal())?;
+            let (name, value) = parse(spelling, text.reveal()).map_err(InvalidRequest::Header)?;
             if !OURS_TO_SET.contains(&name) {
                 headers.push(Header {
                     name,
@@ -58,17 +58,6 @@ impl Headers {
         Ok(Headers(headers))
     }
 
-    /// Finds what is wrong with them wherever they go.
-    #[cfg(feature = "crawl")]
-    pub fn check(written: &[(String, Value)]) -> Result<(), InvalidRequest> {
-        for (spelling, value) in written {
-            let (Value::Text(text) | Value::Secret { prefix: text, .. }) = value;
-            parse(spelling.trim(), text)?;
-        }
-        Ok(())
-    }
-
-    #[cfg(feature = "crawl")]
     pub fn extend(&mut self, more: Headers) {
         self.0.extend(more.0);
     }
@@ -134,21 +123,4 @@ impl Headers {
         }
         map
     }
-}
-
-fn parse(spelling: &str, text: &str) -> Result<(HeaderName, HeaderValue), InvalidRequest> {
-    let name = HeaderName::try_from(spelling)
-        .map_err(|_| InvalidRequest::HeaderName(excerpt(spelling)))?;
-    let value = latin_1(text).ok_or_else(|| InvalidRequest::HeaderValue(excerpt(spelling)))?;
-    Ok((name, value))
-}
-
-/// Header values are bytes, and Latin-1 is how `fetch` makes bytes of them.
-fn latin_1(text: &str) -> Option<HeaderValue> {
-    let bytes: Option<Vec<u8>> = text
-        .trim_ascii()
-        .chars()
-        .map(|c| c.try_into().ok())
-        .collect();
-    HeaderValue::from_bytes(&bytes?).ok()
 }

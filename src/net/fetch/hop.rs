@@ -6,6 +6,7 @@ use crate::base::{ErrorName, Failure};
 use crate::job::http::{Method, Request};
 use crate::net::PermanentError;
 use crate::net::http::header::{self, HeaderName};
+use crate::rules::header::InvalidHeader;
 use crate::rules::policy::Host;
 use crate::rules::secret::{Denied, Hidden, Secrets};
 
@@ -49,8 +50,7 @@ pub enum InvalidRequest {
     Url(url::ParseError),
     NotHttp,
     GetWithBody,
-    HeaderName(String),
-    HeaderValue(String),
+    Header(InvalidHeader),
     Secret(Denied),
 }
 
@@ -130,12 +130,7 @@ impl fmt::Display for InvalidRequest {
             InvalidRequest::GetWithBody => {
                 f.write_str("a GET cannot have a body; set method to POST")
             }
-            InvalidRequest::HeaderName(name) => {
-                write!(f, "the name of the header {name:?} is not valid")
-            }
-            InvalidRequest::HeaderValue(name) => {
-                write!(f, "the value of the header {name:?} is not valid")
-            }
+            InvalidRequest::Header(why) => why.fmt(f),
             InvalidRequest::Secret(denied) => denied.fmt(f),
         }
     }

@@ -2,7 +2,6 @@
 //! as it is rendered. What is left out on the way is added to `warnings`.
 
 use super::{Error, Json, flight, json_ld, nuxt};
-use std::fmt::Display;
 
 /// One item for each script that parses.
 pub fn json_ld(scripts: &[String], warnings: &mut Vec<String>) -> Json {
@@ -40,14 +39,14 @@ pub fn next_flight(scripts: &[String], warnings: &mut Vec<String>) -> Result<Opt
 /// `file` is what came of fetching the `_payload.json` that the script names, if it names one.
 pub fn nuxt_data(
     script: &str,
-    file: Option<Result<String, impl Display>>,
+    file: Option<&Result<String, String>>,
     warnings: &mut Vec<String>,
 ) -> Result<Json, Error> {
     let inline = nuxt::decode(script)?;
     let why = match file {
         None => return Ok(inline),
         Some(Err(why)) => why.to_string(),
-        Some(Ok(text)) => match nuxt::decode(&text).and_then(|file| nuxt::merge(&inline, &file)) {
+        Some(Ok(text)) => match nuxt::decode(text).and_then(|file| nuxt::merge(&inline, &file)) {
             Ok(merged) => return Ok(merged),
             Err(why) => why.to_string(),
         },

@@ -2,21 +2,14 @@
 
 use super::Selector;
 use super::page::{Edge, Error, Page, attribute, name_of, walk};
+use crate::read::directives;
+use crate::read::recipe::Follow;
 use dom_query::{LocalName, NodeRef, local_name};
 use html5ever::tendril::StrTendril;
 use std::collections::HashSet;
 use url::Url;
 
 const LINKS: [LocalName; 2] = [local_name!("a"), local_name!("area")];
-
-#[derive(Clone, Debug)]
-pub enum Follow {
-    Nothing,
-    /// Every link that is not marked `nofollow`.
-    Everything,
-    /// The `href`, or else the `src`, of each match, and every link inside one.
-    Matches(Vec<Selector>),
-}
 
 impl Page {
     /// Its http and https links: absolute, without fragment, once each, in document order.
@@ -38,19 +31,11 @@ impl Page {
         }
     }
 
-    /// The content of each `<meta>` that speaks to all robots, or to us.
-    pub fn robots_directives(&self) -> Vec<String> {
-        let is_for_us = |meta: &NodeRef| {
-            let name = attribute(meta, "name").unwrap_or_default();
-            ["robots", "si-agent"]
-                .iter()
-                .any(|ours| name.trim().eq_ignore_ascii_case(ours))
-        };
+    /// Whether a `<meta>` that speaks to all robots, or to us, says not to follow the page's links.
+    pub fn is_nofollow(&self) -> bool {
         let metas = self.elements(local_name!("meta")).filter(is_for_us);
-        metas
-            .filter_map(|meta| attribute(&meta, "content"))
-            .map(String::from)
-            .collect()
+        let mut contents = metas.filter_map(|meta| attribute(&meta, "content"));
+        contents.any(|content| directives::says_nofollow(&content))
     }
 
     fn links_of_matches(&self, selectors: &[Selector]) -> Result<Vec<StrTendril>, Error> {
@@ -83,7 +68,7 @@ impl Page {
         let mut links = Vec::new();
         for href in written {
             self.step()?;
-            self.spend(href.len())?;
+            self.count_output(href.len())?;
             // With its `#`, or else a space before that would be trimmed.
             let without_fragment = href.split_inclusive('#').next().unwrap_or_default();
             if seen_written.contains(without_fragment) {
@@ -108,6 +93,11 @@ fn link_of(node: &NodeRef) -> Option<StrTendril> {
     } else {
         None
     }
+}
+
+fn is_for_us(meta: &NodeRef) -> bool {
+    let name = attribute(meta, "name").map(|name| name.trim().to_ascii_lowercase());
+    matches!(name.as_deref(), Some("robots" | "si-agent"))
 }
 
 fn is_nofollow(link: &NodeRef) -> bool {

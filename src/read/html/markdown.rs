@@ -6,7 +6,7 @@ use super::text::is_unseen;
 use dom_query::{LocalName, NodeRef, local_name};
 
 /// Left out when the whole body has to serve as the main content.
-const SURROUNDINGS: [&str; 4] = ["nav", "header", "footer", "aside"];
+const PAGE_FRAME: [&str; 4] = ["nav", "header", "footer", "aside"];
 /// The whole text of the links that documentation sites put beside each heading.
 const PERMALINK_SIGNS: [&str; 5] = ["¶", "#", "§", "🔗", "\u{200b}"];
 /// Wider spans are decoration, and would multiply a page's size.
@@ -40,7 +40,7 @@ impl Page {
         content.remove_from_parent();
         wrapper.append_child(&content);
         let markdown = wrapper.md(None);
-        self.spend(markdown.len())?;
+        self.count_output(markdown.len())?;
         Ok(Some(markdown.into()))
     }
 
@@ -65,7 +65,7 @@ impl Page {
             return Ok(None);
         };
         self.remove_within(body, |node| {
-            name_of(node).is_some_and(|name| SURROUNDINGS.contains(&&*name))
+            name_of(node).is_some_and(|name| PAGE_FRAME.contains(&&*name))
         })?;
         Ok(Some(body))
     }
@@ -157,7 +157,7 @@ impl Page {
                 }
                 column = end;
             }
-            self.spend(covered.len())?;
+            self.count_output(covered.len())?;
             covered
                 .iter_mut()
                 .for_each(|rows| *rows = rows.saturating_sub(1));
@@ -177,7 +177,7 @@ impl Page {
 
     fn empty_cell_like<'a>(&self, cell: &NodeRef<'a>) -> Result<NodeRef<'a>, Error> {
         self.step()?;
-        self.spend(size_of::<dom_query::TreeNode>())?;
+        self.count_output(size_of::<dom_query::TreeNode>())?;
         Ok(cell
             .tree
             .new_element(if cell.has_name("th") { "th" } else { "td" }))

@@ -1,19 +1,54 @@
-//! A document in; links, rows, Markdown, scripts and forms out. Pure, and the same for a page as it
-//! is served and as a browser has rendered it. Parsing, selectors and Markdown are libraries' work;
-//! this module chooses what they work on, and keeps a page's cost within limits.
+//! Reads HTML: its title, links, rows, Markdown, scripts and forms. This module is the Cargo feature
+//! `crawl`'s part of reading. Parsing, matching selectors and writing Markdown are left to
+//! libraries; we choose what they work on, and keep a page's cost within limits.
 
 mod form;
 mod links;
 mod markdown;
 mod page;
 mod parser;
-pub mod rows;
+mod rows;
 mod scripts;
 mod selector;
 mod text;
 
 pub use form::{Form, Submission};
-pub use links::Follow;
 pub use page::{Error, Page};
-pub use scripts::Nuxt;
 pub use selector::Selector;
+
+use super::reading::Markup;
+use super::recipe::RowSource;
+use super::{Document, Extract, Recipe};
+use crate::base::ItemError;
+use crate::base::cancel::Cancel;
+
+/// Parses the document once, and takes from it all that the recipe asks for.
+pub fn read_markup(
+    recipe: &Recipe,
+    document: &Document,
+    cancel: &Cancel,
+) -> Result<Markup, ItemError> {
+    let page = Page::of(document, cancel)?;
+    let mut markup = Markup {
+        title: page.title()?,
+        links_to_follow: page.links_to_follow(&recipe.follow)?,
+        is_nofollow: page.is_nofollow(),
+        ..Markup::default()
+    };
+    if recipe.has(Extract::Links) {
+        markup.all_links = page.links()?;
+    }
+    if let Some(rows) = recipe.rows_on(&document.url)
+        && let RowSource::Elements { each, fields } = &rows.source
+    {
+        markup.rows = page.rows(each.as_ref(), rows.names(), fields)?;
+    }
+    if document.payloads.is_none() {
+        markup.payloads = page.payloads(recipe.datasets())?;
+    }
+    // This comes last, because it edits the page.
+    if recipe.has(Extract::Markdown) {
+        markup.markdown = page.into_markdown(recipe.main.as_ref())?;
+    }
+    Ok(markup)
+}

@@ -2,9 +2,10 @@
 
 use super::parser;
 use super::selector::{SCOPE_MARK, Selector};
-use crate::base::cancel::{Cancel, Stop};
-use crate::base::{ErrorName, Failure, MB};
-use dom_query::{Document, LocalName, NodeId, NodeRef, local_name};
+use crate::base::cancel::Cancel;
+use crate::base::{ErrorName, Failure, Halt, ItemError, MB};
+use crate::read::Document;
+use dom_query::{Document as Dom, LocalName, NodeId, NodeRef, local_name};
 use encoding_rs::{Encoding, UTF_8};
 use html5ever::tendril::StrTendril;
 use std::borrow::Cow;
@@ -22,7 +23,7 @@ const MAX_OUTPUT_BYTES: usize = 64 * MB;
 const STEPS_BETWEEN_CHECKS: u32 = 256;
 
 pub struct Page {
-    document: Document,
+    dom: Dom,
     /// Every element as it was parsed, in document order. A search by name is far quicker here.
     index: Vec<(LocalName, NodeId)>,
     pub(super) url: Url,
@@ -30,19 +31,21 @@ pub struct Page {
     base: Url,
     /// Browsers write queries and forms in the document's own encoding.
     pub(super) encoding: &'static Encoding,
-    watch: Watch,
+    limits: Limits,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why a page cannot be read. All but `Halt` name a limit.
+#[derive(Debug)]
 pub enum Error {
-    Stopped(Stop),
+    Halt(Halt),
     TooDeep,
     TooManyNodes,
     TooSlow,
     TooMuchOutput,
 }
 
-struct Watch {
+/// Counts the time and the output that a page has cost so far.
+struct Limits {
     cancel: Cancel,
     deadline: Instant,
     steps: Cell<u32>,
@@ -56,23 +59,28 @@ pub(super) enum Edge<'a> {
 }
 
 impl Page {
+    pub fn of(document: &Document, cancel: &Cancel) -> Result<Page, Error> {
+        let page = Page::parse(&document.text, &document.url, cancel)?;
+        Ok(page.decoded_from(document.encoding))
+    }
+
     /// Parses as a browser does, broken markup included.
     pub fn parse(text: &str, url: &Url, cancel: &Cancel) -> Result<Page, Error> {
-        let watch = Watch {
+        let limits = Limits {
             cancel: cancel.clone(),
             deadline: Instant::now() + MAX_TIME,
             steps: Cell::new(0),
             output_bytes: Cell::new(0),
         };
-        let document = parser::parse(text, &|document| check_growing(document, &watch))?;
-        let index = index_of(document.root())?;
+        let dom = parser::parse(text, &|dom| check_growing(dom, &limits))?;
+        let index = index_of(dom.root())?;
         let mut page = Page {
-            document,
+            dom,
             index,
             url: url.clone(),
             base: url.clone(),
             encoding: UTF_8,
-            watch,
+            limits,
         };
         let written_base = page
             .elements(local_name!("base"))
@@ -98,7 +106,7 @@ impl Page {
     }
 
     pub(super) fn root(&self) -> NodeRef<'_> {
-        self.document.root()
+        self.dom.root()
     }
 
     /// In document order, as they were parsed: those that were removed since are among them.
@@ -113,7 +121,7 @@ impl Page {
     ) -> impl Iterator<Item = NodeRef<'_>> {
         let entries = self.index.iter();
         let named = entries.filter(move |(name, _)| names.contains(name));
-        named.map(|(_, id)| self.document.tree.get_unchecked(id))
+        named.map(|(_, id)| self.dom.tree.get_unchecked(id))
     }
 
     /// The first `most` matches inside `within`.
@@ -149,7 +157,7 @@ impl Page {
     /// `None` for what is no URL.
     pub(super) fn resolve(&self, written: &str) -> Result<Option<Url>, Error> {
         self.step()?;
-        self.spend(self.base.as_str().len() + written.len())?;
+        self.count_output(self.base.as_str().len() + written.len())?;
         let encoding = self.encoding;
         let encode: &dyn Fn(&str) -> Cow<[u8]> = &|query| encoding.encode(query).0;
         let options = Url::options().base_url(Some(&self.base));
@@ -161,24 +169,24 @@ impl Page {
 
     /// Before a large piece of work.
     pub(super) fn check(&self) -> Result<(), Error> {
-        self.watch.check()
+        self.limits.check()
     }
 
     /// Counts a small piece of work.
     pub(super) fn step(&self) -> Result<(), Error> {
-        let steps = self.watch.steps.get().wrapping_add(1);
-        self.watch.steps.set(steps);
+        let steps = self.limits.steps.get().wrapping_add(1);
+        self.limits.steps.set(steps);
         if steps.is_multiple_of(STEPS_BETWEEN_CHECKS) {
-            self.watch.check()
+            self.limits.check()
         } else {
             Ok(())
         }
     }
 
     /// Counts text that is made of the page.
-    pub(super) fn spend(&self, bytes: usize) -> Result<(), Error> {
-        let total = self.watch.output_bytes.get() + bytes;
-        self.watch.output_bytes.set(total);
+    pub(super) fn count_output(&self, bytes: usize) -> Result<(), Error> {
+        let total = self.limits.output_bytes.get() + bytes;
+        self.limits.output_bytes.set(total);
         if total > MAX_OUTPUT_BYTES {
             Err(Error::TooMuchOutput)
         } else {
@@ -187,12 +195,12 @@ impl Page {
     }
 }
 
-fn check_growing(document: &Document, watch: &Watch) -> Result<(), Error> {
-    watch.check()?;
-    if document.tree.len() > MAX_NODES {
+fn check_growing(dom: &Dom, limits: &Limits) -> Result<(), Error> {
+    limits.check()?;
+    if dom.tree.len() > MAX_NODES {
         return Err(Error::TooManyNodes);
     }
-    let open_elements = std::iter::successors(Some(document.root()), NodeRef::last_child);
+    let open_elements = std::iter::successors(Some(dom.root()), NodeRef::last_child);
     if open_elements.count() > MAX_DEPTH {
         return Err(Error::TooDeep);
     }
@@ -259,9 +267,11 @@ pub(super) fn attribute(node: &NodeRef, name: &str) -> Option<StrTendril> {
     found.map(|attribute| attribute.value.clone())
 }
 
-impl Watch {
+impl Limits {
     fn check(&self) -> Result<(), Error> {
-        self.cancel.check().map_err(Error::Stopped)?;
+        self.cancel
+            .check()
+            .map_err(|stop| Error::Halt(stop.into()))?;
         if Instant::now() > self.deadline {
             Err(Error::TooSlow)
         } else {
@@ -270,15 +280,14 @@ impl Watch {
     }
 }
 
-impl Error {
-    /// The item's failure, unless the job was stopped.
-    pub fn into_failure(self) -> Result<Failure, Stop> {
-        match self {
-            Error::Stopped(stop) => Err(stop),
-            limit => Ok(Failure::new(
-                ErrorName::TooLarge,
-                format!("The page was not read: {limit}."),
-            )),
+impl From<Error> for ItemError {
+    fn from(error: Error) -> ItemError {
+        match error {
+            Error::Halt(halt) => ItemError::Halt(halt),
+            limit => {
+                let detail = format!("The page was not read: {limit}.");
+                ItemError::Failed(Failure::new(ErrorName::TooLarge, detail))
+            }
         }
     }
 }
@@ -286,7 +295,7 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Error::Stopped(_) => f.write_str("the job was stopped"),
+            Error::Halt(halt) => halt.fmt(f),
             Error::TooDeep => write!(f, "its elements nest more than {MAX_DEPTH} deep"),
             Error::TooManyNodes => write!(f, "it has more than {MAX_NODES} elements and texts"),
             Error::TooSlow => write!(f, "it takes more than {} seconds", MAX_TIME.as_secs()),
@@ -312,6 +321,7 @@ impl Page {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::cancel::Stop;
 
     fn parse(html: &str, cancel: &Cancel) -> Option<Error> {
         Page::parse(html, &"http://a.example/".parse().unwrap(), cancel).err()
@@ -320,9 +330,10 @@ mod tests {
     #[test]
     fn nesting_has_a_limit_wherever_it_stands() {
         let spans = |count| "<span>".repeat(count);
-        assert_eq!(parse(&spans(MAX_DEPTH - 5), &Cancel::default()), None);
+        assert!(parse(&spans(MAX_DEPTH - 5), &Cancel::default()).is_none());
         for html in [spans(100_000), format!("<table>{}", spans(MAX_DEPTH))] {
-            assert_eq!(parse(&html, &Cancel::default()), Some(Error::TooDeep));
+            let error = parse(&html, &Cancel::default());
+            assert!(matches!(error, Some(Error::TooDeep)));
         }
     }
 
@@ -330,16 +341,14 @@ mod tests {
     fn a_long_base_cannot_multiply_a_page() {
         let page = Page::example(&format!("<base href=/{}/>", "a".repeat(MB / 8)));
         let resolved = (0..1000).map(|_| page.resolve("a").map(drop));
-        assert_eq!(
-            resolved.collect::<Result<(), _>>(),
-            Err(Error::TooMuchOutput)
-        );
+        let all = resolved.collect::<Result<(), _>>();
+        assert!(matches!(all, Err(Error::TooMuchOutput)));
     }
 
     #[test]
     fn a_cancel_ends_the_parsing() {
         let cancel = Cancel::default();
         cancel.stop(Stop::Canceled);
-        assert_eq!(parse("<p>", &cancel), Some(Error::Stopped(Stop::Canceled)));
+        assert!(matches!(parse("<p>", &cancel), Some(Error::Halt(_))));
     }
 }

@@ -1,73 +1,63 @@
-//! The scripts in which a page embeds its data, found as `gather` finds them in a browser.
+//! Finds the scripts in which a served page embeds its data, as `gather.js` finds them in a browser.
+//! Decoding them is left to `data`.
 
 use super::page::{Error, Page, attribute};
+use crate::read::{Dataset, Payload, Payloads};
 use dom_query::{NodeRef, local_name};
-use url::Url;
-
-/// What a Nuxt page carries.
-pub enum Nuxt {
-    None,
-    /// Nuxt 2's payload is a program, which only a browser can run.
-    Program,
-    /// The inline payload, and the file that has the rest.
-    Payload(String, Option<Url>),
-}
 
 impl Page {
-    pub fn next_data_script(&self) -> Option<String> {
-        self.scripts()
-            .find(|script| has_id(script, "__NEXT_DATA__"))
-            .as_ref()
-            .map(source)
+    pub(super) fn payloads(
+        &self,
+        wanted: impl Iterator<Item = Dataset>,
+    ) -> Result<Payloads, Error> {
+        let mut payloads = Payloads::default();
+        for dataset in wanted {
+            let payload = match dataset {
+                Dataset::Json => continue,
+                Dataset::JsonLd => self.scripts_where(is_json_ld),
+                Dataset::NextData => self.scripts_where(|it| has_id(it, "__NEXT_DATA__")),
+                Dataset::NextFlight => self.scripts_where(|it| source(it).contains("__next_f")),
+                Dataset::NuxtData => self.nuxt_payload(&mut payloads)?,
+            };
+            payloads.by_dataset.insert(dataset, payload);
+        }
+        Ok(payloads)
     }
 
-    pub fn next_flight_scripts(&self) -> Vec<String> {
-        let sources = self.scripts().map(|script| source(&script));
-        sources
-            .filter(|source| source.contains("__next_f"))
-            .collect()
+    /// Also notes in `payloads` the file that has the rest, if the script names one.
+    fn nuxt_payload(&self, payloads: &mut Payloads) -> Result<Payload, Error> {
+        let by_id = self.scripts().find(|it| has_id(it, "__NUXT_DATA__"));
+        let found = by_id.or_else(|| self.scripts().find(|it| it.has_attr("data-nuxt-data")));
+        let Some(script) = found else {
+            let mut sources = self.scripts().map(|script| source(&script));
+            if sources.any(|source| source.contains("window.__NUXT__")) {
+                let why = "Nuxt 2's payload is a program, which needs a browser job";
+                return Ok(Payload::Unavailable(why.to_owned()));
+            }
+            return Ok(Payload::Scripts(Vec::new()));
+        };
+        if let Some(written) = attribute(&script, "data-src").filter(|it| !it.is_empty()) {
+            payloads.nuxt_file = self.resolve(&written)?;
+        }
+        Ok(Payload::Scripts(vec![source(&script)]))
     }
 
-    pub fn json_ld_scripts(&self) -> Vec<String> {
-        let is_json_ld = |script: &NodeRef| {
-            let kind = attribute(script, "type").unwrap_or_default();
-            let essence = kind.split(';').next().unwrap_or_default();
-            essence.trim().eq_ignore_ascii_case("application/ld+json")
-        };
-        self.scripts()
-            .filter(is_json_ld)
-            .map(|script| source(&script))
-            .collect()
-    }
-
-    pub fn nuxt(&self) -> Result<Nuxt, Error> {
-        let by_id = self
-            .scripts()
-            .find(|script| has_id(script, "__NUXT_DATA__"));
-        let payload = by_id.or_else(|| {
-            self.scripts()
-                .find(|script| script.has_attr("data-nuxt-data"))
-        });
-        let Some(payload) = payload else {
-            let is_program = self
-                .scripts()
-                .any(|script| source(&script).contains("window.__NUXT__"));
-            return Ok(if is_program {
-                Nuxt::Program
-            } else {
-                Nuxt::None
-            });
-        };
-        let file = match attribute(&payload, "data-src") {
-            Some(written) if !written.is_empty() => self.resolve(&written)?,
-            _ => None,
-        };
-        Ok(Nuxt::Payload(source(&payload), file))
+    fn scripts_where(&self, is_wanted: impl Fn(&NodeRef) -> bool) -> Payload {
+        let wanted = self.scripts().filter(is_wanted);
+        Payload::Scripts(wanted.map(|script| source(&script)).collect())
     }
 
     fn scripts(&self) -> impl Iterator<Item = NodeRef<'_>> {
         self.elements(local_name!("script"))
     }
+}
+
+fn is_json_ld(script: &NodeRef) -> bool {
+    let Some(kind) = attribute(script, "type") else {
+        return false;
+    };
+    let essence = kind.split_once(';').map_or(&*kind, |(essence, _)| essence);
+    essence.trim().eq_ignore_ascii_case("application/ld+json")
 }
 
 fn has_id(script: &NodeRef, id: &str) -> bool {

@@ -84,7 +84,7 @@ impl Page {
             });
             Ok(!is_unseen(&node))
         })?;
-        self.spend(words.text.len())?;
+        self.count_output(words.text.len())?;
         Ok(words.text)
     }
 }

@@ -3,6 +3,7 @@
 use super::names::{Names, Use, Wish};
 use crate::base::json::OrderedObject;
 use crate::home::files::{self, Draft};
+use crate::rules::secret::MASKED;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use std::fs::{self, File};
 use std::io;
@@ -54,7 +55,11 @@ impl Saver {
 
     /// Returns the file's path, relative to the folder.
     fn write(&mut self, item: &OrderedObject, ending: &str, content: &[u8]) -> io::Result<String> {
-        let url = item.text("finalUrl").and_then(|url| url.parse().ok());
+        // A host's name cannot hold the brackets of a masked secret.
+        let url = item
+            .text("finalUrl")
+            .map(|url| url.replace(MASKED, "_secret_"));
+        let url = url.and_then(|url| url.parse().ok());
         let wish = match (item.text("id"), url) {
             (None, Some(url)) => Wish::of_url(&url, ending),
             (id, _) => Wish::of_id(&id.unwrap_or_default(), ending),

@@ -2,8 +2,11 @@
 //! they come back. Pure; `home::secrets` stores them.
 
 mod mask;
+mod sealed;
+mod search;
 
-pub use mask::Mask;
+pub use mask::{MASKED, Mask};
+pub use sealed::SealedUrl;
 
 use crate::base::{ErrorName, Failure};
 use crate::rules::policy::{Allowlist, Host};
@@ -81,7 +84,7 @@ impl Hidden {
 impl Secrets {
     pub fn new(by_name: BTreeMap<String, Secret>) -> Secrets {
         Secrets {
-            mask: Mask::of(by_name.values().map(|secret| &secret.value)),
+            mask: Mask::of(by_name.iter().map(|(name, it)| (&**name, &it.value))),
             by_name: Arc::new(by_name),
         }
     }

@@ -1,17 +1,19 @@
 //! A job's browser and its gate: starting the browser, and replacing it when it dies.
 
+use super::PageResult;
+use crate::base::ItemError;
 use std::sync::Arc;
 
 use crate::base::Halt;
 use crate::base::panics;
 use crate::base::{ErrorName, Failure};
 use crate::browser::{
-    self, AllowlistProxy, Browser, Pacer, PageContext, PageResult, Policies, StartingBrowser,
+    self, AllowlistProxy, Browser, Pacer, PageContext, Policies, StartingBrowser,
 };
 use crate::home::BrowserNetwork;
 use crate::job::Kind;
 use crate::job::browser::{Css, Page};
-use crate::polite::{Admission, GateError};
+use crate::polite::Admission;
 use crate::rules::policy::Host;
 use crate::run::Context;
 
@@ -28,8 +30,8 @@ impl<'a> Loader<'a> {
         selectors: &[Css],
     ) -> Result<Loader<'a>, Halt> {
         let starting = launch(context)?;
-        // Behind a fence the address of a name is judged too, as in an `http.batch` job.
-        let kind = if is_fenced(context) {
+        // Behind the allowlist's proxy the address of a name is judged too, as in an `http.batch` job.
+        let kind = if is_filtered(context) {
             Kind::Http
         } else {
             Kind::Browser
@@ -45,8 +47,6 @@ impl<'a> Loader<'a> {
         browser.check_css(selectors)?;
         let for_pages = PageContext {
             gate,
-            cancel: context.cancel.clone(),
-            warnings: context.warnings.clone(),
             secrets: context.secrets.clone(),
             pacer: None,
         };
@@ -57,26 +57,23 @@ impl<'a> Loader<'a> {
         })
     }
 
-    pub fn admit(&self, page: &Page) -> Result<Result<Admission, Failure>, Halt> {
+    pub fn admit(&self, page: &Page) -> Result<Admission, ItemError> {
         self.context.cancel.check()?;
-        match self.for_pages.gate.admit(&page.url) {
-            Ok(admission) => Ok(Ok(admission)),
-            Err(GateError::Refused(failure)) => Ok(Err(failure)),
-            Err(GateError::Halt(halt)) => Err(halt),
-        }
+        self.for_pages.gate.admit(&page.url)
     }
 
+    /// Loads a page that has been admitted, and reads it.
     pub fn load(&mut self, page: &Page, pacer: Option<Pacer>) -> Result<PageResult, Halt> {
         let for_page = PageContext {
             pacer,
             ..self.for_pages.clone()
         };
         let result = match self.take_browser() {
-            Ok(mut browser) => surviving_panic(page, || {
-                let result = browser.load(page, &for_page);
+            Ok(mut browser) => catching_panic(page, || {
+                let loaded = browser.load(page, &for_page);
                 // Not after a panic, which may have left the browser in any state.
                 self.browser = Some(browser);
-                result
+                PageResult::read(page, loaded?, self.context)
             })?,
             Err(browser::Error::Halt(halt)) => return Err(halt),
             Err(why) => {
@@ -112,23 +109,23 @@ impl<'a> Loader<'a> {
 }
 
 pub fn launch(context: &Context) -> Result<StartingBrowser, browser::Error> {
-    let mut fence = None;
-    if is_fenced(context) {
-        let raised = AllowlistProxy::start(context.dialer(), context.discreet_on_refusal());
-        fence = Some(raised.map_err(Halt::Machine)?);
+    let mut proxy = None;
+    if is_filtered(context) {
+        let started = AllowlistProxy::start(context.dialer(), context.discreet_on_refusal());
+        proxy = Some(started.map_err(Halt::Machine)?);
     }
-    StartingBrowser::new(&context.settings, &context.home, fence)
+    StartingBrowser::new(&context.settings, &context.home, proxy)
 }
 
-fn is_fenced(context: &Context) -> bool {
+fn is_filtered(context: &Context) -> bool {
     context.settings.browser_network == BrowserNetwork::Allowlist && !context.access.is_full()
 }
 
 /// A bug that one page brings out costs that page alone.
-fn surviving_panic(
+fn catching_panic(
     page: &Page,
-    load: impl FnOnce() -> Result<PageResult, browser::Error>,
-) -> Result<PageResult, browser::Error> {
+    load: impl FnOnce() -> Result<PageResult, Halt>,
+) -> Result<PageResult, Halt> {
     match panics::catch(load) {
         Ok(loaded) => loaded,
         Err(panic) => Ok(PageResult::failed(page, panic.into())),
@@ -163,10 +160,10 @@ mod tests {
     #[test]
     fn a_panic_on_a_page_or_on_its_decoders_thread_is_that_pages_failure() {
         let page = Page::plain("http://shop.example/").unwrap();
-        let on_the_page = surviving_panic(&page, || panic!("a bug"));
-        let in_a_decoder = surviving_panic(&page, || {
+        let on_the_page = catching_panic(&page, || panic!("a bug"));
+        let in_a_decoder = catching_panic(&page, || {
             let _ = Output::decode(|_| panic!("a bug"));
-            Err(Halt::Machine(io::Error::other("not reached")).into())
+            Err(Halt::Machine(io::Error::other("not reached")))
         });
         for result in [on_the_page, in_a_decoder] {
             let failure = result.unwrap().failure.unwrap();

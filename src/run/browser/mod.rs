@@ -1,22 +1,22 @@
 //! Runs a `browser.batch` job: one browser, and for each page the gate, the pace and the load.
 
+mod item;
 mod loader;
 mod visiting;
 
+use crate::base::ItemError;
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use url::Url;
-
 use super::{Context, Halt, Results};
 use crate::base::{ErrorName, Failure, MB};
-use crate::browser::{self, PageResult};
+use crate::browser;
 use crate::home::Settings;
 use crate::job::Kind;
 use crate::job::browser::{Batch, Css, Page};
 use crate::polite::{Pace, QueuePosition};
-use crate::rules::policy::Host;
+pub use item::PageResult;
 use loader::Loader;
 use visiting::Visiting;
 
@@ -54,9 +54,10 @@ pub fn run(batch: &Batch, context: &Context, results: &Results) -> Result<(), Ha
             abandon(batch, index, &failure, results)?;
             continue;
         }
-        let admission = match loader.admit(page)? {
+        let admission = match loader.admit(page) {
             Ok(admission) => admission,
-            Err(failure) => {
+            Err(ItemError::Halt(halt)) => return Err(halt),
+            Err(ItemError::Failed(failure)) => {
                 abandon(batch, index, &failure, results)?;
                 continue;
             }
@@ -78,25 +79,20 @@ pub fn run(batch: &Batch, context: &Context, results: &Results) -> Result<(), Ha
         drop(visiting);
         results.put(index, &result.facts(), &result)?;
         // A page that ended on another site was a visit to that site too.
-        if let Some(last) = site_reached(&result).filter(|last| *last != admission.site) {
+        if let Some(last) = result.site_reached.filter(|last| *last != admission.site) {
             drop(pace.try_turn(&last, Duration::ZERO, &mut QueuePosition::default())?);
         }
     }
     Ok(())
 }
 
-fn site_reached(result: &PageResult) -> Option<Host> {
-    let url = Url::parse(&result.final_url).ok()?;
-    let (site, _port) = Host::of(&url)?;
-    (result.status != 0).then_some(site)
-}
-
 /// Loads one page for `browser-test`: as a job would, but it neither waits nor records.
 pub fn try_page(page: &Page, selectors: &[Css], context: &Context) -> Result<PageResult, Halt> {
     let mut loader = Loader::start(context, page, selectors)?;
-    match loader.admit(page)? {
+    match loader.admit(page) {
         Ok(_) => loader.load(page, None),
-        Err(failure) => Ok(PageResult::failed(page, failure)),
+        Err(ItemError::Halt(halt)) => Err(halt),
+        Err(ItemError::Failed(failure)) => Ok(PageResult::failed(page, failure)),
     }
 }
 

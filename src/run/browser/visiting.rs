@@ -1,11 +1,12 @@
 //! A job's turn at a site, which a page's steps hand on from one document to the next.
 
+use crate::base::ItemError;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::base::cancel::{Cancel, Stop, lock};
 use crate::browser::Pacer;
-use crate::polite::{Admission, GateError, Pace, Turn};
+use crate::polite::{Admission, Pace, Turn};
 
 /// Dropping it ends the turn, and any wait for another.
 pub struct Visiting(Arc<Shared>);
@@ -42,7 +43,7 @@ impl Drop for Visiting {
 
 impl Shared {
     /// Waits as between two pages of the job.
-    fn move_on(&self, next: &Admission) -> Result<(), GateError> {
+    fn move_on(&self, next: &Admission) -> Result<(), ItemError> {
         *lock(&self.turn) = None;
         let delay = self.delay.max(next.crawl_delay);
         self.cancel.sleep(delay)?;

@@ -1,49 +1,35 @@
-//! Every URL that a crawl knows, and whether it has been fetched. Pure, and rebuilt after a crash
-//! from the [`Note`] that each finished request left in the journal.
+//! Every request that a crawl knows, and whether it has been made. It is pure, and is rebuilt after a
+//! crash from the journal's checkpoints. When a request is made is left to the lanes.
 //!
 //! ```text
-//! Waiting --its own request leaves, or a redirect leads to it--> Taken
-//!    '-----robots.txt forbids it--> Forbidden
+//! Waiting --it is sent, or a redirect leads to its URL--> Taken
+//!    '-----robots.txt forbids it--> Skipped
 //! ```
 
-use crate::read::request::Purpose;
-use serde::{Deserialize, Serialize};
+use super::checkpoint::Checkpoint;
+use crate::read::{Purpose, Request, Source};
+use crate::rules::secret::Mask;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use url::{Position, Url};
 
 /// Waiting pages are remembered beyond those that `maxPages` has room for, since robots.txt and
 /// redirects will take some away.
 const SPARE_PAGES: usize = 200_000;
 const MAX_SITEMAPS: usize = 200_000;
 
-/// What came of one request.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Note {
-    pub purpose: Purpose,
-    pub url: String,
-    /// The URLs that its redirects took.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub via: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub found: Vec<(Purpose, u32, String)>,
-    /// The request is a sitemap's, and more notes of it follow.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_partial: bool,
-    /// It found more than there was room for.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub left_out: bool,
-}
+/// 96 bits of a keyed hash of a request. It lets a URL's text be freed once it has been fetched.
+type Key = [u32; 3];
 
 pub struct Frontier {
-    /// In the order found; an entry's number is its place here.
-    entries: Vec<Entry>,
-    /// By 96 bits of a keyed hash, so that a URL's text can go once it is fetched.
-    numbers: HashMap<[u32; 3], u32>,
+    /// In the order found. A request's number is its place here.
+    states: Vec<State>,
+    numbers: HashMap<Key, u32>,
     hashers: [RandomState; 2],
+    mask: Mask,
     max_pages: usize,
-    /// The pages that have an item, or are under way to one.
+    /// The start pages have the first so many numbers.
+    start_pages: usize,
+    /// The pages that have an item, or are on their way to one.
     items: usize,
     finished: usize,
     waiting_pages: usize,
@@ -51,37 +37,31 @@ pub struct Frontier {
     has_left_out: bool,
 }
 
-struct Entry {
-    /// Empty once it no longer waits.
-    url: Box<str>,
-    depth: u32,
-    purpose: Purpose,
-    state: State,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
-    Waiting,
+    Waiting(Request),
     Taken,
-    Forbidden,
+    Skipped,
 }
 
-/// The one spelling under which a URL is known: parsed, without its login and its fragment.
-pub fn spelling(url: &Url) -> String {
-    format!(
-        "{}://{}",
-        url.scheme(),
-        &url[Position::BeforeHost..Position::AfterQuery]
-    )
+/// What became of a request that was found.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Offer {
+    New(usize),
+    /// It was waiting already, and now has a lower depth.
+    Nearer,
+    Known,
+    NoRoom,
 }
 
 impl Frontier {
-    pub fn new(max_pages: usize) -> Frontier {
+    pub fn new(max_pages: usize, mask: Mask) -> Frontier {
         Frontier {
-            entries: Vec::new(),
+            states: Vec::new(),
             numbers: HashMap::new(),
             hashers: Default::default(),
+            mask,
             max_pages,
+            start_pages: 0,
             items: 0,
             finished: 0,
             waiting_pages: 0,
@@ -90,115 +70,108 @@ impl Frontier {
         }
     }
 
-    /// Adds what the job itself names, or a note does, and gives its number.
-    pub fn add(&mut self, purpose: Purpose, depth: u32, url: &str) -> usize {
-        let next = self.entries.len();
-        let number = *self
-            .numbers
-            .entry(self.key(purpose, url))
-            .or_insert(next as u32) as usize;
-        if number == next {
-            self.entries.push(Entry {
-                url: url.into(),
-                depth,
-                purpose,
-                state: State::Waiting,
-            });
-            match purpose {
-                Purpose::Page => self.waiting_pages += 1,
-                Purpose::Sitemap => self.sitemaps += 1,
-                Purpose::Site => {}
+    /// Adds a request whatever the limits say, and returns its number. Start pages must come first.
+    pub fn add(&mut self, request: Request) -> usize {
+        let key = self.key(request.purpose, &request.url);
+        if let Some(&number) = self.numbers.get(&key) {
+            if let State::Waiting(known) = &mut self.states[number as usize] {
+                known.depth = known.depth.min(request.depth);
             }
+            return number as usize;
         }
-        let entry = &mut self.entries[number];
-        entry.depth = entry.depth.min(depth);
-        number
+        match (request.purpose, request.source) {
+            (Purpose::Page, source) => {
+                self.waiting_pages += 1;
+                self.start_pages += usize::from(source == Source::Start);
+            }
+            (Purpose::Sitemap, _) => self.sitemaps += 1,
+            (Purpose::Site, _) => {}
+        }
+        self.push(key, State::Waiting(request))
     }
 
-    /// Adds what a request found, and writes into its `note` what is news. Gives the number of a
-    /// URL that was not known.
-    pub fn offer(
-        &mut self,
-        purpose: Purpose,
-        depth: u32,
-        url: String,
-        note: &mut Note,
-    ) -> Option<usize> {
-        let known = self.find(purpose, &url).map(|number| &self.entries[number]);
-        let is_new = known.is_none();
-        let is_nearer =
-            known.is_some_and(|known| known.state == State::Waiting && depth < known.depth);
-        if is_new && !self.has_room_for(purpose) {
-            note.left_out = true;
+    /// Adds a request that a page or a sitemap names, if there is room for it.
+    pub fn offer(&mut self, request: &Request) -> Offer {
+        let Some(number) = self.find(request.purpose, &request.url) else {
+            if self.has_room_for(request.purpose) {
+                return Offer::New(self.add(request.clone()));
+            }
             self.has_left_out = true;
-            return None;
+            return Offer::NoRoom;
+        };
+        match &mut self.states[number] {
+            State::Waiting(known) if request.depth < known.depth => {
+                known.depth = request.depth;
+                Offer::Nearer
+            }
+            _ => Offer::Known,
         }
-        if !is_new && !is_nearer {
-            return None;
-        }
-        let number = self.add(purpose, depth, &url);
-        note.found.push((purpose, depth, url));
-        is_new.then_some(number)
     }
 
     /// Takes up what an earlier run did.
-    pub fn replay(&mut self, note: &Note) {
-        for url in note
-            .via
-            .iter()
-            .chain([&note.url])
-            .filter(|_| !note.is_partial)
-        {
-            let number = self.add(note.purpose, 0, url);
-            self.settle(number, State::Taken);
+    pub fn replay(&mut self, checkpoint: Checkpoint) {
+        if !checkpoint.is_partial {
+            for url in checkpoint.redirects.iter().chain([&checkpoint.url]) {
+                self.mark_taken(checkpoint.purpose, url);
+            }
         }
-        if note.purpose == Purpose::Page {
+        if checkpoint.purpose == Purpose::Page {
             self.items += 1;
             self.finished += 1;
         }
-        for (purpose, depth, url) in &note.found {
-            self.add(*purpose, *depth, url);
+        for request in checkpoint.found {
+            self.add(request);
         }
-        self.has_left_out |= note.left_out;
+        self.has_left_out |= checkpoint.has_left_out;
     }
 
-    /// The waiting entries of which `wanted` approves, the shallowest first and then as found.
-    pub fn waiting(&self, wanted: impl Fn(usize, Purpose) -> bool) -> Vec<usize> {
-        let is_wanted = |&number: &usize| {
-            let entry = &self.entries[number];
-            entry.state == State::Waiting && wanted(number, entry.purpose)
-        };
-        let mut numbers: Vec<_> = (0..self.entries.len()).filter(is_wanted).collect();
-        numbers.sort_by_key(|&number| self.entries[number].depth);
+    /// The numbers of the waiting requests that are `wanted`: the shallowest first, and then as found.
+    pub fn waiting(&self, wanted: impl Fn(&Request) -> bool) -> Vec<usize> {
+        let mut numbers: Vec<_> = (0..self.states.len())
+            .filter(|&number| self.get(number).is_some_and(&wanted))
+            .collect();
+        numbers.sort_by_key(|&number| self.get(number).map(|request| request.depth));
         numbers
     }
 
-    /// `None` once it no longer waits.
-    pub fn get(&self, number: usize) -> Option<(Purpose, u32, &str)> {
-        let entry = self
-            .entries
-            .get(number)
-            .filter(|entry| entry.state == State::Waiting)?;
-        Some((entry.purpose, entry.depth, &entry.url))
+    pub fn waiting_requests(&self) -> impl Iterator<Item = &Request> {
+        (0..self.states.len()).filter_map(|number| self.get(number))
     }
 
-    /// Gives a waiting entry its request, and a page its place among the items, if one is left.
+    /// `None` once it no longer waits.
+    pub fn get(&self, number: usize) -> Option<&Request> {
+        match self.states.get(number)? {
+            State::Waiting(request) => Some(request),
+            State::Taken | State::Skipped => None,
+        }
+    }
+
+    /// Whether the job names this URL as a start page.
+    pub fn is_start(&self, purpose: Purpose, url: &str) -> bool {
+        let number = self.find(purpose, url);
+        number.is_some_and(|number| number < self.start_pages)
+    }
+
+    /// Gives a waiting request to the caller, and a page its place among the items, if one is left.
     pub fn take(&mut self, number: usize) -> bool {
-        let Some((purpose, ..)) = self.get(number).filter(|_| !self.is_full()) else {
+        let Some(request) = self.get(number).filter(|_| !self.is_full()) else {
             return false;
         };
-        self.items += usize::from(purpose == Purpose::Page);
+        self.items += usize::from(request.purpose == Purpose::Page);
         self.settle(number, State::Taken);
         true
     }
 
-    pub fn forbid(&mut self, number: usize) {
-        self.settle(number, State::Forbidden);
+    /// Ends the wait of a request that will not be made.
+    pub fn skip(&mut self, number: usize) {
+        if self.get(number).is_some() {
+            self.settle(number, State::Skipped);
+        }
     }
 
     pub fn is_taken(&self, url: &str) -> bool {
         let number = self.find(Purpose::Page, url);
-        number.is_some_and(|number| self.entries[number].state == State::Taken)
+        number.is_some_and(|number| matches!(self.states[number], State::Taken))
     }
 
     /// Says whether a redirect may go on to `url`, which then gets no item of its own.
@@ -206,8 +179,7 @@ impl Frontier {
         if self.is_taken(url) {
             return false;
         }
-        let number = self.add(Purpose::Page, 0, url);
-        self.settle(number, State::Taken);
+        self.mark_taken(Purpose::Page, url);
         true
     }
 
@@ -227,11 +199,11 @@ impl Frontier {
 
     /// How many more items are in sight.
     pub fn ahead(&self) -> usize {
-        (self.items + self.waiting_pages)
-            .min(self.max_pages)
-            .saturating_sub(self.finished)
+        let known = self.items + self.waiting_pages;
+        known.min(self.max_pages).saturating_sub(self.finished)
     }
 
+    /// Whether a request was dropped for want of room.
     pub fn has_left_out(&self) -> bool {
         self.has_left_out
     }
@@ -243,28 +215,36 @@ impl Frontier {
         }
     }
 
+    fn mark_taken(&mut self, purpose: Purpose, url: &str) {
+        match self.find(purpose, url) {
+            Some(number) => self.settle(number, State::Taken),
+            None => _ = self.push(self.key(purpose, url), State::Taken),
+        }
+    }
+
+    fn push(&mut self, key: Key, state: State) -> usize {
+        let number = self.states.len();
+        self.numbers.insert(key, number as u32);
+        self.states.push(state);
+        number
+    }
+
     fn settle(&mut self, number: usize, state: State) {
-        let entry = &mut self.entries[number];
-        if entry.state == State::Waiting && entry.purpose == Purpose::Page {
-            self.waiting_pages -= 1;
+        if let State::Waiting(request) = std::mem::replace(&mut self.states[number], state) {
+            self.waiting_pages -= usize::from(request.purpose == Purpose::Page);
         }
-        if entry.state != State::Taken {
-            entry.state = state;
-        }
-        entry.url = Box::default();
     }
 
-    pub fn find(&self, purpose: Purpose, url: &str) -> Option<usize> {
-        self.numbers
-            .get(&self.key(purpose, url))
-            .map(|&number| number as usize)
+    fn find(&self, purpose: Purpose, url: &str) -> Option<usize> {
+        let number = self.numbers.get(&self.key(purpose, url))?;
+        Some(*number as usize)
     }
 
-    fn key(&self, purpose: Purpose, url: &str) -> [u32; 3] {
-        let [first, second] = self
-            .hashers
-            .each_ref()
-            .map(|hasher| hasher.hash_one((purpose, url)));
+    /// It is made of the sealed URL, as that alone is sure to be the same after a resume.
+    fn key(&self, purpose: Purpose, url: &str) -> Key {
+        let identity = (purpose, self.mask.seal(url));
+        let first = self.hashers[0].hash_one(&identity);
+        let second = self.hashers[1].hash_one(&identity);
         [first as u32, (first >> 32) as u32, second as u32]
     }
 }
@@ -273,57 +253,60 @@ impl Frontier {
 mod tests {
     use super::*;
 
-    fn still_to_do(frontier: &Frontier) -> Vec<(u32, String)> {
-        let waiting = frontier.waiting(|_, _| true).into_iter();
-        let entries = waiting.filter_map(|number| frontier.get(number));
-        entries
-            .map(|(_, depth, url)| (depth, url.to_owned()))
-            .collect()
+    fn page(name: impl ToString, depth: u32) -> Request {
+        Request {
+            purpose: Purpose::Page,
+            source: Source::Link,
+            url: name.to_string().into(),
+            depth,
+            found_on: None,
+        }
+    }
+
+    fn still_to_do(frontier: &Frontier) -> Vec<(u32, Box<str>)> {
+        let waiting = frontier.waiting(|_| true).into_iter();
+        let requests = waiting.map(|number| frontier.get(number).unwrap());
+        requests.map(|it| (it.depth, it.url.clone())).collect()
     }
 
     /// Crawls a random web of links and redirects, and rebuilds the frontier after every page.
     #[test]
     fn each_url_is_fetched_once_and_a_resumed_crawl_has_the_same_pages_to_do() {
         let mut random = fastrand::Rng::with_seed(14);
+        let mask = Mask::default();
         for _ in 0..200 {
             let max_pages = random.usize(1..30);
             let started = || {
-                let mut frontier = Frontier::new(max_pages);
-                frontier.add(Purpose::Page, 0, "0");
+                let mut frontier = Frontier::new(max_pages, Mask::default());
+                frontier.add(page(0, 0));
                 frontier
             };
             let (mut frontier, mut notes, mut fetched) = (started(), Vec::new(), Vec::new());
-            while let Some(number) = random.choice(frontier.waiting(|_, _| true)) {
-                let (_, depth, url) = frontier.get(number).unwrap();
-                let mut note = Note {
-                    url: url.into(),
-                    ..Note::default()
-                };
+            while let Some(number) = random.choice(frontier.waiting(|_| true)) {
+                let request = frontier.get(number).unwrap().clone();
+                let mut checkpoint = Checkpoint::new(&request, &[]);
                 if !frontier.take(number) {
                     break;
                 }
                 let redirect = random.usize(..120).to_string();
                 if random.usize(..4) == 0 && frontier.take_for_redirect(&redirect) {
-                    note.via.push(redirect);
+                    checkpoint.redirects.push(redirect);
                 }
                 for _ in 0..3 {
-                    frontier.offer(
-                        Purpose::Page,
-                        depth + 1,
-                        random.usize(..40).to_string(),
-                        &mut note,
-                    );
+                    let link = page(random.usize(..40), request.depth + 1);
+                    if frontier.offer(&link) != Offer::Known {
+                        checkpoint.found.push(link);
+                    }
                 }
                 frontier.finish();
-                for url in note.via.iter().chain([&note.url]) {
+                for url in checkpoint.redirects.iter().chain([&checkpoint.url]) {
                     assert!(!fetched.contains(url));
                     fetched.push(url.clone());
                 }
-                notes.push(serde_json::to_string(&note).unwrap());
-
+                notes.push(checkpoint.to_note(&mask).unwrap());
                 let mut resumed = started();
                 for note in &notes {
-                    resumed.replay(&serde_json::from_str(note).unwrap());
+                    resumed.replay(Checkpoint::load(note, &mask).unwrap());
                 }
                 assert_eq!(still_to_do(&resumed), still_to_do(&frontier));
                 assert_eq!(resumed.ahead(), frontier.ahead());
@@ -335,11 +318,9 @@ mod tests {
 
     #[test]
     fn no_more_is_remembered_than_the_crawl_could_use() {
-        let (mut frontier, mut note) = (Frontier::new(10), Note::default());
-        for n in 0..SPARE_PAGES + 20 {
-            frontier.offer(Purpose::Page, 1, n.to_string(), &mut note);
-        }
-        assert_eq!(note.found.len(), SPARE_PAGES + 10);
-        assert!(note.left_out && frontier.has_left_out() && frontier.has_enough());
+        let mut frontier = Frontier::new(10, Mask::default());
+        let offers = (0..SPARE_PAGES + 20).map(|n| frontier.offer(&page(n, 1)));
+        assert_eq!(offers.filter(|it| *it == Offer::NoRoom).count(), 10);
+        assert!(frontier.has_left_out() && frontier.has_enough());
     }
 }

@@ -1,40 +1,40 @@
 //! Logs a crawl in through a site's form. What it gains is in the crawl's cookies.
 
 use super::Crawler;
-use super::escort::OffRoute;
-use crate::base::Halt;
-use crate::base::crypto;
+use super::hops::HeadersOnly;
 use crate::base::text::excerpt;
+use crate::base::{Halt, crypto};
 use crate::job::MAX_BODY_CHARS;
 use crate::job::crawl::Login;
 use crate::job::http::Method;
 use crate::net::fetch::{Headers, Hop};
-use crate::net::http::header::{CONTENT_TYPE, HeaderName, ORIGIN, REFERER};
+use crate::net::http::header::{CONTENT_TYPE, ORIGIN, REFERER};
 use crate::read::html::{self, Form, Page, Submission};
 use crate::rules::policy::Host;
 use crate::rules::secret::Denied;
-use crate::run::web::{Escort, Turnback, Unfetched};
+use crate::run::web::{FetchError, Fetched, HopPolicy, HopRefusal, Visit};
 use std::fmt;
-use url::Url;
+use url::{Position, Url};
 
 const MAX_NAMES_SHOWN: usize = 20;
 
 #[derive(Debug)]
 enum Error {
-    NoPage(Unfetched),
+    Halt(Halt),
+    NoPage(FetchError),
     Unreadable(html::Error),
     NoPasswordForm,
     NoSuchForm,
     NoAction,
     NoSuchInput { name: String, known: Vec<String> },
     Secret(Denied),
-    NotAccepted(Unfetched),
+    NotAccepted(FetchError),
     NoMatch { url: String },
     AsksAgain { url: String },
 }
 
 /// For the request that submits the form.
-struct Submitting<'c, 'a, 'r> {
+struct SubmitPolicy<'c, 'a, 'r> {
     crawler: &'c Crawler<'a, 'r>,
     login: &'c Login,
     /// The page that has the form.
@@ -44,114 +44,100 @@ struct Submitting<'c, 'a, 'r> {
 
 impl Crawler<'_, '_> {
     pub(super) fn log_in(&self, login: &Login) -> Result<(), Halt> {
-        let first = Hop::get(login.url.clone(), Headers::default());
-        let (page, from) = self
-            .load(first, &mut OffRoute(self))?
-            .map_err(Error::NoPage)?;
-        let missing = if login.form.is_some() {
-            Error::NoSuchForm
-        } else {
-            Error::NoPasswordForm
-        };
-        let mut form = page.form(login.form.as_ref())?.ok_or(missing)?;
-        let action = form
-            .action
-            .clone()
-            .filter(|url| Host::of(url).is_some())
-            .ok_or(Error::NoAction)?;
-        self.fill(&mut form, login, &action)?;
-
-        let (hop, content_type) = match form.submission(&action, &crypto::random(16)?) {
-            Submission::Get(url) => (Hop::get(url, Headers::default()), None),
-            Submission::Post { content_type, body } => {
-                let get = Hop::get(action, Headers::default());
-                (
-                    Hop {
-                        method: Method::Post,
-                        body,
-                        ..get
-                    },
-                    Some(content_type),
-                )
-            }
-        };
-        let mut escort = Submitting {
-            crawler: self,
-            login,
-            from: &from,
-            content_type,
-        };
-        let (answer, at) = self.load(hop, &mut escort)?.map_err(Error::NotAccepted)?;
-        // Without its query, which is where a form of method GET puts the password.
-        let url = excerpt(&at[..url::Position::AfterPath]);
-        match &login.success {
-            Some(success) if !answer.has(success)? => Err(Error::NoMatch { url }.into()),
-            None if answer.has_password_input() => Err(Error::AsksAgain { url }.into()),
-            _ => Ok(()),
+        match self.try_login(login) {
+            Ok(()) => Ok(()),
+            Err(Error::Halt(halt)) => Err(halt),
+            Err(why) => Err(Halt::Failed(self.mask().message(&why.to_string()).into())),
         }
     }
 
-    fn load(
-        &self,
-        hop: Hop,
-        escort: &mut impl Escort,
-    ) -> Result<Result<(Page, Url), Unfetched>, Halt> {
-        let fetched = match self
-            .web
-            .fetch_text(self.visit(hop), escort, MAX_BODY_CHARS)?
-        {
-            Ok(fetched) => fetched,
-            Err(why) => return Ok(Err(why)),
+    fn try_login(&self, login: &Login) -> Result<(), Error> {
+        let visit = self.visit(&login.url);
+        let fetched = self
+            .client
+            .fetch_text(visit, &mut HeadersOnly(self), MAX_BODY_CHARS)?;
+        let document = fetched.into_document().map_err(Error::NoPage)?;
+        let page = Page::of(&document, &self.context.cancel)?;
+        let form = match (page.form(login.form.as_ref())?, &login.form) {
+            (Some(form), _) => form,
+            (None, Some(_)) => return Err(Error::NoSuchForm),
+            (None, None) => return Err(Error::NoPasswordForm),
         };
-        let page = Page::parse(&fetched.text, &fetched.url, &self.web.context.cancel)?;
-        Ok(Ok((page.decoded_from(fetched.encoding), fetched.url)))
+        let answer = self.submit(form, login, &document.url)?;
+        self.check_answer(answer, login)
+    }
+
+    /// Fills in the form of the page at `from`, and sends it.
+    fn submit(&self, mut form: Form, login: &Login, from: &Url) -> Result<Fetched, Error> {
+        let action = form.action.clone().filter(|url| Host::of(url).is_some());
+        let action = action.ok_or(Error::NoAction)?;
+        self.fill(&mut form, login, &action)?;
+        let mut policy = SubmitPolicy {
+            crawler: self,
+            login,
+            from,
+            content_type: None,
+        };
+        let boundary = crypto::random(16).map_err(Halt::from)?;
+        let visit = match form.submission(&action, &boundary) {
+            Submission::Get(url) => self.visit(&url),
+            Submission::Post { content_type, body } => {
+                policy.content_type = Some(content_type);
+                let mut hop = Hop::get(action, Headers::default());
+                hop.method = Method::Post;
+                hop.body = body;
+                Visit::new(hop, Some(self.cookies.clone()))
+            }
+        };
+        Ok(self.client.fetch_text(visit, &mut policy, MAX_BODY_CHARS)?)
     }
 
     fn fill(&self, form: &mut Form, login: &Login, action: &Url) -> Result<(), Error> {
-        let secrets = &self.web.context.secrets;
         for (name, value) in &login.values {
-            let text = secrets.for_url(value, action).map_err(Error::Secret)?;
-            if !form.fill(name, &text) {
-                let known = form
-                    .names()
-                    .into_iter()
-                    .take(MAX_NAMES_SHOWN)
-                    .map(excerpt)
-                    .collect();
+            let text = self.context.secrets.for_url(value, action);
+            if !form.fill(name, &text.map_err(Error::Secret)?) {
+                let known = form.names().into_iter().take(MAX_NAMES_SHOWN);
                 return Err(Error::NoSuchInput {
                     name: excerpt(name),
-                    known,
+                    known: known.map(excerpt).collect(),
                 });
             }
         }
         Ok(())
     }
+
+    fn check_answer(&self, answer: Fetched, login: &Login) -> Result<(), Error> {
+        let document = answer.into_document().map_err(Error::NotAccepted)?;
+        let page = Page::of(&document, &self.context.cancel)?;
+        // Without its query, which is where a form of method GET puts the password.
+        let url = self.context.shown(&document.url[..Position::AfterPath]);
+        match &login.success {
+            Some(success) if !page.has(success)? => Err(Error::NoMatch { url }),
+            None if page.has_password_input() => Err(Error::AsksAgain { url }),
+            _ => Ok(()),
+        }
+    }
 }
 
-impl Escort for Submitting<'_, '_, '_> {
-    fn prepare(&mut self, hop: &mut Hop) -> Result<(), Turnback> {
+impl HopPolicy for SubmitPolicy<'_, '_, '_> {
+    fn prepare(&mut self, hop: &mut Hop) -> Result<(), HopRefusal> {
         self.crawler.set_headers(hop)?;
-        let origin = self.from.origin();
-        let mut add = |name: HeaderName, text: &str| hop.headers.add_default(name, text);
+        let origin = self.from.origin().ascii_serialization();
         // As browsers do, other sites learn only the origin, and plain http learns nothing of https.
-        if origin == hop.url.origin() {
-            add(REFERER, self.from.as_str());
+        if self.from.origin() == hop.url.origin() {
+            hop.headers.add_default(REFERER, self.from.as_str());
         } else if hop.url.scheme() == "https" || self.from.scheme() == "http" {
-            add(REFERER, &format!("{}/", origin.ascii_serialization()));
+            hop.headers.add_default(REFERER, &format!("{origin}/"));
         }
-        let Some(content_type) = self
-            .content_type
-            .as_ref()
-            .filter(|_| hop.method == Method::Post)
-        else {
+        let (Method::Post, Some(content_type)) = (hop.method, &self.content_type) else {
             return Ok(());
         };
-        add(ORIGIN, &origin.ascii_serialization());
-        add(CONTENT_TYPE, content_type);
+        hop.headers.add_default(ORIGIN, &origin);
+        hop.headers.add_default(CONTENT_TYPE, content_type);
         // A 307 or a 308 sends the body on, and with it the secrets.
         for (_, value) in &self.login.values {
-            let allowed = self.crawler.web.context.secrets.for_url(value, &hop.url);
-            allowed.map_err(|denied| Turnback::Failed(denied.into()))?;
+            let allowed = self.crawler.context.secrets.for_url(value, &hop.url);
+            allowed.map_err(|denied| HopRefusal::Failed(denied.into()))?;
         }
         Ok(())
     }
@@ -161,6 +147,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("the login failed: ")?;
         match self {
+            Error::Halt(halt) => halt.fmt(f),
             Error::NoPage(why) => write!(f, "login.url cannot be loaded: {why}"),
             Error::Unreadable(why) => write!(f, "a page of it cannot be read, as {why}"),
             Error::NoPasswordForm => f.write_str(
@@ -193,20 +180,17 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
-
-impl From<Error> for Halt {
-    fn from(error: Error) -> Halt {
-        Halt::Failed(error.into())
+impl From<Halt> for Error {
+    fn from(halt: Halt) -> Error {
+        Error::Halt(halt)
     }
 }
 
-/// Only a login fails its job for a page that cannot be read.
-impl From<html::Error> for Halt {
-    fn from(error: html::Error) -> Halt {
+impl From<html::Error> for Error {
+    fn from(error: html::Error) -> Error {
         match error {
-            html::Error::Stopped(stop) => stop.into(),
-            limit => Error::Unreadable(limit).into(),
+            html::Error::Halt(halt) => Error::Halt(halt),
+            limit => Error::Unreadable(limit),
         }
     }
 }

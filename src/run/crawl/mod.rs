@@ -1,90 +1,103 @@
-//! Runs a `crawl` job: the login, and then the frontier's requests in a lane for each site.
+//! Runs a `crawl` job. This file has its rounds, and the state that its threads share. A page's own
+//! way is in `page`.
 //!
-//! With sitemaps it goes in three rounds. The start pages come first, because their redirects
-//! widen the scope. Then come the sitemaps, whose pages are at depth 0, and so before any link.
+//! ```text
+//! frontier --Request--> response --Document--> read --Reading--> item (masked) --> journal
+//!     ^                                                  |
+//!     '---------------------- links in scope ------------'
+//! ```
+//!
+//! With sitemaps there are three rounds. The start pages come first, because their redirects widen
+//! the scope. Then come the sitemaps, whose pages are at depth 0, and so before any link.
 
-pub mod content;
+mod checkpoint;
 mod cookies;
-mod cores;
-pub mod directives;
-mod escort;
-pub mod frontier;
+mod discovery;
+mod frontier;
+mod hops;
+mod item;
 mod login;
 mod page;
-mod received;
+mod parse_pool;
+mod response;
 mod scope;
 mod sitemaps;
 
-use super::web::{Lanes, RequestWork, Step, Visit, Web};
-use super::{Context, Halt, Results};
+use super::web::{LaneWork, Lanes, PoliteClient, Step, Visit};
+use super::{Context, Results};
+use crate::base::Halt;
 use crate::base::cancel::lock;
 use crate::base::panics::Panic;
-use crate::base::text::excerpt;
 use crate::job::crawl::{Crawl, Sitemaps};
 use crate::net::fetch::{Headers, Hop};
-use crate::read::request::Purpose;
+use crate::read::{Purpose, Request, Source};
 use crate::rules::policy::Host;
 use crate::rules::robots::Rules;
-use crate::run::crawl::cookies::CookieJar;
-use crate::run::crawl::frontier::{Frontier, Note, spelling};
-use crate::run::crawl::scope::Scope;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use crate::rules::secret::Mask;
+use checkpoint::Checkpoint;
+use cookies::CookieJar;
+use frontier::Frontier;
+use scope::Scope;
 use std::sync::{Arc, Mutex};
 use url::{Position, Url};
 
-/// What servers commonly accept. Longer links are mostly data, or traps that grow at each step.
-const MAX_LINK_BYTES: usize = 8 * 1024;
-
 struct Crawler<'a, 'r> {
-    crawl: &'a Arc<Crawl>,
-    web: Web<'a>,
+    crawl: &'a Crawl,
+    context: &'a Context,
+    client: PoliteClient<'a>,
     results: &'a Results<'r>,
     cookies: Arc<CookieJar>,
     lanes: Lanes<'a, Task>,
-    /// Held from a change until the journal has it, so that the journal tells the same story.
-    known: Mutex<Known<'a>>,
-    /// The start URLs have the frontier's first so many numbers.
-    starts: usize,
-    /// Whether a page that is found joins its lane at once, or waits for a later round.
-    is_last_round: AtomicBool,
+    /// Locked from a change until the journal has it, so that the journal has the same order.
+    state: Mutex<State<'a>>,
 }
 
-struct Known<'a> {
+struct State<'a> {
     frontier: Frontier,
     scope: Scope<'a>,
+    /// The round under way. A request that belongs to a later one waits in the frontier.
+    round: Round,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Round {
+    StartPages,
+    Sitemaps,
+    Pages,
 }
 
 /// A request that has begun.
 struct Task {
     visit: Visit,
-    route: Route,
+    claim: Claim,
 }
 
-struct Route {
+/// A task's request, and the URLs that it has taken from the frontier.
+struct Claim {
+    /// The request's number in the frontier.
     number: usize,
-    purpose: Purpose,
+    request: Request,
+    /// The request's URL, parsed.
     url: Url,
-    depth: u32,
     /// Whether the frontier has given the request to this task.
     is_taken: bool,
     /// The URLs that its redirects have taken.
-    via: Vec<String>,
+    redirects: Vec<String>,
 }
 
-pub fn run(crawl: &Arc<Crawl>, context: &Context, results: &Results) -> Result<(), Halt> {
+pub fn run(crawl: &Crawl, context: &Context, results: &Results) -> Result<(), Halt> {
     let crawler = Crawler::resume(crawl, context, results)?;
     if let Some(login) = &crawl.login {
         crawler.log_in(login)?;
     }
     if crawl.sitemaps != Sitemaps::None {
-        crawler.run_round(|number, _| number < crawler.starts)?;
-        crawler.run_round(|_, purpose| purpose != Purpose::Page)?;
+        crawler.run_round(Round::StartPages)?;
+        crawler.run_round(Round::Sitemaps)?;
     }
-    crawler.is_last_round.store(true, Relaxed);
-    crawler.run_round(|_, purpose| purpose == Purpose::Page)?;
+    crawler.run_round(Round::Pages)?;
     if crawler.has_left_over()? {
         let most = crawl.max_pages;
-        context.warnings.add(format!(
+        context.warn(format!(
             "pages are left over, because maxPages is {most}; raise it to get them"
         ));
     }
@@ -93,143 +106,101 @@ pub fn run(crawl: &Arc<Crawl>, context: &Context, results: &Results) -> Result<(
 }
 
 impl<'a, 'r> Crawler<'a, 'r> {
+    /// Starts from what the job names, and takes up what the journal has of earlier runs.
     fn resume(
-        crawl: &'a Arc<Crawl>,
+        crawl: &'a Crawl,
         context: &'a Context,
         results: &'a Results<'r>,
     ) -> Result<Self, Halt> {
-        let mut frontier = Frontier::new(crawl.max_pages);
+        let mask = context.secrets.mask();
+        let mut frontier = Frontier::new(crawl.max_pages, mask.clone());
         let mut scope = Scope::new(crawl);
-        let mut starts = 0;
-        for url in &crawl.start {
-            starts = starts.max(frontier.add(Purpose::Page, 0, &spelling(url)) + 1);
+        for request in first_requests(crawl) {
+            frontier.add(request);
         }
-        match &crawl.sitemaps {
-            Sitemaps::None => {}
-            Sitemaps::OfStartSites => {
-                for url in &crawl.start {
-                    let site = format!(
-                        "{}://{}/",
-                        url.scheme(),
-                        &url[Position::BeforeHost..Position::AfterPort]
-                    );
-                    frontier.add(Purpose::Site, 0, &site);
+        results.replay_notes(|note| {
+            let checkpoint = Checkpoint::load(note, mask)?;
+            if frontier.is_start(checkpoint.purpose, &checkpoint.url) {
+                for url in &checkpoint.redirects {
+                    scope.widen_to(&parse_stored(url)?);
                 }
             }
-            Sitemaps::Listed(urls) => {
-                for url in urls {
-                    frontier.add(Purpose::Sitemap, 0, &spelling(url));
-                }
-            }
-        }
-        results.earlier_notes(|note| {
-            let note: Note = serde_json::from_slice(note).unwrap_or_default();
-            frontier.replay(&note);
-            if frontier
-                .find(note.purpose, &note.url)
-                .is_some_and(|number| number < starts)
-            {
-                for url in note.via.iter().filter_map(|url| Url::parse(url).ok()) {
-                    scope.widen_to(&url);
-                }
-            }
+            frontier.replay(checkpoint);
+            Ok(())
         })?;
         Ok(Crawler {
             crawl,
-            web: Web::new(context, crawl.manners)?,
+            context,
+            client: PoliteClient::new(context, crawl.politeness)?,
             results,
             cookies: Arc::default(),
-            lanes: Lanes::new(context, crawl.manners.parallel_sites),
-            known: Mutex::new(Known { frontier, scope }),
-            starts,
-            is_last_round: AtomicBool::new(false),
+            lanes: Lanes::new(context, crawl.politeness.parallel_sites),
+            state: Mutex::new(State {
+                frontier,
+                scope,
+                round: Round::StartPages,
+            }),
         })
     }
 
-    fn run_round(&self, wanted: impl Fn(usize, Purpose) -> bool) -> Result<(), Halt> {
-        let known = lock(&self.known);
-        self.schedule(&known.frontier, known.frontier.waiting(wanted));
-        drop(known);
+    fn run_round(&self, round: Round) -> Result<(), Halt> {
+        let mut state = lock(&self.state);
+        state.round = round;
+        let due = state.frontier.waiting(|it| Round::of(it) <= round);
+        self.schedule(&state.frontier, due);
+        drop(state);
         self.lanes.run(self)
     }
 
+    /// Puts waiting requests into the lanes of their sites.
     fn schedule(&self, frontier: &Frontier, numbers: Vec<usize>) {
-        let site = |number| {
-            let url = Url::parse(frontier.get(number)?.2).ok()?;
-            Host::of(&url).map(|(site, _)| site)
-        };
-        self.lanes
-            .add(numbers.into_iter().map(|number| (site(number), number)));
-    }
-
-    /// Adds what a request found to the frontier and the lanes, and to the request's `note`.
-    fn discover(
-        &self,
-        known: &mut Known,
-        found: impl Iterator<Item = (Purpose, u32, Url)>,
-        note: &mut Note,
-    ) {
-        let mut due = Vec::new();
-        for (purpose, depth, url) in found {
-            let is_wanted = match purpose {
-                Purpose::Page => depth <= self.crawl.max_depth && known.scope.has_page(&url),
-                Purpose::Sitemap | Purpose::Site => Host::of(&url).is_some(),
-            };
-            if !is_wanted {
-                continue;
-            }
-            let url = self.web.context.secrets.mask().text(spelling(&url));
-            if url.len() > MAX_LINK_BYTES {
-                let page = excerpt(&note.url);
-                self.web
-                    .context
-                    .warnings
-                    .add(format!("{page}: a link of over 8 KB is not followed"));
-                continue;
-            }
-            let number = known.frontier.offer(purpose, depth, url, note);
-            if purpose != Purpose::Page || self.is_last_round.load(Relaxed) {
-                due.extend(number);
-            }
-        }
-        self.schedule(&known.frontier, due);
+        let with_sites = numbers.into_iter().map(|number| {
+            let site = frontier.get(number).and_then(site_of);
+            (site, number)
+        });
+        self.lanes.add(with_sites);
     }
 
     /// `None` if the request is no longer needed.
-    fn begin(&self, number: usize) -> Option<Task> {
-        let known = lock(&self.known);
-        let (purpose, depth, url) = known.frontier.get(number)?;
-        if known.frontier.is_full() || (purpose != Purpose::Page && known.frontier.has_enough()) {
-            return None;
+    fn begin(&self, number: usize) -> Result<Option<Task>, Halt> {
+        let frontier = &lock(&self.state).frontier;
+        let Some(request) = frontier.get(number) else {
+            return Ok(None);
+        };
+        if frontier.is_full() || (request.purpose != Purpose::Page && frontier.has_enough()) {
+            return Ok(None);
         }
-        let url = Url::parse(url).ok()?;
-        Some(Task {
-            visit: self.visit(Hop::get(url.clone(), Headers::default())),
-            route: Route {
+        let url = parse_stored(&request.url)?;
+        Ok(Some(Task {
+            visit: self.visit(&url),
+            claim: Claim {
                 number,
-                purpose,
+                request: request.clone(),
                 url,
-                depth,
                 is_taken: false,
-                via: Vec::new(),
+                redirects: Vec::new(),
             },
-        })
+        }))
     }
 
-    fn visit(&self, hop: Hop) -> Visit {
+    /// A GET with the crawl's cookies. Its headers are set hop by hop, in `hops`.
+    fn visit(&self, url: &Url) -> Visit {
+        let hop = Hop::get(url.clone(), Headers::default());
         Visit::new(hop, Some(self.cookies.clone()))
+    }
+
+    fn mask(&self) -> &Mask {
+        self.context.secrets.mask()
     }
 
     /// Pages that robots.txt is known to forbid do not count.
     fn has_left_over(&self) -> Result<bool, Halt> {
-        let frontier = &lock(&self.known).frontier;
-        for number in frontier.waiting(|_, _| true) {
-            let Some(Ok(url)) = frontier.get(number).map(|(.., url)| Url::parse(url)) else {
-                continue;
-            };
+        let frontier = &lock(&self.state).frontier;
+        for request in frontier.waiting_requests() {
+            let url = parse_stored(&request.url)?;
             let path = &url[Position::BeforePath..Position::AfterQuery];
-            let ask = |rules: Rules| rules.allows(path, &self.web.context.cancel);
-            if self.web.gate.with_known_rules(&url, ask)?.transpose()? != Some(false) {
+            let ask = |rules: Rules| rules.allows(path, &self.context.cancel);
+            if self.client.gate.with_known_rules(&url, ask)?.transpose()? != Some(false) {
                 return Ok(true);
             }
         }
@@ -237,17 +208,17 @@ impl<'a, 'r> Crawler<'a, 'r> {
     }
 }
 
-impl RequestWork for Crawler<'_, '_> {
+impl LaneWork for Crawler<'_, '_> {
     type Task = Task;
 
     fn advance(&self, number: usize, task: &mut Option<Task>) -> Result<Step, Halt> {
         if task.is_none() {
-            *task = self.begin(number);
+            *task = self.begin(number)?;
         }
         let Some(task) = task else {
-            return Ok(Step::Done);
+            return Ok(Step::Done(()));
         };
-        match task.route.purpose {
+        match task.claim.request.purpose {
             Purpose::Page => self.advance_page(task),
             Purpose::Sitemap => self.advance_sitemap(task),
             Purpose::Site => self.advance_site(task),
@@ -256,22 +227,54 @@ impl RequestWork for Crawler<'_, '_> {
 
     fn crashed(&self, _: usize, task: Option<Task>, panic: Panic) -> Result<(), Halt> {
         match task {
-            Some(Task { route, .. }) if route.purpose == Purpose::Page => {
-                self.end_crashed_page(route, panic)
+            Some(Task { claim, .. }) if claim.request.purpose == Purpose::Page => {
+                self.end_crashed_page(claim, panic)
             }
-            Some(Task { route, .. }) => self.end_sitemap(&route, Vec::new(), Some(&panic)),
+            Some(Task { claim, .. }) => self.end_sitemap(&claim, Vec::new(), Some(&panic)),
             None => Err(panic.into()),
         }
     }
 }
 
-impl Route {
-    fn note(&self) -> Note {
-        Note {
-            purpose: self.purpose,
-            url: spelling(&self.url),
-            via: self.via.clone(),
-            ..Note::default()
+impl Round {
+    /// The first round in which a request may be made.
+    fn of(request: &Request) -> Round {
+        match (request.purpose, request.source) {
+            (Purpose::Page, Source::Start) => Round::StartPages,
+            (Purpose::Sitemap | Purpose::Site, _) => Round::Sitemaps,
+            (Purpose::Page, _) => Round::Pages,
         }
     }
+}
+
+/// What the job file names: its start pages, and its sitemaps or the sites to ask for them.
+fn first_requests(crawl: &Crawl) -> Vec<Request> {
+    let mut requests = Vec::new();
+    for url in &crawl.start {
+        requests.push(Request::new(Purpose::Page, Source::Start, url));
+    }
+    match &crawl.sitemaps {
+        Sitemaps::None => {}
+        Sitemaps::OfStartSites => {
+            for site in crawl.start.iter().filter_map(|url| url.join("/").ok()) {
+                requests.push(Request::new(Purpose::Site, Source::Start, &site));
+            }
+        }
+        Sitemaps::Listed(urls) => {
+            for url in urls {
+                requests.push(Request::new(Purpose::Sitemap, Source::Start, url));
+            }
+        }
+    }
+    requests
+}
+
+fn site_of(request: &Request) -> Option<Host> {
+    let url = Url::parse(&request.url).ok()?;
+    Host::of(&url).map(|(site, _)| site)
+}
+
+/// The frontier's URLs were all parsed once, so one that fails now came from a damaged journal.
+fn parse_stored(url: &str) -> Result<Url, Halt> {
+    Url::parse(url).map_err(|why| checkpoint::damaged(&why))
 }

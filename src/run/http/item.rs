@@ -9,7 +9,7 @@ use crate::net::text::Text;
 use crate::net::{self, Response, media};
 use crate::results::tally::Facts;
 use crate::rules::secret::Mask;
-use crate::run::web::{Ending, ExactBytes};
+use crate::run::web::{ExactBytes, VisitResult};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -35,11 +35,11 @@ pub struct Item<'a> {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     truncated: bool,
     #[serde(flatten)]
-    failure: Option<&'a Failure>,
+    failure: Option<Failure>,
     #[serde(skip_serializing_if = "Option::is_none")]
     attempts: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    final_url: Option<&'a str>,
+    final_url: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     headers: Option<&'a BTreeMap<String, String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -53,24 +53,24 @@ impl Received {
     /// After an error, the text so far stays.
     pub fn read(
         &mut self,
-        answer: FinalResponse,
+        last: FinalResponse,
         batch: &Batch,
         request: &Request,
         mask: &Mask,
     ) -> Result<(), net::Error> {
         if batch.include.contains(&Include::Headers) {
-            self.headers = Some(joined_headers(&answer.response, mask));
+            self.headers = Some(joined_headers(&last.response, mask));
         }
         match request.response {
-            BodyForm::Text => self.read_text(answer, mask),
-            BodyForm::Base64 => self.read_exactly(answer),
+            BodyForm::Text => self.read_text(last, mask),
+            BodyForm::Base64 => self.read_exactly(last),
         }
     }
 
-    fn read_text(&mut self, answer: FinalResponse, mask: &Mask) -> Result<(), net::Error> {
-        let content_type = answer.content_type();
+    fn read_text(&mut self, last: FinalResponse, mask: &Mask) -> Result<(), net::Error> {
+        let content_type = last.content_type();
         let mut text = Text::of_response(&content_type, MAX_BODY_CHARS).masked(mask);
-        let read = answer.bytes().and_then(|body| Ok(text.read_from(body)?));
+        let read = last.bytes().and_then(|body| Ok(text.read_from(body)?));
         text.end();
         let media_type = media::essence(&content_type);
         if text.has_lost_bytes() && !media::is_text(&media_type) {
@@ -84,13 +84,13 @@ impl Received {
         read
     }
 
-    fn read_exactly(&mut self, answer: FinalResponse) -> Result<(), net::Error> {
-        match ExactBytes::read(answer.bytes()?, |_| {})? {
-            Ok(exact) => {
+    fn read_exactly(&mut self, last: FinalResponse) -> Result<(), net::Error> {
+        match ExactBytes::read(last.bytes()?, |_| {})? {
+            Some(exact) => {
                 self.body = exact.base64;
                 self.exact = Some((exact.bytes, exact.sha256));
             }
-            Err(too_large) => self.failure = Some(too_large),
+            None => self.failure = Some(ExactBytes::too_large()),
         }
         Ok(())
     }
@@ -112,21 +112,21 @@ impl Received {
 }
 
 fn joined_headers(response: &Response, mask: &Mask) -> BTreeMap<String, String> {
-    let joined = |name| {
-        (
-            mask.text(format!("{name}")),
-            mask.text(response.header(name).unwrap_or_default()),
-        )
-    };
-    response.headers.keys().map(joined).collect()
+    let mut headers = BTreeMap::new();
+    for name in response.headers.keys() {
+        if let Some(joined) = response.header(name) {
+            headers.insert(mask.text(name.to_string()), mask.text(joined));
+        }
+    }
+    headers
 }
 
 impl<'a> Item<'a> {
-    pub fn unsent(batch: &'a Batch, index: usize, failure: &'a Failure) -> Item<'a> {
+    pub fn unsent(batch: &'a Batch, index: usize, failure: Failure) -> Item<'a> {
         Item {
             id: &batch.requests[index].id,
             failure: Some(failure),
-            attempts: (batch.manners.retries > 0).then_some(0),
+            attempts: (batch.politeness.retries > 0).then_some(0),
             ..Item::default()
         }
     }
@@ -134,17 +134,19 @@ impl<'a> Item<'a> {
     pub fn new(
         batch: &'a Batch,
         index: usize,
-        ending: &'a Ending,
+        result: VisitResult,
         received: &'a Received,
+        mask: &Mask,
     ) -> Item<'a> {
-        let shows_url = ending.status != 0 && batch.include.contains(&Include::FinalUrl);
+        let failure = result.failure.or_else(|| received.failure.clone());
+        let shows_url = result.status != 0 && batch.include.contains(&Include::FinalUrl);
         Item {
             id: &batch.requests[index].id,
-            status: ending.status,
+            status: result.status,
             truncated: received.truncated,
-            failure: ending.failure.as_ref().or(received.failure.as_ref()),
-            attempts: (batch.manners.retries > 0).then_some(ending.attempts),
-            final_url: shows_url.then_some(&ending.final_url),
+            failure: failure.map(|failure| mask.failure(failure)),
+            attempts: (batch.politeness.retries > 0).then_some(result.attempts),
+            final_url: shows_url.then(|| mask.text(result.final_url.into())),
             headers: received.headers.as_ref(),
             bytes: received.exact.as_ref().map(|(bytes, _)| *bytes),
             sha256: received.exact.as_ref().map(|(_, sha256)| sha256.as_str()),
@@ -153,6 +155,6 @@ impl<'a> Item<'a> {
     }
 
     pub fn facts(&self) -> Facts {
-        Facts::of_response(self.id, self.status, self.failure)
+        Facts::of_response(self.id, self.status, self.failure.as_ref())
     }
 }

@@ -2,7 +2,7 @@
 
 mod item;
 
-use super::web::{Advance, Ending, Escort, Lanes, RequestWork, Step, Visit, Web};
+use super::web::{HopPolicy, LaneWork, Lanes, PoliteClient, Step, Visit, VisitResult};
 use super::{Context, Halt, Results};
 use crate::base::panics::Panic;
 use crate::base::{ErrorName, Failure};
@@ -13,14 +13,14 @@ use item::{Item, Received};
 use std::io;
 use url::Url;
 
-struct Requests<'a, 'r> {
+struct BatchRunner<'a, 'r> {
     batch: &'a Batch,
-    web: Web<'a>,
+    client: PoliteClient<'a>,
     results: &'a Results<'r>,
 }
 
 /// Notes a POST in the journal before it leaves.
-struct Noting<'a, 'r> {
+struct PostRecorder<'a, 'r> {
     results: &'a Results<'r>,
     index: usize,
 }
@@ -31,25 +31,25 @@ pub fn run(batch: &Batch, context: &Context, results: &Results) -> Result<(), Ha
             abandon(batch, index, &interrupted(), results)?;
         }
     }
-    let threads = batch.manners.parallel_sites;
-    let site = |index: usize| {
-        let url = Url::parse(&batch.requests[index].url).ok()?;
-        Host::of(&url).map(|(site, _)| site)
-    };
-    let lane = |index| if threads > 1 { site(index) } else { None };
-    let web = Web::new(context, batch.manners)?;
+    let threads = batch.politeness.parallel_sites;
+    let client = PoliteClient::new(context, batch.politeness)?;
     let lanes = Lanes::new(context, threads);
-    lanes.add(
-        results
-            .pending()
-            .into_iter()
-            .map(|index| (lane(index), index)),
-    );
-    lanes.run(&Requests {
+    let pending = results.pending().into_iter();
+    lanes.add(pending.map(|index| (lane_of(batch, index), index)));
+    lanes.run(&BatchRunner {
         batch,
-        web,
+        client,
         results,
     })
+}
+
+/// Without `parallelSites`, all requests share one lane, and so keep their order.
+fn lane_of(batch: &Batch, index: usize) -> Option<Host> {
+    if batch.politeness.parallel_sites == 1 {
+        return None;
+    }
+    let url = Url::parse(&batch.requests[index].url).ok()?;
+    Host::of(&url).map(|(site, _)| site)
 }
 
 /// Puts the result of a request that is not made.
@@ -64,7 +64,7 @@ pub fn abandon(
     } else {
         failure.clone()
     };
-    let item = Item::unsent(batch, index, &failure);
+    let item = Item::unsent(batch, index, failure);
     results.put(index, &item.facts(), &item)
 }
 
@@ -73,36 +73,33 @@ fn interrupted() -> Failure {
     Failure::new(ErrorName::Interrupted, detail)
 }
 
-impl RequestWork for Requests<'_, '_> {
+impl LaneWork for BatchRunner<'_, '_> {
     type Task = Visit;
 
     fn advance(&self, index: usize, task: &mut Option<Visit>) -> Result<Step, Halt> {
         let request = &self.batch.requests[index];
-        let secrets = &self.web.context.secrets;
+        let secrets = &self.client.context.secrets;
         let visit = match task {
             Some(visit) => visit,
             None => match Hop::of(request, secrets) {
                 Ok(hop) => task.insert(Visit::new(hop, None)),
                 Err(why) => {
                     abandon(self.batch, index, &why.into(), self.results)?;
-                    return Ok(Step::Done);
+                    return Ok(Step::Done(()));
                 }
             },
         };
         let mut received = Received::default();
         let read = |answer| received.read(answer, self.batch, request, secrets.mask());
-        match visit.advance(
-            &self.web,
-            &mut Noting {
-                results: self.results,
-                index,
-            },
-            read,
-        )? {
-            Advance::Wait(wait) => return Ok(Step::Wait(wait)),
-            Advance::Ended(ending) => self.put(index, ending, received)?,
+        let mut policy = PostRecorder {
+            results: self.results,
+            index,
+        };
+        match visit.advance(&self.client, &mut policy, read)? {
+            Step::Wait(wait) => return Ok(Step::Wait(wait)),
+            Step::Done(result) => self.put(index, result, received)?,
         }
-        Ok(Step::Done)
+        Ok(Step::Done(()))
     }
 
     fn crashed(&self, index: usize, _: Option<Visit>, panic: Panic) -> Result<(), Halt> {
@@ -110,17 +107,18 @@ impl RequestWork for Requests<'_, '_> {
     }
 }
 
-impl Requests<'_, '_> {
-    fn put(&self, index: usize, ending: Ending, received: Received) -> io::Result<()> {
+impl BatchRunner<'_, '_> {
+    fn put(&self, index: usize, result: VisitResult, received: Received) -> io::Result<()> {
         if let Some(warning) = received.warning(&self.batch.requests[index]) {
-            self.web.context.warnings.add(warning);
+            self.client.context.warnings.add(warning);
         }
-        let item = Item::new(self.batch, index, &ending, &received);
+        let mask = self.client.context.secrets.mask();
+        let item = Item::new(self.batch, index, result, &received, mask);
         self.results.put(index, &item.facts(), &item)
     }
 }
 
-impl Escort for Noting<'_, '_> {
+impl HopPolicy for PostRecorder<'_, '_> {
     fn sending(&mut self, hop: &Hop) -> io::Result<()> {
         if hop.is_first() && hop.method == Method::Post {
             self.results.sending(self.index)?;

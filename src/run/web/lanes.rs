@@ -2,7 +2,7 @@
 //! and takes up no thread. Threads are added as lanes are ready for them, within the budget.
 
 use super::schedule::{Next, Schedule};
-use super::visit::Wait;
+use super::visit::{Step, Wait};
 use crate::base::Halt;
 use crate::base::cancel::{POLL, lock};
 use crate::base::panics::{self, Panic};
@@ -20,7 +20,7 @@ const NO_GROWTH: Duration = Duration::from_secs(2);
 const SHORTEST_SLEEP: Duration = Duration::from_millis(1);
 
 /// What a type of job does with the request of some number.
-pub trait RequestWork: Sync {
+pub trait LaneWork: Sync {
     /// A request that has begun.
     type Task: Send;
 
@@ -29,11 +29,6 @@ pub trait RequestWork: Sync {
 
     /// Ends a request that a bug has cut short.
     fn crashed(&self, number: usize, task: Option<Self::Task>, panic: Panic) -> Result<(), Halt>;
-}
-
-pub enum Step {
-    Done,
-    Wait(Wait),
 }
 
 pub struct Lanes<'a, T> {
@@ -76,23 +71,23 @@ impl<'a, T: Send> Lanes<'a, T> {
         }
     }
 
-    /// Requests for the same site keep their order. It may be called from `RequestWork::advance`.
+    /// Requests for the same site keep their order. It may be called from `LaneWork::advance`.
     pub fn add(&self, requests: impl Iterator<Item = (Option<Host>, usize)>) {
         lock(&self.state).schedule.add(requests);
     }
 
     /// Returns once every lane is empty.
-    pub fn run(&self, work: &impl RequestWork<Task = T>) -> Result<(), Halt> {
+    pub fn run(&self, work: &impl LaneWork<Task = T>) -> Result<(), Halt> {
         lock(&self.state).threads = 1;
-        thread::scope(|scope| self.take_turns(work, scope, None));
+        thread::scope(|scope| self.work_lanes(work, scope, None));
         self.context.idleness.end();
         lock(&self.state).halt.take().map_or(Ok(()), Err)
     }
 
     /// The job's own thread has no `permit`, and stays to the end.
-    fn take_turns<'s>(
+    fn work_lanes<'s>(
         &'s self,
-        work: &'s impl RequestWork<Task = T>,
+        work: &'s impl LaneWork<Task = T>,
         scope: &'s Scope<'s, '_>,
         permit: Option<Permit>,
     ) {
@@ -117,7 +112,7 @@ impl<'a, T: Send> Lanes<'a, T> {
             };
             let mut task = state.parked.remove(&number);
             state.busy += 1;
-            let helper = self.find_help(&mut state);
+            let helper = self.wake_or_permit_thread(&mut state);
             drop(state);
             if let Some(permit) = helper {
                 self.add_thread(work, scope, permit);
@@ -126,14 +121,14 @@ impl<'a, T: Send> Lanes<'a, T> {
             let step = panics::catch(|| work.advance(number, &mut task));
             let step = step.unwrap_or_else(|panic| {
                 work.crashed(number, task.take(), panic)
-                    .map(|()| Step::Done)
+                    .map(|()| Step::Done(()))
             });
 
             state = lock(&self.state);
             state.busy -= 1;
             let is_short = matches!(step, Ok(Step::Wait(Wait::Shortage)));
             match step {
-                Ok(Step::Done) => state.schedule.finish(lane),
+                Ok(Step::Done(())) => state.schedule.finish(lane),
                 Ok(Step::Wait(wait)) => {
                     state.parked.extend(task.map(|task| (number, task)));
                     state.park(lane, wait, self.began.elapsed());
@@ -162,9 +157,9 @@ impl<'a, T: Send> Lanes<'a, T> {
         waited.unwrap_or_else(PoisonError::into_inner).0
     }
 
-    /// This thread is about to be busy, so another must see to the other lanes. Gives leave to
-    /// start one if none is idle.
-    fn find_help(&self, state: &mut State<T>) -> Option<Permit> {
+    /// This thread is about to be busy, so another must see to the other lanes. It wakes an idle one,
+    /// or else returns a permit to start one.
+    fn wake_or_permit_thread(&self, state: &mut State<T>) -> Option<Permit> {
         if state.threads > state.busy {
             self.changed.notify_one();
             return None;
@@ -180,13 +175,13 @@ impl<'a, T: Send> Lanes<'a, T> {
 
     fn add_thread<'s>(
         &'s self,
-        work: &'s impl RequestWork<Task = T>,
+        work: &'s impl LaneWork<Task = T>,
         scope: &'s Scope<'s, '_>,
         permit: Permit,
     ) {
-        let take_turns = move || self.take_turns(work, scope, Some(permit));
+        let work_lanes = move || self.work_lanes(work, scope, Some(permit));
         if thread::Builder::new()
-            .spawn_scoped(scope, take_turns)
+            .spawn_scoped(scope, work_lanes)
             .is_err()
         {
             let mut state = lock(&self.state);
@@ -218,14 +213,14 @@ mod tests {
     #[derive(Default)]
     struct Buggy(Mutex<Vec<(usize, bool)>>);
 
-    impl RequestWork for Buggy {
+    impl LaneWork for Buggy {
         type Task = ();
 
         fn advance(&self, number: usize, _: &mut Option<()>) -> Result<Step, Halt> {
             let mut ended = lock(&self.0);
             assert!(!number.is_multiple_of(3), "a bug");
             ended.push((number, true));
-            Ok(Step::Done)
+            Ok(Step::Done(()))
         }
 
         fn crashed(&self, number: usize, _: Option<()>, _: Panic) -> Result<(), Halt> {

@@ -1,53 +1,48 @@
-//! What `http.batch` and `crawl` share.
+//! The way to the web that `http.batch` and `crawl` share. What is made of a response is left to them.
 //!
 //! ```text
-//! requests --> lanes --> visit ------------> fetch --> bytes --> the job's reader --> item
-//!              one for   gate, pace, retry   hops
-//!              a site
+//! requests --> lanes -----> visit -------------> fetch -----> response
+//!              one for      gate, pace, retry    redirects
+//!              each site
 //! ```
 
-mod exact;
+mod blocking;
+mod exact_bytes;
 mod lanes;
 mod schedule;
 mod visit;
-#[cfg(feature = "crawl")]
-mod whole;
 
-pub use exact::ExactBytes;
-pub use lanes::{Lanes, RequestWork, Step};
-pub use visit::{Advance, Ending, Escort, Visit};
-#[cfg(feature = "crawl")]
-pub use {
-    visit::{Turnback, Wait},
-    whole::Unfetched,
-};
+pub use blocking::{FetchError, Fetched};
+pub use exact_bytes::ExactBytes;
+pub use lanes::{LaneWork, Lanes};
+pub use visit::{HopPolicy, HopRefusal, Step, Visit, VisitResult, Wait};
 
 use super::Context;
 use crate::job::Kind;
-use crate::job::http::Manners;
+use crate::job::http::Politeness;
 use crate::polite::{Gate, Pace, Retries};
 use std::io;
 
-/// One job's way to the web.
-pub struct Web<'a> {
+/// One job's HTTP client, with the gate and the pace that each of its requests passes.
+pub struct PoliteClient<'a> {
     pub context: &'a Context,
     pub gate: Gate,
     pace: Pace,
-    manners: Manners,
+    politeness: Politeness,
 }
 
-impl<'a> Web<'a> {
-    pub fn new(context: &'a Context, manners: Manners) -> io::Result<Web<'a>> {
+impl<'a> PoliteClient<'a> {
+    pub fn new(context: &'a Context, politeness: Politeness) -> io::Result<PoliteClient<'a>> {
         let mut gate = context.gate(Kind::Http);
         gate.retries = Retries {
-            most: manners.retries,
-            pace: manners.delay,
+            most: politeness.retries,
+            pace: politeness.delay,
         };
-        Ok(Web {
+        Ok(PoliteClient {
             context,
             gate,
             pace: Pace::new(&context.home, Kind::Http)?,
-            manners,
+            politeness,
         })
     }
 }

@@ -1,24 +1,24 @@
-//! One request through the gate, the pace, its redirects and its retries. It never sleeps: it says
-//! how long to wait.
+//! Takes one request through the gate, the pace, its redirects and its retries. It never sleeps: it
+//! says how long to wait, and leaves the waiting to `lanes` or `blocking`.
 
-use super::Web;
-use crate::base::Failure;
-use crate::base::Halt;
+use super::PoliteClient;
+use crate::base::ItemError;
+use crate::base::{Failure, Halt};
 use crate::job::http::Method;
 use crate::net;
 use crate::net::fetch::{Cookies, FinalResponse, Hop, RedirectChain};
 use crate::polite::retry::{RetryDecision, TransientFailure};
-use crate::polite::{
-    Admission, GateDecision, GateError, QueuePosition, Retries, Turn, TurnAttempt,
-};
+use crate::polite::{Admission, GateDecision, QueuePosition, Retries, Turn, TurnAttempt};
 use crate::rules::policy::Host;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use url::Url;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 20;
-/// Other requests give back what they hold within their time limit.
+/// How long a shortage of descriptors or threads is waited out. Other requests give back what they
+/// hold within their own time limit.
 const MAX_SHORTAGE: Duration = Duration::from_secs(45);
 
 pub struct Visit {
@@ -26,75 +26,70 @@ pub struct Visit {
     chain: RedirectChain,
     /// The attempts that have sent a request.
     attempts: usize,
+    /// Whether the current attempt is among them.
     is_counted: bool,
-    /// The gate's leave for the hop that waits, so that robots.txt is matched once.
+    /// The gate's answer for the hop that waits, kept so that robots.txt is matched only once.
     admission: Option<Admission>,
-    place: QueuePosition,
-    short_since: Option<Instant>,
+    position: QueuePosition,
+    shortage_since: Option<Instant>,
 }
 
-/// What a type of job adds to each hop.
-pub trait Escort {
-    /// Before the gate sees the hop.
-    fn prepare(&mut self, _hop: &mut Hop) -> Result<(), Turnback> {
+/// What a type of job does at each hop, which is the first request or a redirect.
+pub trait HopPolicy {
+    /// Before the gate sees the hop. This is where headers are set.
+    fn prepare(&mut self, _hop: &mut Hop) -> Result<(), HopRefusal> {
         Ok(())
     }
 
     /// Once the gate has admitted it.
-    fn claim(&mut self, _hop: &Hop) -> Result<(), Turnback> {
+    fn admitted(&mut self, _hop: &Hop) -> Result<(), HopRefusal> {
         Ok(())
     }
 
-    /// Just before it leaves.
+    /// Just before it is sent.
     fn sending(&mut self, _hop: &Hop) -> io::Result<()> {
         Ok(())
     }
 }
 
-/// An escort's reason not to make a hop.
-#[cfg_attr(not(feature = "crawl"), expect(dead_code))]
-pub enum Turnback {
-    /// That is no error. The visit ends with the redirect that led there, if one did.
+/// Why a policy does not let a hop be sent.
+pub enum HopRefusal {
+    /// It is not needed, which is no error. The visit ends with the redirect that led there, if one did.
     NotWanted,
     Failed(Failure),
 }
 
-pub enum Advance {
+/// How far work got that must not block its thread.
+pub enum Step<T = ()> {
     Wait(Wait),
-    Ended(Ending),
+    Done(T),
 }
 
 pub enum Wait {
+    /// The site must be left alone for so long.
     Pace(Host, Duration),
     /// The machine has no descriptor or thread to spare.
     Shortage,
 }
 
-impl Wait {
-    pub fn time(&self) -> Duration {
-        match self {
-            Wait::Pace(_, time) => *time,
-            Wait::Shortage => Duration::from_millis(200),
-        }
-    }
-}
-
-pub struct Ending {
-    /// Of the last hop, whether or not it left. Secrets are masked here and in `failure`.
-    pub final_url: String,
+/// How a visit ended. Nothing in it is masked yet.
+pub struct VisitResult {
+    /// The URL of the last hop, whether or not that was sent.
+    pub final_url: Url,
     /// 0 without a response.
     pub status: u16,
     pub attempts: usize,
     pub failure: Option<Failure>,
 }
 
-/// Why a trip got no answer this time.
-enum NoAnswer {
+/// Why an attempt has no whole response.
+enum NoResponse {
     Wait(Wait),
-    Turnback(Turnback),
-    GateError(GateError),
+    Policy(HopRefusal),
+    Gate(ItemError),
     Exchange(net::Error),
-    Halt(Halt),
+    /// The policy could not record that it is sending.
+    Journal(io::Error),
 }
 
 /// The turn at a site. It lasts through the hops that stay there.
@@ -114,105 +109,107 @@ impl Visit {
             attempts: 0,
             is_counted: false,
             admission: None,
-            place: QueuePosition::default(),
-            short_since: None,
+            position: QueuePosition::default(),
+            shortage_since: None,
         }
     }
 
-    /// Goes on until the visit ends or must wait. `read` takes the body while the turn is held;
-    /// what it read counts only if the visit then ends.
+    /// Goes on until the visit ends or must wait. `read_body` is called while the site's turn is
+    /// held, and what it read counts only if the visit then ends.
     pub fn advance(
         &mut self,
-        web: &Web,
-        escort: &mut impl Escort,
-        read: impl FnOnce(FinalResponse) -> Result<(), net::Error>,
-    ) -> Result<Advance, Halt> {
+        client: &PoliteClient,
+        policy: &mut impl HopPolicy,
+        read_body: impl FnOnce(FinalResponse) -> Result<(), net::Error>,
+    ) -> Result<Step<VisitResult>, Halt> {
         let mut held = None;
         let mut status = 0;
         let mut transient = None;
-        let ended = self.travel(web, escort, &mut held).and_then(|answer| {
-            status = answer.response.status;
-            transient = TransientFailure::of_response(&answer.response);
-            read(answer).map_err(NoAnswer::Exchange)
+        let attempt = self.send(client, policy, &mut held).and_then(|last| {
+            status = last.response.status;
+            transient = TransientFailure::of_response(&last.response);
+            read_body(last).map_err(NoResponse::Exchange)
         });
-        let denial = match ended {
+        let error = match attempt {
             Ok(()) => None,
-            Err(NoAnswer::Wait(wait)) => return Ok(Advance::Wait(wait)),
-            Err(NoAnswer::Halt(halt)) => return Err(halt),
-            Err(NoAnswer::Turnback(Turnback::NotWanted)) => {
+            Err(NoResponse::Wait(wait)) => return Ok(Step::Wait(wait)),
+            Err(NoResponse::Journal(error)) => return Err(error.into()),
+            Err(NoResponse::Policy(HopRefusal::NotWanted)) => {
                 status = self.chain.hop.redirect_status;
                 None
             }
-            Err(NoAnswer::Turnback(Turnback::Failed(failure))) => Some(GateError::Refused(failure)),
-            Err(NoAnswer::GateError(denial)) => Some(denial),
-            Err(NoAnswer::Exchange(error)) => {
+            Err(NoResponse::Policy(HopRefusal::Failed(failure))) => {
+                Some(ItemError::Failed(failure))
+            }
+            Err(NoResponse::Gate(error)) => Some(error),
+            Err(NoResponse::Exchange(error)) => {
                 transient = transient.or(TransientFailure::of_error(&error));
-                Some(web.gate.classify_error(&self.chain.hop.url, error))
+                Some(client.gate.classify_error(&self.chain.hop.url, error))
             }
         };
-        let mask = web.context.secrets.mask();
-        let failure = match denial {
+        let failure = match error {
             None => None,
-            Some(GateError::Refused(Failure { name, detail })) => {
-                Some(Failure::new(name, mask.text(detail)))
-            }
-            Some(GateError::Halt(Halt::Machine(error))) => return self.wait_out(error),
-            Some(GateError::Halt(halt)) => return Err(halt),
+            Some(ItemError::Failed(failure)) => Some(failure),
+            Some(ItemError::Halt(Halt::Machine(error))) => return self.wait_out(error),
+            Some(ItemError::Halt(halt)) => return Err(halt),
         };
         if let (Some(transient), Some(mut held)) = (transient, held)
-            && self.tries_again(web, transient, &mut held)
+            && self.tries_again(client, transient, &mut held)
         {
             *self = Visit {
                 attempts: self.attempts,
                 ..Visit::new(self.first.clone(), self.chain.cookies.take())
             };
-            return Ok(Advance::Wait(Wait::Pace(held.site, Duration::ZERO)));
+            return Ok(Step::Wait(Wait::Pace(held.site, Duration::ZERO)));
         }
-        let final_url = mask.text(self.chain.hop.url.to_string());
-        Ok(Advance::Ended(Ending {
-            final_url,
+        Ok(Step::Done(VisitResult {
+            final_url: self.chain.hop.url.clone(),
             status,
             attempts: self.attempts,
             failure,
         }))
     }
 
-    fn travel(
+    /// Sends the hops that are left, up to the head of the last response.
+    fn send(
         &mut self,
-        web: &Web,
-        escort: &mut impl Escort,
+        client: &PoliteClient,
+        policy: &mut impl HopPolicy,
         held: &mut Option<HeldTurn>,
-    ) -> Result<FinalResponse, NoAnswer> {
-        web.gate.fetcher.follow(&mut self.chain, |hop| {
+    ) -> Result<FinalResponse, NoResponse> {
+        client.gate.fetcher.follow(&mut self.chain, |hop| {
             let site = Host::of(&hop.url).map(|(site, _)| site);
             held.take_if(|held| site.as_ref() != Some(&held.site));
             renew(held)?;
             let admission = match self.admission.take() {
                 Some(admission) => admission,
-                None => admit(web, escort, hop)?,
+                None => admit(client, policy, hop)?,
             };
             // Reading the robots.txt of another port may have taken a while.
             renew(held)?;
             if held.is_none() {
                 self.admission = Some(admission.clone());
-                *held = Some(take_turn(web, admission, &mut self.place)?);
+                *held = Some(take_turn(client, admission, &mut self.position)?);
                 self.admission = None;
             }
-            web.context.cancel.check().map_err(GateError::from)?;
-            escort
-                .sending(hop)
-                .map_err(|error| NoAnswer::Halt(error.into()))?;
+            client.context.cancel.check().map_err(ItemError::from)?;
+            policy.sending(hop).map_err(NoResponse::Journal)?;
             self.attempts += usize::from(!self.is_counted);
             self.is_counted = true;
-            web.context.idleness.end();
+            client.context.idleness.end();
             Ok(())
         })
     }
 
-    /// Also makes the whole site wait as it asked.
-    fn tries_again(&self, web: &Web, transient: TransientFailure, held: &mut HeldTurn) -> bool {
+    /// Decides on another attempt, and makes the whole site wait as long as it asked.
+    fn tries_again(
+        &self,
+        client: &PoliteClient,
+        transient: TransientFailure,
+        held: &mut HeldTurn,
+    ) -> bool {
         let retries = Retries {
-            most: web.manners.retries,
+            most: client.politeness.retries,
             pace: held.pace,
         };
         // A POST's first attempt is its last.
@@ -226,14 +223,14 @@ impl Visit {
             Some(RetryDecision::TryAgain(time) | RetryDecision::GiveUp(time)) => {
                 held.turn.hold(time)
             }
-            Some(RetryDecision::SkipSite(time)) => web.gate.skip_site(&held.site, time),
+            Some(RetryDecision::SkipSite(time)) => client.gate.skip_site(&held.site, time),
             None => {}
         }
         matches!(next, Some(RetryDecision::TryAgain(_)))
     }
 
     /// This machine's trouble is never an item's error: the job slows down, or else stops.
-    fn wait_out(&mut self, error: io::Error) -> Result<Advance, Halt> {
+    fn wait_out(&mut self, error: io::Error) -> Result<Step<VisitResult>, Halt> {
         use ErrorKind::{
             FileTooLarge, PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull,
         };
@@ -241,54 +238,77 @@ impl Visit {
             error.kind(),
             StorageFull | QuotaExceeded | FileTooLarge | PermissionDenied | ReadOnlyFilesystem
         );
-        let since = *self.short_since.get_or_insert_with(Instant::now);
+        let since = *self.shortage_since.get_or_insert_with(Instant::now);
         if is_lasting || since.elapsed() > MAX_SHORTAGE {
             return Err(Halt::Machine(error));
         }
         log::debug!("slowing down: {error}");
-        Ok(Advance::Wait(Wait::Shortage))
+        Ok(Step::Wait(Wait::Shortage))
     }
 }
 
-fn admit(web: &Web, escort: &mut impl Escort, hop: &mut Hop) -> Result<Admission, NoAnswer> {
-    escort.prepare(hop).map_err(NoAnswer::Turnback)?;
-    let admission = match web.gate.admit_request(&hop.url, &hop.headers)? {
+fn admit(
+    client: &PoliteClient,
+    policy: &mut impl HopPolicy,
+    hop: &mut Hop,
+) -> Result<Admission, NoResponse> {
+    policy.prepare(hop).map_err(NoResponse::Policy)?;
+    let admission = match client.gate.admit_request(&hop.url, &hop.headers)? {
         GateDecision::Admitted(admission) => admission,
-        GateDecision::RetryAfter(site, time) => return Err(NoAnswer::Wait(Wait::Pace(site, time))),
+        GateDecision::RetryAfter(site, time) => {
+            return Err(NoResponse::Wait(Wait::Pace(site, time)));
+        }
     };
-    escort.claim(hop).map_err(NoAnswer::Turnback)?;
+    policy.admitted(hop).map_err(NoResponse::Policy)?;
     Ok(admission)
 }
 
 fn take_turn(
-    web: &Web,
+    client: &PoliteClient,
     admission: Admission,
-    place: &mut QueuePosition,
-) -> Result<HeldTurn, NoAnswer> {
+    position: &mut QueuePosition,
+) -> Result<HeldTurn, NoResponse> {
     let Admission { site, crawl_delay } = admission;
-    let pace = web.manners.delay.max(crawl_delay);
-    match web
-        .pace
-        .try_turn(&site, pace, place)
-        .map_err(GateError::from)?
-    {
+    let pace = client.politeness.delay.max(crawl_delay);
+    let attempt = client.pace.try_turn(&site, pace, position);
+    match attempt.map_err(ItemError::from)? {
         TurnAttempt::Granted(turn) => Ok(HeldTurn { site, pace, turn }),
-        TurnAttempt::Wait(time) => Err(NoAnswer::Wait(Wait::Pace(site, time))),
+        TurnAttempt::Wait(time) => Err(NoResponse::Wait(Wait::Pace(site, time))),
     }
 }
 
-fn renew(held: &mut Option<HeldTurn>) -> Result<(), GateError> {
-    Ok(held.as_mut().map_or(Ok(()), |held| held.turn.renew())?)
+/// Keeps the turn from lapsing while the visit goes on.
+fn renew(held: &mut Option<HeldTurn>) -> Result<(), ItemError> {
+    if let Some(held) = held {
+        held.turn.renew()?;
+    }
+    Ok(())
 }
 
-impl From<net::Error> for NoAnswer {
-    fn from(error: net::Error) -> NoAnswer {
-        NoAnswer::Exchange(error)
+impl Wait {
+    pub fn time(&self) -> Duration {
+        match self {
+            Wait::Pace(_, time) => *time,
+            Wait::Shortage => Duration::from_millis(200),
+        }
     }
 }
 
-impl From<GateError> for NoAnswer {
-    fn from(denial: GateError) -> NoAnswer {
-        NoAnswer::GateError(denial)
+impl VisitResult {
+    /// Whether it ended with a whole response of status 2xx.
+    pub fn is_success(&self) -> bool {
+        self.failure.is_none() && (200..300).contains(&self.status)
+    }
+}
+
+impl From<net::Error> for NoResponse {
+    fn from(error: net::Error) -> NoResponse {
+        NoResponse::Exchange(error)
+    }
+}
+
+impl From<ItemError> for NoResponse {
+    fn from(error: ItemError) -> NoResponse {
+        NoResponse::Gate(error)
     }
 }

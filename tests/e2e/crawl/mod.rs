@@ -3,6 +3,7 @@
 mod content;
 mod login;
 mod queued;
+mod secrets;
 
 use crate::support::*;
 use serde_json::{Value, json};

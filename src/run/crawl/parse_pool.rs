@@ -1,6 +1,6 @@
-//! A thread for each core, shared by all jobs, for work that needs only the processor, such as
-//! parsing a page. More of it at once would take more memory and no less time. And the allocator
-//! keeps memory apart by thread, so these few use the same memory again while it is still cached.
+//! A pool with a thread for each core, shared by all jobs, on which pages are read. A crawl may fetch
+//! from 256 sites at once, and parsing that many pages at once would take far more memory and no less
+//! time.
 
 use crate::base::cancel::{Cancel, POLL, Stop, lock};
 use crate::net::budget;

@@ -6,10 +6,12 @@ use crate::net;
 use base64::prelude::BASE64_STANDARD;
 use base64::write::EncoderStringWriter;
 use ring::digest::{Context, SHA256};
+use serde::Serialize;
 use std::io::{Read, Write};
 
 const MAX_BYTES: usize = 64 * MB;
 
+#[derive(Serialize)]
 pub struct ExactBytes {
     pub bytes: usize,
     pub sha256: String,
@@ -17,11 +19,11 @@ pub struct ExactBytes {
 }
 
 impl ExactBytes {
-    /// Shows each piece to `observe` as well. Past the limit it gives the item's failure.
+    /// Shows each piece to `observe` as well. `None` if the body is past the limit.
     pub fn read(
         mut body: impl Read,
         mut observe: impl FnMut(&[u8]),
-    ) -> Result<Result<ExactBytes, Failure>, net::Error> {
+    ) -> Result<Option<ExactBytes>, net::Error> {
         let mut encoder = EncoderStringWriter::new(&BASE64_STANDARD);
         let mut digest = Context::new(&SHA256);
         let mut bytes = 0;
@@ -29,19 +31,23 @@ impl ExactBytes {
         while let amount @ 1.. = body.read(&mut buffer)? {
             bytes += amount;
             if bytes > MAX_BYTES {
-                let detail =
-                    "The body is larger than 64 MB; fetch it with a command, such as curl.";
-                return Ok(Err(Failure::new(ErrorName::TooLarge, detail)));
+                return Ok(None);
             }
             let piece = &buffer[..amount];
             encoder.write_all(piece)?;
             digest.update(piece);
             observe(piece);
         }
-        Ok(Ok(ExactBytes {
+        Ok(Some(ExactBytes {
             bytes,
             sha256: crypto::hex(digest.finish().as_ref()),
             base64: encoder.into_inner(),
         }))
+    }
+
+    /// The failure of an item whose body is past the limit.
+    pub fn too_large() -> Failure {
+        let detail = "The body is larger than 64 MB; fetch it with a command, such as curl.";
+        Failure::new(ErrorName::TooLarge, detail)
     }
 }

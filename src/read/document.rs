@@ -1,0 +1,83 @@
+//! A page as a loader delivers it, whether that is the HTTP client or the browser. Nothing in it is
+//! masked yet.
+
+use super::Dataset;
+use encoding_rs::{Encoding, UTF_8};
+use std::collections::BTreeMap;
+use url::Url;
+
+/// It has no `Debug`, as it may hold a secret.
+#[derive(Clone)]
+pub struct Document {
+    /// Where the redirects ended.
+    pub url: Url,
+    pub status: u16,
+    /// Each with its name in lower case.
+    pub headers: Vec<(String, String)>,
+    pub syntax: Syntax,
+    /// Empty if nothing asks for it.
+    pub text: String,
+    /// What the text was decoded from. Browsers write a page's queries and forms in it.
+    pub encoding: &'static Encoding,
+    /// Whether the text was cut at its limit.
+    pub is_truncated: bool,
+    /// The embedded data, if the loader took it from the page itself, as the browser does. Otherwise
+    /// it is looked for in the text.
+    pub payloads: Option<Payloads>,
+    /// The text of the `_payload.json` that a Nuxt page names, or why that could not be had.
+    pub nuxt_file: Option<Result<String, String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Syntax {
+    Html,
+    Json,
+    /// Plain text, which some APIs call their JSON.
+    PerhapsJson,
+    Other,
+}
+
+/// The data that a page embeds, not yet decoded.
+#[derive(Clone, Default)]
+pub struct Payloads {
+    pub by_dataset: BTreeMap<Dataset, Payload>,
+    /// The `_payload.json` that has the rest of a Nuxt page's data.
+    pub nuxt_file: Option<Url>,
+}
+
+#[derive(Clone)]
+pub enum Payload {
+    /// The texts of the scripts that hold it.
+    Scripts(Vec<String>),
+    /// Plain JSON already, as the browser makes it of Nuxt 2's program.
+    Json(String),
+    /// The page has it, and this is why it could not be taken.
+    Unavailable(String),
+}
+
+impl Document {
+    /// A response with no headers and no content.
+    pub fn empty(url: Url, status: u16) -> Document {
+        Document {
+            url,
+            status,
+            headers: Vec::new(),
+            syntax: Syntax::Other,
+            text: String::new(),
+            encoding: UTF_8,
+            is_truncated: false,
+            payloads: None,
+            nuxt_file: None,
+        }
+    }
+
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+
+    /// The values of the header of this name, which is in lower case.
+    pub fn header_values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        let named = self.headers.iter().filter(move |(key, _)| key == name);
+        named.map(|(_, value)| value.as_str())
+    }
+}

@@ -1,0 +1,53 @@
+//! What was read from one document. Nothing in it is masked yet.
+
+use super::{Payloads, Source, Table, Value};
+use crate::base::Failure;
+use std::collections::BTreeMap;
+use url::Url;
+
+/// The default is that of a page that was not read.
+#[derive(Default)]
+pub struct Reading {
+    pub title: Option<String>,
+    /// By their names in an item. What the page lacks is `null`, or an empty list.
+    pub extracts: BTreeMap<&'static str, Value>,
+    /// `None` unless the recipe has `rows`.
+    pub rows: Option<Table>,
+    /// The links to follow, in the page's order. Whether they are in scope is the crawl's to say.
+    pub links: Vec<(Source, Url)>,
+    pub warnings: Vec<String>,
+    /// The page is past a limit, so nothing was made of its elements.
+    pub failure: Option<Failure>,
+    /// The page names a Nuxt payload file that the document lacks. The loader should add it, and
+    /// read the document again.
+    pub missing_file: Option<Url>,
+}
+
+/// The part of a reading that comes from parsing HTML.
+#[derive(Default)]
+pub struct Markup {
+    pub title: Option<String>,
+    pub markdown: Option<String>,
+    /// For the extract `links`.
+    pub all_links: Vec<Url>,
+    pub links_to_follow: Vec<Url>,
+    /// Whether a robots `<meta>` says not to follow its links.
+    pub is_nofollow: bool,
+    pub rows: Table,
+    pub payloads: Payloads,
+}
+
+impl Reading {
+    pub fn row_count(&self) -> usize {
+        self.rows.as_ref().map_or(0, |table| table.rows.len())
+    }
+
+    /// Takes out the extracts and the rows, by their names in an item.
+    pub fn take_members(&mut self) -> BTreeMap<&'static str, Value> {
+        let mut members = std::mem::take(&mut self.extracts);
+        if let Some(table) = self.rows.take() {
+            members.insert("rows", Value::Table(table));
+        }
+        members
+    }
+}

@@ -1,0 +1,127 @@
+//! What a finished request changed in the frontier. The journal stores it as the note beside the
+//! item, and a resumed crawl rebuilds its frontier from these alone. URLs are stored sealed, so
+//! that no secret is in the journal.
+
+use crate::base::Halt;
+use crate::read::{Purpose, Request, Source};
+use crate::rules::secret::{Mask, SealedUrl};
+use serde::{Deserialize, Serialize};
+use std::fmt::Display;
+use std::sync::Arc;
+
+#[derive(Clone, Debug)]
+pub struct Checkpoint {
+    pub purpose: Purpose,
+    pub url: String,
+    /// The URLs that its redirects took.
+    pub redirects: Vec<String>,
+    /// The requests that it added, or moved to a lower depth.
+    pub found: Vec<Request>,
+    /// The request is a sitemap's, and more checkpoints of it follow.
+    pub is_partial: bool,
+    /// It found more than there was room for.
+    pub has_left_out: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Stored {
+    purpose: Purpose,
+    url: SealedUrl,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    via: Vec<SealedUrl>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    found: Vec<StoredRequest>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_partial: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    left_out: bool,
+}
+
+/// Its purpose, depth, URL and source, as a list. A home of format 2 has no source.
+#[derive(Serialize, Deserialize)]
+struct StoredRequest(Purpose, u32, SealedUrl, #[serde(default)] Source);
+
+impl Checkpoint {
+    /// For a request that has found nothing yet.
+    pub fn new(request: &Request, redirects: &[String]) -> Checkpoint {
+        Checkpoint {
+            purpose: request.purpose,
+            url: request.url.to_string(),
+            redirects: redirects.to_vec(),
+            found: Vec::new(),
+            is_partial: false,
+            has_left_out: false,
+        }
+    }
+
+    /// The URL at which the request ended, and so found what it did.
+    pub fn final_url(&self) -> Arc<str> {
+        self.redirects.last().unwrap_or(&self.url).as_str().into()
+    }
+
+    pub fn to_note(&self, mask: &Mask) -> serde_json::Result<Vec<u8>> {
+        let found = self.found.iter();
+        let found =
+            found.map(|it| StoredRequest(it.purpose, it.depth, mask.seal(&it.url), it.source));
+        serde_json::to_vec(&Stored {
+            purpose: self.purpose,
+            url: mask.seal(&self.url),
+            via: self.redirects.iter().map(|url| mask.seal(url)).collect(),
+            found: found.collect(),
+            is_partial: self.is_partial,
+            left_out: self.has_left_out,
+        })
+    }
+
+    pub fn load(note: &[u8], mask: &Mask) -> Result<Checkpoint, Halt> {
+        let stored: Stored = serde_json::from_slice(note).map_err(|why| damaged(&why))?;
+        let redirects = stored.via.into_iter().map(|url| unseal(url, mask));
+        let mut checkpoint = Checkpoint {
+            purpose: stored.purpose,
+            url: unseal(stored.url, mask)?,
+            redirects: redirects.collect::<Result<_, _>>()?,
+            found: Vec::new(),
+            is_partial: stored.is_partial,
+            has_left_out: stored.left_out,
+        };
+        let found_on = checkpoint.final_url();
+        for StoredRequest(purpose, depth, url, source) in stored.found {
+            checkpoint.found.push(Request {
+                purpose,
+                source,
+                url: unseal(url, mask)?.into(),
+                depth,
+                found_on: Some(found_on.clone()),
+            });
+        }
+        Ok(checkpoint)
+    }
+}
+
+fn unseal(url: SealedUrl, mask: &Mask) -> Result<String, Halt> {
+    let url = mask.unseal(url);
+    url.ok_or_else(|| damaged(&"it names a secret that the job does not"))
+}
+
+pub fn damaged(why: &dyn Display) -> Halt {
+    let message = format!("the crawl's journal is damaged ({why}); run the job again");
+    Halt::Failed(message.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_note_of_format_2_loads_and_one_that_does_not_parse_fails_the_job() {
+        let note = br#"{"purpose":"page","url":"http://a/","via":["http://b/"],"found":[["page",1,"http://b/c"]]}"#;
+        let found = Checkpoint::load(note, &Mask::default()).unwrap().found;
+        assert_eq!(
+            (&*found[0].url, found[0].source),
+            ("http://b/c", Source::Link)
+        );
+        assert_eq!(found[0].found_on.as_deref(), Some("http://b/"));
+        assert!(Checkpoint::load(b"{}", &Mask::default()).is_err());
+    }
+}

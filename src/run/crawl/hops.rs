@@ -1,0 +1,108 @@
+//! What a crawl does at each hop of a visit: it sets the job's headers, keeps redirects in scope,
+//! and fetches each URL once. The allowlist and robots.txt are left to the gate.
+
+use super::{Claim, Crawler};
+use crate::base::cancel::lock;
+use crate::net::fetch::{Headers, Hop};
+use crate::net::http::header::AUTHORIZATION;
+use crate::read::{Purpose, Source, normalized};
+use crate::run::web::{HopPolicy, HopRefusal};
+use std::slice;
+
+/// For a request of the frontier.
+pub struct FrontierPolicy<'c, 'a, 'r> {
+    pub crawler: &'c Crawler<'a, 'r>,
+    pub claim: &'c mut Claim,
+}
+
+/// For a request that is no page, such as the login's. It may go to any allowed host.
+pub struct HeadersOnly<'c, 'a, 'r>(pub &'c Crawler<'a, 'r>);
+
+impl Crawler<'_, '_> {
+    /// Gives a hop the job's headers if its host gets them, and says whether it does.
+    pub(super) fn set_headers(&self, hop: &mut Hop) -> Result<bool, HopRefusal> {
+        let scope = &lock(&self.state).scope;
+        let gets_headers = scope.gets_headers(&hop.url) && !hop.has_left_https;
+        hop.headers = Headers::default();
+        for header in self.crawl.headers.iter().filter(|_| gets_headers) {
+            match Headers::for_url(slice::from_ref(header), &self.context.secrets, &hop.url) {
+                Ok(one) => hop.headers.extend(one),
+                Err(why) if hop.is_first() => return Err(HopRefusal::Failed(why.into())),
+                // At a redirect, a secret stays behind.
+                Err(_) => {}
+            }
+        }
+        if let Some(login) = scope.login_for(&hop.url) {
+            hop.headers.add_default(AUTHORIZATION, login);
+        }
+        Ok(gets_headers)
+    }
+}
+
+impl Claim {
+    pub fn is_start_page(&self) -> bool {
+        self.request.purpose == Purpose::Page && self.request.source == Source::Start
+    }
+
+    /// The URL of a page's redirect, unless this page has been there before.
+    fn new_destination(&self, hop: &Hop) -> Option<String> {
+        if hop.is_first() || self.request.purpose != Purpose::Page {
+            return None;
+        }
+        let url = normalized(&hop.url);
+        let is_known = *url == *self.request.url || self.redirects.contains(&url);
+        (!is_known).then_some(url)
+    }
+}
+
+impl HopPolicy for FrontierPolicy<'_, '_, '_> {
+    fn prepare(&mut self, hop: &mut Hop) -> Result<(), HopRefusal> {
+        let FrontierPolicy { crawler, claim } = self;
+        let destination = claim.new_destination(hop);
+        if let Some(url) = &destination {
+            let state = lock(&crawler.state);
+            let is_in_scope = claim.is_start_page() || state.scope.has_host_of(&hop.url);
+            if !is_in_scope || state.frontier.is_taken(url) {
+                return Err(HopRefusal::NotWanted);
+            }
+        }
+        let gets_headers = crawler.set_headers(hop)?;
+        let leaves_headers = !gets_headers && !crawler.crawl.headers.is_empty();
+        if let Some(url) = destination.filter(|_| leaves_headers && claim.is_start_page()) {
+            let context = crawler.context;
+            context.warn(format!(
+                "{} redirects to {}, where the job's headers do not go; start there if they should",
+                context.shown(&claim.request.url),
+                context.shown(&url),
+            ));
+        }
+        Ok(())
+    }
+
+    fn admitted(&mut self, hop: &Hop) -> Result<(), HopRefusal> {
+        let FrontierPolicy { crawler, claim } = self;
+        let destination = claim.new_destination(hop);
+        let mut state = lock(&crawler.state);
+        claim.is_taken = claim.is_taken || state.frontier.take(claim.number);
+        if !claim.is_taken {
+            return Err(HopRefusal::NotWanted);
+        }
+        let Some(url) = destination else {
+            return Ok(());
+        };
+        if !state.frontier.take_for_redirect(&url) {
+            return Err(HopRefusal::NotWanted);
+        }
+        claim.redirects.push(url);
+        if claim.is_start_page() {
+            state.scope.widen_to(&hop.url);
+        }
+        Ok(())
+    }
+}
+
+impl HopPolicy for HeadersOnly<'_, '_, '_> {
+    fn prepare(&mut self, hop: &mut Hop) -> Result<(), HopRefusal> {
+        self.0.set_headers(hop).map(drop)
+    }
+}

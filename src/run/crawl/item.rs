@@ -1,0 +1,64 @@
+//! A crawled page's item in the results. This is where all that it shows is masked.
+
+use super::page::CrawledPage;
+use crate::base::{Failure, clock};
+use crate::read::{Request, Value};
+use crate::results::tally::Facts;
+use crate::rules::secret::Mask;
+use crate::run::web::ExactBytes;
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Item {
+    url: String,
+    final_url: String,
+    status: u16,
+    depth: u32,
+    fetched_at: String,
+    content_type: Option<String>,
+    title: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    truncated: bool,
+    #[serde(flatten)]
+    failure: Option<Failure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attempts: Option<usize>,
+    #[serde(flatten)]
+    extracts: BTreeMap<&'static str, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<ExactBytes>,
+    #[serde(skip)]
+    row_count: usize,
+}
+
+impl Item {
+    /// Only a job with retries shows `attempts`.
+    pub fn new(request: &Request, mut page: CrawledPage, has_retries: bool, mask: &Mask) -> Item {
+        let row_count = page.reading.row_count();
+        let members = page.reading.take_members().into_iter();
+        Item {
+            url: mask.text(request.url.to_string()),
+            final_url: mask.text(page.visit.final_url.into()),
+            status: page.visit.status,
+            depth: request.depth,
+            fetched_at: clock::iso(page.fetched_at),
+            content_type: page.content_type.map(|text| mask.text(text)),
+            title: page.reading.title.map(|text| mask.text(text)),
+            truncated: page.is_truncated,
+            failure: page.visit.failure.map(|failure| mask.failure(failure)),
+            attempts: has_retries.then_some(page.visit.attempts),
+            extracts: members.map(|(name, it)| (name, it.masked(mask))).collect(),
+            file: page.file,
+            row_count,
+        }
+    }
+
+    pub fn facts(&self) -> Facts {
+        Facts {
+            rows: self.row_count,
+            ..Facts::of_response(&self.url, self.status, self.failure.as_ref())
+        }
+    }
+}
