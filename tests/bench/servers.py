@@ -67,10 +67,13 @@ def hubs(folder: Path, store: Database | None, count: int = 1, home: Home | None
     home = home or Home(folder / "hub", None, SI_AGENT_DATABASE_URL=store.url if store else "")
     token = home.run("token", "create", "user", "--scopes", "jobs:read,jobs:write,agents:write").strip()
 
+    # As docs/hub.md advises for a large fleet.
+    environment = {**home.environment, "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+
     def serve(port: int) -> Service:
         command = [str(binary()), "serve", "--listen", f"127.0.0.1:{port}"]
         # Linux shares the CPU between sessions, so the hub's thousands of threads do not starve its callers' one.
-        options = {"env": home.environment, "start_new_session": True}
+        options = {"env": environment, "start_new_session": True}
         return Service(command, folder / "hub.log", lambda: is_listening("127.0.0.1", port), **options)
 
     with contextlib.ExitStack() as stack:

@@ -318,8 +318,8 @@ mod tools {
         let zsh =
             "_arguments() { print -l -- $@ }; words=(si-agent submit --w) CURRENT=3; source ./zsh";
         assert!(output(&device, "zsh", &["-c", zsh]).contains("*--wait[Wait for"));
-        let fish = "function si-agent; end; source ./fish; complete -C 'si-agent token rev'";
-        assert_eq!(output(&device, "fish", &["-c", fish]), "revoke\n");
+        let fish = "function si-agent; end; source ./fish; complete -C 'si-agent secret rem'";
+        assert_eq!(output(&device, "fish", &["-c", fish]), "remove\n");
         fs::write(device.path("si-agent.1"), device.ok(&["manual"]).stdout).unwrap();
         let page = output(
             &device,
