@@ -29,7 +29,7 @@ lint: ## Check formatting, lints and types
 	@.ci/lint
 
 dist: ## Build the static release binary, target/dist/si-agent (FEATURES=postgres adds that store; CORE=1 leaves out crawling and the hub)
-	RUSTFLAGS='$(STATIC) $(PACKED) $(ORDERED)' cargo build --locked --profile $(PROFILE) --target-dir target --target $(TARGET) \
+	RUSTFLAGS='$(STATIC) $(PACKED)' cargo build --locked --release --target-dir target --target $(TARGET) \
 		--features '$(FEATURES)' $(if $(IS_CORE),--no-default-features)
 	@mkdir -p target/dist
 	@rm -f target/dist/si-agent$(EXE)
