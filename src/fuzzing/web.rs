@@ -62,7 +62,7 @@ pub fn page(input: &[u8]) {
     let (link_header, html) = halves(input);
     let mut document = Document::empty(url(), 200);
     document.syntax = Syntax::Html;
-    document.text = text(html).into_owned();
+    document.text = text(html);
     document.encoding = encoding_rs::WINDOWS_1252;
     for name in ["link", "x-robots-tag"] {
         document
