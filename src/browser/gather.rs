@@ -121,11 +121,11 @@ impl Gathered {
         let time = end.saturating_sub(tab.clock.now());
         let task = tab.spawn(move || gate.fetch_file(&url, MAX_BYTES, time));
         self.nuxt_file = Some(match tab.join(&task, end) {
-            Ok(Ok(Ok((text, false)))) => Ok(text),
-            Ok(Ok(Ok((_, true)))) => Err(data::Error::TooLarge.to_string()),
-            Ok(Ok(Err(net::Error::Halt(halt)))) => return Err(halt.into()),
-            Ok(Ok(Err(error))) => Err(error.to_string()),
-            Ok(Err(panic)) => Err(panic.to_string()),
+            Ok(Ok((text, false))) => Ok(text),
+            Ok(Ok((_, true))) => Err(data::Error::TooLarge.to_string()),
+            Ok(Err(net::Error::Halt(halt))) => return Err(halt.into()),
+            Ok(Err(error)) => Err(error.to_string()),
+
             Err(error) => Err(why_missing(error)?),
         });
         Ok(())

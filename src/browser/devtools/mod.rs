@@ -89,6 +89,8 @@ pub enum CallError {
     /// The answer lacks something that the protocol promises. The parser's account is dropped,
     /// since it may quote a secret.
     Malformed,
+    /// A [`BackgroundTask`] met a bug of ours.
+    Panic(Panic),
 }
 
 impl DevTools {
@@ -267,6 +269,7 @@ impl fmt::Display for CallError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             CallError::Halt(halt) => halt.fmt(f),
+            CallError::Panic(panic) => panic.fmt(f),
             CallError::Timeout => f.write_str("it does not answer"),
             CallError::Gone => f.write_str("it has exited"),
             CallError::PageEnded => f.write_str("the page has ended"),

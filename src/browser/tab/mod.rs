@@ -21,7 +21,6 @@ use super::load::LoadTracker;
 use super::navigation_guard::NavigationGuard;
 use super::script::Script;
 use super::{Browser, PageContext, REPLY_TIMEOUT, TabHandle, TabLayer};
-use crate::base::panics::Panic;
 use crate::job::browser::Page;
 
 const WINDOW: SetDeviceMetrics = SetDeviceMetrics {
@@ -223,17 +222,14 @@ impl<'a> Tab<'a> {
     }
 
     /// Waits for a task from [`Tab::spawn`], and handles the browser's events meanwhile.
-    pub fn join<T>(
-        &mut self,
-        task: &BackgroundTask<T>,
-        end: PageTime,
-    ) -> Result<Result<T, Panic>, CallError> {
+    pub fn join<T>(&mut self, task: &BackgroundTask<T>, end: PageTime) -> Result<T, CallError> {
         let mut result = None;
         self.serve_until(end, |_| {
             result = task.take();
             result.is_some()
         })?;
-        result.ok_or(CallError::Timeout)
+        let finished = result.ok_or(CallError::Timeout)?;
+        finished.map_err(CallError::Panic)
     }
 
     /// Keeps count of the requests that begin from now on.
