@@ -86,9 +86,11 @@ impl PageVisit<'_> {
         let mut gathered = self.extract()?;
 
         // The page may move on from here, but the result is that of the document extracted.
-        let mut result = LoadedPage::default();
-        result.final_url = self.tab.load.url.clone();
-        result.status = self.tab.load.status;
+        let mut result = LoadedPage {
+            final_url: self.tab.load.url.clone(),
+            status: self.tab.load.status,
+            ..LoadedPage::default()
+        };
         match self.tab.load.end.clone() {
             Some(PageEnd::Failed(failure)) => {
                 result.failure = Some(failure);
