@@ -5,6 +5,7 @@ pub mod cancel;
 pub mod clock;
 pub mod crypto;
 mod failure;
+pub mod gaps;
 mod halt;
 pub mod json;
 pub mod json_input;

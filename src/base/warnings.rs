@@ -1,43 +1,72 @@
-//! What a running job has to say besides its results.
+//! What a running job has to say that may be meant, and so is no gap.
 
 use crate::base::cancel::lock;
 use std::sync::{Arc, Mutex};
 
-/// A crawl can have the same trouble on a million pages.
-const MAX_KEPT: usize = 20;
+/// A crawl can have the same trouble on a million pages. After so many warnings, only the first of each
+/// further kind is told.
+const MAX_OF_ANY_KIND: usize = 20;
 const MAX_CHARS: usize = 500;
+
+/// A few words that all the warnings with one cause share. They are never shown.
+pub type WarningKind = &'static str;
 
 /// The warnings of one job, shared by its threads.
 #[derive(Clone, Debug, Default)]
-pub struct Warnings(Arc<Mutex<Vec<String>>>);
+pub struct Warnings(Arc<Mutex<Kept>>);
+
+#[derive(Debug, Default)]
+struct Kept {
+    texts: Vec<String>,
+    kinds: Vec<WarningKind>,
+}
 
 impl Warnings {
-    /// The first few are logged and kept for the job's summary; the rest show only at the debug
-    /// level.
-    pub fn add(&self, warning: impl AsRef<str>) {
+    /// Logs a warning and keeps it for the job's summary. One that is past the limit shows only at the
+    /// debug level.
+    pub fn add(&self, kind: WarningKind, warning: impl AsRef<str>) {
         let warning: String = warning.as_ref().chars().take(MAX_CHARS).collect();
         let mut kept = lock(&self.0);
-        if kept.len() == MAX_KEPT || kept.contains(&warning) {
+        let is_new_kind = !kept.kinds.contains(&kind);
+        if is_new_kind {
+            kept.kinds.push(kind);
+        }
+        let has_room = is_new_kind || kept.texts.len() < MAX_OF_ANY_KIND;
+        if !has_room || kept.texts.contains(&warning) {
             log::debug!("{warning}");
             return;
         }
         log::warn!("{warning}");
-        kept.push(warning);
+        kept.texts.push(warning);
     }
 
     /// Takes up a warning that an earlier run of the job has logged already.
     pub fn restore(&self, warning: String) {
-        let mut kept = lock(&self.0);
-        if kept.len() < MAX_KEPT {
-            kept.push(warning);
-        }
+        lock(&self.0).texts.push(warning);
     }
 
     pub fn kept(&self) -> Vec<String> {
         self.kept_after(0)
     }
 
+    /// Those that came after the first `known`.
     pub fn kept_after(&self, known: usize) -> Vec<String> {
-        lock(&self.0).iter().skip(known).cloned().collect()
+        lock(&self.0).texts.iter().skip(known).cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_one_kind_crowds_out_no_other() {
+        let warnings = Warnings::default();
+        for number in 0..100 {
+            warnings.add("common", number.to_string());
+        }
+        warnings.add("rare", "first");
+        warnings.add("rare", "second");
+        assert_eq!(warnings.kept_after(MAX_OF_ANY_KIND - 1), ["19", "first"]);
     }
 }

@@ -15,6 +15,7 @@ use super::loaded::{Excerpt, PageContent};
 use super::script::{GATHER, NUXT2};
 use super::tab::Tab;
 use crate::base::MB;
+use crate::base::warnings::WarningKind;
 use crate::job::MAX_BODY_CHARS;
 use crate::job::browser::Page;
 use crate::net;
@@ -132,7 +133,12 @@ impl Gathered {
     }
 
     /// A screenshot that is missing adds to `warnings`.
-    pub fn into_content(self, url: Url, status: u16, warnings: &mut Vec<String>) -> PageContent {
+    pub fn into_content(
+        self,
+        url: Url,
+        status: u16,
+        warnings: &mut Vec<(WarningKind, String)>,
+    ) -> PageContent {
         let mut from_script = self.from_script;
         let mut payloads = Payloads::default();
         for dataset in Dataset::ALL {
@@ -155,7 +161,7 @@ impl Gathered {
             document.is_truncated = rendered.is_cut;
         }
         if let Some(Err(why)) = &self.screenshot {
-            warnings.push(format!("screenshot is left empty: {why}"));
+            warnings.push(("screenshot", format!("screenshot is left empty: {why}")));
         }
         PageContent {
             document,

@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::base::Failure;
+use crate::base::warnings::WarningKind;
 use crate::job::browser::Page;
 use crate::read::Document;
 use crate::rules::policy::Host;
@@ -18,7 +19,9 @@ pub struct LoadedPage {
     pub content: Option<PageContent>,
     pub captures: Vec<Captured>,
     pub denied_hosts: Vec<Host>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<(WarningKind, String)>,
+    /// The name of a repeated click that ended while its element could still be clicked.
+    pub unfinished_click: Option<String>,
 }
 
 /// What was taken from the page's document.

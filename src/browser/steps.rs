@@ -23,6 +23,9 @@ use crate::rules::secret::{Denied, Secrets};
 
 /// How long a click or a fill waits for its element.
 const ELEMENT_TIME: Duration = Duration::from_secs(5);
+/// How long a repeated click waits for an element that has been removed. A page may draw it anew, but
+/// removing it is also the usual way to say that there is no more.
+const REDRAW_TIME: Duration = Duration::from_secs(2);
 const ELEMENT_POLL: Duration = Duration::from_millis(100);
 /// How long an element that is sliding into place gets to come to rest.
 const MOVING_TIME: Duration = Duration::from_secs(1);
@@ -74,6 +77,8 @@ pub struct StepRunner<'a, 'tab> {
     pub tab: &'a mut Tab<'tab>,
     pub secrets: &'a Secrets,
     pub end: PageTime,
+    /// Whether a repeated click has ended, or is under way, without its element having gone.
+    pub has_more: bool,
 }
 
 impl StepRunner<'_, '_> {
@@ -108,30 +113,53 @@ impl StepRunner<'_, '_> {
             self.click_at(point)?;
             return Ok(self.settle(REQUEST_TIME)?);
         };
-        for done in 1..=most {
+        self.has_more = true;
+        for _ in 0..most {
             self.click_at(point)?;
             let next_click = self.after(BETWEEN_CLICKS);
             self.settle(REPEAT_REQUEST_TIME)?;
-            if done == most {
-                break;
-            }
             self.tab.pause(next_click, |_| false)?;
-            // A spinner may cover the button for a moment, so that is waited out. A button that is
-            // gone, hidden or disabled ends the repeats.
-            let next = self.retry_until_ready(|runner| match runner.aim(&aim) {
-                Err(StepError::Element(
-                    ElementProblem::Absent | ElementProblem::Hidden | ElementProblem::Disabled,
-                )) => Ok(None),
-                other => other.map(Some),
-            });
-            point = match next {
+            point = match self.aim_again(&aim) {
                 Ok(Some(point)) => point,
-                Ok(None) => break,
+                Ok(None) => {
+                    self.has_more = false;
+                    break;
+                }
                 Err(StepError::Element(_)) if click.is_optional => break,
                 Err(error) => return Err(error),
             };
         }
         Ok(())
+    }
+
+    /// Waits for the element of a repeated click to be ready again. `None` if it stays away, which means
+    /// that there is no more. While it loads, a page may disable it, hide it or cover it with a spinner.
+    fn aim_again(
+        &mut self,
+        aim: &Script<Result<Point, ElementProblem>>,
+    ) -> Result<Option<Point>, StepError> {
+        let mut since = self.tab.clock.now();
+        loop {
+            let problem = match self.aim(aim) {
+                Err(StepError::Element(problem)) => problem,
+                other => return other.map(Some),
+            };
+            let is_absent = matches!(problem, ElementProblem::Absent);
+            let now = self.tab.clock.now();
+            // The element's time begins when the click's request has ended, however slow that is.
+            if self.tab.has_open_requests() && !is_absent {
+                since = now;
+            }
+            if now >= since + if is_absent { REDRAW_TIME } else { ELEMENT_TIME } {
+                return match problem {
+                    ElementProblem::Absent | ElementProblem::Hidden | ElementProblem::Disabled => {
+                        Ok(None)
+                    }
+                    covered => Err(covered.into()),
+                };
+            }
+            self.tab.pause(self.after(ELEMENT_POLL), |_| false)?;
+        }
     }
 
     /// Moves the mouse onto the element, and returns the point to click. The hover or an animation

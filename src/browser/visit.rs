@@ -41,6 +41,8 @@ struct PageVisit<'a> {
     page: &'a Page,
     context: &'a PageContext,
     error: Option<PageError>,
+    /// The name of the first repeated click that ended while there was more.
+    unfinished_click: Option<String>,
 }
 
 /// What went wrong with a page that could be opened.
@@ -69,6 +71,7 @@ pub fn run(tab: Tab, page: &Page, context: &PageContext) -> Result<LoadedPage, C
         page,
         context,
         error: None,
+        unfinished_click: None,
     };
     visit.run()
 }
@@ -89,6 +92,7 @@ impl PageVisit<'_> {
         let mut result = LoadedPage {
             final_url: self.tab.load.url.clone(),
             status: self.tab.load.status,
+            unfinished_click: self.unfinished_click.take(),
             ..LoadedPage::default()
         };
         match self.tab.load.end.clone() {
@@ -152,9 +156,14 @@ impl PageVisit<'_> {
                 tab: &mut self.tab,
                 secrets: &self.context.secrets,
                 end: WAITING_END,
+                has_more: false,
             };
             let name = steps::name(index, step);
-            match runner.perform(step) {
+            let performed = runner.perform(step);
+            if runner.has_more {
+                self.unfinished_click.get_or_insert(name.clone());
+            }
+            match performed {
                 Ok(()) => {}
                 Err(StepError::Call(error)) if !error.is_refusal() => {
                     return self.note_timeout(Err(error), WaitTarget::Step(name));
@@ -250,14 +259,19 @@ impl PageVisit<'_> {
         let recorder = self.tab.recorder.take();
         let warnings = &mut result.warnings;
         if self.tab.popups > 0 {
-            warnings.push("it opened a new tab, which was closed; load that URL as a page".into());
+            warnings.push((
+                "new tab",
+                "it opened a new tab, which was closed; load that URL as a page".into(),
+            ));
         }
         drop(self.tab);
         if let Some(recorder) = recorder {
-            match recorder.finish(warnings) {
+            let mut of_captures = Vec::new();
+            match recorder.finish(&mut of_captures) {
                 Ok(captures) => result.captures = captures,
                 Err(panic) => result.failure = Some(panic.into()),
             }
+            warnings.extend(of_captures.into_iter().map(|it| ("captures", it)));
         }
         if let Some(gathered) = gathered {
             let url = Url::parse(&result.final_url).unwrap_or_else(|_| self.page.url.clone());

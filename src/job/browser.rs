@@ -105,7 +105,7 @@ impl Batch {
         }
         Ok(Batch {
             pages,
-            delay: clamped_ms(&input, "delayMs", 8000, 5000..=60_000)?,
+            delay: clamped_ms(&input, "delayMs", 8000, 5000..=60_000, notes)?,
         })
     }
 }

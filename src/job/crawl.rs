@@ -6,7 +6,7 @@ use super::recipe::{self, MAX_LISTED, patterns, selector};
 use super::{MAX_ITEMS, value};
 use crate::base::json_input::{Invalid, Node, Object};
 use crate::read::html::Selector;
-use crate::read::recipe::Follow;
+use crate::read::recipe::{Follow, SessionSigns};
 use crate::read::{Dataset, Extract, Recipe};
 use crate::rules::header;
 use crate::rules::path_patterns::PathPatterns;
@@ -60,10 +60,15 @@ pub struct Crawl {
     pub only: PathPatterns,
     pub except: PathPatterns,
     pub max_pages: usize,
-    pub max_depth: u32,
+    /// Pages that are left over are a gap, unless the job has chosen its limit.
+    pub is_max_pages_default: bool,
+    pub max_depth: Option<u32>,
+    /// The job does not say `follow`, and the default is to follow nothing.
+    pub is_follow_off_by_default: bool,
     pub politeness: Politeness,
     pub headers: Vec<(String, Value)>,
     pub login: Option<Login>,
+    has_login_in_url: bool,
     pub files: PathPatterns,
 }
 
@@ -103,21 +108,46 @@ impl Crawl {
         })?;
         let max_depth = input.get("maxDepth", |node| node.whole_number_in(0..=u32::MAX))?;
         let headers = input.get("headers", |node| headers(node, notes))?;
+        let headers = headers.unwrap_or_default();
+        recipe.session = match &login {
+            Some(login) => Some(SessionSigns {
+                form: login.form.clone(),
+                success: login.success.clone(),
+            }),
+            None => headers
+                .iter()
+                .any(is_credential)
+                .then(SessionSigns::default),
+        };
         Ok(Crawl {
             recipe: Arc::new(recipe),
             hosts: input.get("hosts", hosts)?.unwrap_or_default(),
             only: input.get("only", patterns)?.unwrap_or_default(),
             except: input.get("except", patterns)?.unwrap_or_default(),
             max_pages: max_pages.unwrap_or(start.len().max(DEFAULT_MAX_PAGES)),
-            max_depth: max_depth.map_or(u32::MAX, |depth| depth as u32),
-            politeness: Politeness::parse(&input, 16, 2)?,
-            headers: headers.unwrap_or_default(),
+            is_max_pages_default: max_pages.is_none(),
+            max_depth: max_depth.map(|depth| depth as u32),
+            is_follow_off_by_default: !follows_by_default && input.given("follow").is_none(),
+            politeness: Politeness::parse(&input, 16, 2, notes)?,
+            headers,
             files: input.get("files", files)?.unwrap_or_default(),
+            has_login_in_url: start.iter().any(|url| !url.username().is_empty()),
             start,
             sitemaps,
             login,
         })
     }
+
+    /// Whether it logs in, by a form or by the `user:password@` of a start URL.
+    pub fn has_login(&self) -> bool {
+        self.login.is_some() || self.has_login_in_url
+    }
+}
+
+/// Whether a header may hold a session, which the site can end.
+fn is_credential((name, value): &(String, Value)) -> bool {
+    let name = name.trim().to_ascii_lowercase();
+    matches!(value, Value::Secret { .. }) || name == "cookie" || name == "authorization"
 }
 
 /// All of the recipe but `follow`, whose default depends on the rest of the job.

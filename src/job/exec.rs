@@ -24,7 +24,7 @@ impl Exec {
                 .get("cwd", argument)?
                 .filter(|cwd| !cwd.is_empty())
                 .map(PathBuf::from),
-            timeout: clamped_ms(&input, "timeoutMs", 300_000, 1..=1_800_000)?,
+            timeout: clamped_ms(&input, "timeoutMs", 300_000, 1..=1_800_000, notes)?,
             env: env.unwrap_or_default(),
         })
     }

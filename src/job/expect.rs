@@ -11,7 +11,8 @@ pub struct Expect {
     /// `None` is 200 to 399.
     pub statuses: Option<Vec<usize>>,
     pub max_errors: usize,
-    pub min_rows: usize,
+    /// Only a 0 that is written out allows a job without rows.
+    pub min_rows: Option<usize>,
     /// `None` is 0 alone.
     pub codes: Option<Vec<i64>>,
 }
@@ -25,7 +26,7 @@ impl Expect {
         Ok(Expect {
             statuses: expect.get("statuses", |node| node.list(MAX_LISTED, status))?,
             max_errors: expect.get("maxErrors", count)?.unwrap_or(0),
-            min_rows: expect.get("minRows", count)?.unwrap_or(0),
+            min_rows: expect.get("minRows", count)?,
             codes: expect.get("codes", |node| node.list(MAX_LISTED, exit_code))?,
         })
     }

@@ -90,7 +90,7 @@ impl Batch {
         let list = input.require("requests")?;
         let (requests, count) = list.items(MAX_REQUESTS)?;
         if count > MAX_REQUESTS {
-            notes.warn(list.invalid(format!(
+            notes.warn_always(list.invalid(format!(
                 "only the first {MAX_REQUESTS} of {count} are made; queue the rest apart"
             )));
         }
@@ -98,7 +98,7 @@ impl Batch {
             |node: &Node| node.choice(&[Include::FinalUrl, Include::Headers], Include::name);
         let requests = requests.iter().map(|node| Request::parse(node, notes));
         let requests = requests.collect::<Result<_, _>>()?;
-        let politeness = Politeness::parse(&input, 1, 0)?;
+        let politeness = Politeness::parse(&input, 1, 0, notes)?;
         if politeness.parallel_sites > FIRST_MAX_SITES {
             notes.needs(needs::MANY_SITES);
         }
@@ -118,9 +118,10 @@ impl Politeness {
         input: &Object,
         parallel_sites: usize,
         retries: usize,
+        notes: &mut Notes,
     ) -> Result<Politeness, Invalid> {
         Ok(Politeness {
-            delay: clamped_ms(input, "delayMs", 1000, 250..=30_000)?,
+            delay: clamped_ms(input, "delayMs", 1000, 250..=30_000, notes)?,
             parallel_sites: input
                 .get("parallelSites", |node| node.whole_number_in(1..=256))?
                 .unwrap_or(parallel_sites),

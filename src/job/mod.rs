@@ -116,6 +116,12 @@ impl Job {
         asked.flat_map(Rows::names).collect()
     }
 
+    /// Whether its results are read as one whole, in which something can be missing unseen. Any other
+    /// batch lists each item with its own error.
+    pub fn can_have_gaps(&self) -> bool {
+        self.kind() == Kind::Crawl || self.recipes().iter().any(|it| it.rows.is_some())
+    }
+
     /// Whether running it again from the start does no harm.
     pub fn is_repeatable(&self) -> bool {
         match self {
@@ -178,19 +184,24 @@ impl JobFile {
     }
 }
 
-/// A number of milliseconds that is brought within its limits instead of being refused.
+/// A number of milliseconds that is brought within its limits, with a warning, instead of being refused.
 fn clamped_ms(
     object: &Object,
     name: &str,
     default: u32,
     range: RangeInclusive<u32>,
+    notes: &mut Notes,
 ) -> Result<Duration, Invalid> {
-    let ms = object
-        .get(name, Node::number)?
-        .map_or(default, |ms| ms.ceil() as u32);
-    Ok(Duration::from_millis(
-        ms.clamp(*range.start(), *range.end()).into(),
-    ))
+    let Some(node) = object.given(name) else {
+        return Ok(Duration::from_millis(default.into()));
+    };
+    let written = node.number()?.ceil();
+    let (least, most) = range.into_inner();
+    let ms = written.clamp(least.into(), most.into());
+    if ms != written {
+        notes.warn_always(node.invalid(format!("must be from {least} to {most}, so {ms} is used")));
+    }
+    Ok(Duration::from_millis(ms as u64))
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 //! device ignores a field that it does not know, so a hub must not give it a job that has one. The
 //! hub compares these names with those that each device reports.
 
+use crate::read::HAS_HTML_PARSER;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
@@ -19,15 +20,19 @@ pub const ENV: Feature = "env";
 /// The job type, and `rows`, `main`, `markdown` and `links` on a browser page.
 pub const CRAWL: Feature = "crawl";
 pub const EXPECT: Feature = "expect";
+/// A field of `rows` that has `optional`, or that is an object beside `from`.
+pub const OPTIONAL: Feature = "optional";
 
-const ALL: &[Feature] = &[CRAWL, BASE64, MANY_SITES, SECRETS, STEPS, ENV, EXPECT];
+const ALL: &[Feature] = &[
+    CRAWL, BASE64, MANY_SITES, SECRETS, STEPS, ENV, EXPECT, OPTIONAL,
+];
 /// The features that the core build lacks.
-const FULL_BUILD_ONLY: &[Feature] = &[CRAWL];
+const FULL_BUILD_ONLY: &[Feature] = &[CRAWL, OPTIONAL];
 
 /// The features of this build.
 pub fn supported() -> impl Iterator<Item = Feature> {
     let all = ALL.iter().copied();
-    all.filter(|name| cfg!(feature = "crawl") || !FULL_BUILD_ONLY.contains(name))
+    all.filter(|name| HAS_HTML_PARSER || !FULL_BUILD_ONLY.contains(name))
 }
 
 /// The names are text, because a later release may have stored or sent them.

@@ -18,11 +18,16 @@ pub struct Notes {
 impl Notes {
     pub fn warn(&mut self, Invalid(warning): Invalid) {
         let is_repeat = self.shown.iter().any(|shown| rule(shown) == rule(&warning));
-        if is_repeat || self.shown.len() == MAX_SHOWN {
+        if is_repeat || self.shown.len() >= MAX_SHOWN {
             self.not_shown += 1;
         } else {
             self.shown.push(warning);
         }
+    }
+
+    /// For a warning that a job can have only once, and that no others may crowd out.
+    pub fn warn_always(&mut self, Invalid(warning): Invalid) {
+        self.shown.push(warning);
     }
 
     pub fn needs(&mut self, feature: Feature) {

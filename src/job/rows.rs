@@ -1,11 +1,14 @@
 //! Reads the `rows` of a crawl or of a browser page.
 
-use super::Notes;
 use super::recipe::{patterns, selector};
-use crate::base::json_input::{Invalid, Node};
+use super::{Notes, needs};
+use crate::base::json_input::{Invalid, Node, Object};
 use crate::read::Dataset;
 use crate::read::html::Selector;
 use crate::read::recipe::{Column, CssField, RowSource, Rows};
+
+const CSS_KEYS: &[&str] = &["selector", "attribute", "all", "optional"];
+const PATH_KEYS: &[&str] = &["path", "optional"];
 
 pub fn parse(node: &Node, notes: &mut Notes) -> Result<Rows, Invalid> {
     let rows = notes.object(node, &["on", "from", "each", "fields"])?;
@@ -19,11 +22,23 @@ pub fn parse(node: &Node, notes: &mut Notes) -> Result<Rows, Invalid> {
     let mut paths = Vec::new();
     let mut css_fields = Vec::new();
     for (name, node) in entries {
-        match from {
-            Some(_) => paths.push(node.string()?),
-            None => css_fields.push(css_field(&node, notes)?),
+        let keys = if from.is_some() { PATH_KEYS } else { CSS_KEYS };
+        let object = node
+            .is_object()
+            .then(|| notes.object(&node, keys))
+            .transpose()?;
+        match (from, &object) {
+            (Some(_), Some(object)) => paths.push(object.require("path")?.string()?),
+            (Some(_), None) => paths.push(node.string()?),
+            (None, Some(object)) => css_fields.push(long_css_field(object)?),
+            (None, None) => css_fields.push(short_css_field(&node)?),
         }
-        columns.push(Column { name });
+        let optional = object.as_ref().and_then(|it| it.given("optional"));
+        if optional.is_some() || (from.is_some() && object.is_some()) {
+            notes.needs(needs::OPTIONAL);
+        }
+        let is_optional = optional.map(Node::boolean).transpose()? == Some(true);
+        columns.push(Column { name, is_optional });
     }
     let source = match from {
         Some(from) => RowSource::Data {
@@ -43,17 +58,17 @@ pub fn parse(node: &Node, notes: &mut Notes) -> Result<Rows, Invalid> {
     })
 }
 
-/// A field is `"CSS"`, `"CSS@attribute"` or an object.
-fn css_field(node: &Node, notes: &mut Notes) -> Result<CssField, Invalid> {
-    if node.is_object() {
-        let field = notes.object(node, &["selector", "attribute", "all"])?;
-        let attribute = field.get("attribute", Node::string)?;
-        return Ok(CssField {
-            selector: field.get("selector", selector)?,
-            attribute: attribute.map(|name| name.trim().to_owned()),
-            all: field.get("all", Node::boolean)?.unwrap_or(false),
-        });
-    }
+fn long_css_field(field: &Object) -> Result<CssField, Invalid> {
+    let attribute = field.get("attribute", Node::string)?;
+    Ok(CssField {
+        selector: field.get("selector", selector)?,
+        attribute: attribute.map(|name| name.trim().to_owned()),
+        all: field.get("all", Node::boolean)?.unwrap_or(false),
+    })
+}
+
+/// It is `"CSS"` or `"CSS@attribute"`.
+fn short_css_field(node: &Node) -> Result<CssField, Invalid> {
     let text = node.string()?;
     let (css, attribute) = match text.trim().rsplit_once('@') {
         // An `@` may also be part of the selector: in quotes, or after a backslash.

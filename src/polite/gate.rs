@@ -134,6 +134,31 @@ impl Gate {
         lock(&self.skipped_sites).insert(site.clone(), Instant::now() + time);
     }
 
+    /// How much longer the site is skipped, which is zero if it is not.
+    pub fn time_skipped(&self, site: &Host) -> Duration {
+        let until = lock(&self.skipped_sites).get(site).copied();
+        until.map_or(Duration::ZERO, |until| {
+            until.saturating_duration_since(Instant::now())
+        })
+    }
+
+    /// Whether the robots.txt of `url`'s origin last got no answer, a 429 or a 5xx.
+    pub fn has_robots_outage(&self, url: &Url) -> bool {
+        let origin = lock(&self.origins).get(&origin_of(url)).cloned();
+        origin.is_some_and(|origin| lock(&origin).has_outage())
+    }
+
+    /// After an outage, lets the next request to `url`'s origin ask for its robots.txt again.
+    pub fn forget_outage(&self, url: &Url) {
+        let origin = lock(&self.origins).get(&origin_of(url)).cloned();
+        if let Some(mut origin) = origin.as_deref().map(lock)
+            && origin.has_outage()
+            && origin.failed_tries == 0
+        {
+            *origin = OriginState::default();
+        }
+    }
+
     /// Turns the error of a request for `url` into that item's failure, or into a halt.
     pub fn classify_error(&self, url: &Url, error: net::Error) -> ItemError {
         match (error, Host::of(url)) {
@@ -212,10 +237,7 @@ impl Gate {
                 .unwrap_or_default();
             return Ok(GateDecision::Admitted(Admission { site, crawl_delay }));
         }
-        if lock(&self.skipped_sites)
-            .get(&site)
-            .is_some_and(|until| Instant::now() < *until)
-        {
+        if !self.time_skipped(&site).is_zero() {
             let detail =
                 format!("{site} asked with Retry-After to be left alone for more than 60 seconds.");
             return Err(deny(ErrorName::CrawlDelayTooLong, detail));
@@ -327,6 +349,13 @@ impl Gate {
 }
 
 impl OriginState {
+    fn has_outage(&self) -> bool {
+        let Some((Err(error), _)) = &self.last else {
+            return false;
+        };
+        error.transient().is_some() || matches!(**error, RobotsError::Status(500.., _))
+    }
+
     fn rules(&self) -> Option<&StoredRules> {
         self.last.as_ref()?.0.as_ref().ok()
     }

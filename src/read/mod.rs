@@ -23,7 +23,7 @@ mod value;
 
 pub use document::{Document, Payload, Payloads, Syntax};
 pub use reader::read;
-pub use reading::Reading;
+pub use reading::{FormOutline, Reading};
 pub use recipe::{Dataset, Extract, Recipe};
 pub use request::{Purpose, Request, Source, normalized};
 pub use value::{Table, Value};

@@ -1,16 +1,21 @@
 //! The one function that reads a page, for crawls and browser batches alike. It parses the markup,
-//! decodes the data, and then makes the links, the rows and the extracts of those two.
+//! decodes the data, and then makes the links, the rows and the extracts of those two. It also says
+//! what it could not get. Whether that is a gap of the job is left to `results::gaps`.
 
-use super::data::select::select;
+use super::data::select::{exists, select};
 use super::data::{self, Json, embedded};
 use super::reading::Markup;
-use super::recipe::{Follow, RowSource};
+use super::recipe::{Follow, RowSource, Rows};
 use super::{
-    Dataset, Document, Extract, Payload, Payloads, Reading, Recipe, Source, Syntax, Value,
+    Dataset, Document, Extract, Payload, Payloads, Reading, Recipe, Source, Syntax, Table, Value,
     directives, html, rows,
 };
 use crate::base::cancel::Cancel;
-use crate::base::{Halt, ItemError};
+use crate::base::gaps::{GapKind, Search};
+use crate::base::text::excerpt;
+use crate::base::warnings::WarningKind;
+use crate::base::{ErrorName, Failure, Halt, ItemError};
+use crate::rules::policy::Host;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::{mem, slice};
@@ -32,16 +37,41 @@ pub fn read(recipe: &Recipe, document: &Document, cancel: &Cancel) -> Result<Rea
         data: BTreeMap::new(),
         reading: Reading::default(),
     };
+    reader.check_size();
     let mut markup = reader.parse_markup(cancel)?;
     reader.reading.title = markup.title.take();
+    reader.reading.has_links = markup.has_links;
+    reader.reading.login_forms = mem::take(&mut markup.login_forms);
     reader.decode_data(document.payloads.as_ref().unwrap_or(&markup.payloads))?;
-    reader.add_links(&mut markup)?;
+    reader.add_links(&mut markup);
     reader.add_rows(&mut markup)?;
+    reader.reading.unexpected = reader.why_not_the_json();
     reader.add_extracts(markup)?;
     Ok(reader.reading)
 }
 
 impl Reader<'_> {
+    /// The start of an HTML page can be read, but the start of JSON cannot.
+    fn check_size(&mut self) {
+        let (recipe, document) = (self.recipe, self.document);
+        if !document.is_truncated {
+            return;
+        }
+        let is_json = match document.syntax {
+            Syntax::Json => true,
+            Syntax::PerhapsJson => document.text.trim_start().starts_with(['{', '[']),
+            Syntax::Html | Syntax::Other => false,
+        };
+        let is_read = recipe.uses_elements() || recipe.datasets().next().is_some();
+        if is_json && recipe.uses(Dataset::Json) {
+            let detail = "The JSON has more than 5 MB of characters; ask for smaller pages, or keep it as a file.";
+            self.reading.failure = Some(Failure::new(ErrorName::TooLarge, detail));
+        } else if document.syntax == Syntax::Html && is_read {
+            let cause = "has more than 5 MB of characters, and the rest was not read. Ask the site for smaller pages.";
+            self.add_gap(GapKind::PageCut, cause.to_owned());
+        }
+    }
+
     fn parse_markup(&mut self, cancel: &Cancel) -> Result<Markup, Halt> {
         if self.document.syntax != Syntax::Html {
             return Ok(Markup::default());
@@ -84,17 +114,21 @@ impl Reader<'_> {
         dataset: Dataset,
         scripts: &[String],
     ) -> Result<Option<Json>, data::Error> {
-        let warnings = &mut self.reading.warnings;
-        match (dataset, scripts.first()) {
-            (Dataset::JsonLd, _) => Ok(Some(embedded::json_ld(scripts, warnings))),
-            (Dataset::NextFlight, _) => embedded::next_flight(scripts, warnings),
+        let mut warnings = Vec::new();
+        let decoded = match (dataset, scripts.first()) {
+            (Dataset::JsonLd, _) => Ok(Some(embedded::json_ld(scripts, &mut warnings))),
+            (Dataset::NextFlight, _) => embedded::next_flight(scripts, &mut warnings),
             (_, None) => Ok(None),
             (Dataset::NuxtData, Some(script)) => {
                 let file = self.document.nuxt_file.as_ref();
-                embedded::nuxt_data(script, file, warnings).map(Some)
+                embedded::nuxt_data(script, file, &mut warnings).map(Some)
             }
             (Dataset::Json | Dataset::NextData, Some(script)) => Json::parse(script).map(Some),
+        };
+        for warning in warnings {
+            self.reading.warnings.push((dataset.name(), warning));
         }
+        decoded
     }
 
     /// `None` if the response is not JSON, and does not claim to be.
@@ -107,79 +141,167 @@ impl Reader<'_> {
         }
     }
 
-    fn add_links(&mut self, markup: &mut Markup) -> Result<(), Halt> {
-        let Self {
-            recipe, document, ..
-        } = *self;
+    fn add_links(&mut self, markup: &mut Markup) {
+        let (recipe, document) = (self.recipe, self.document);
         for path in &recipe.follow_json {
-            self.add_json_links(path)?;
+            self.add_json_links(path);
         }
+        self.reading.searches.append(&mut markup.follow_searches);
         let mut robots_tags = document.header_values("x-robots-tag");
-        let is_nofollow = markup.is_nofollow || robots_tags.any(directives::says_nofollow);
+        let says_nofollow = markup.is_nofollow || robots_tags.any(directives::says_nofollow);
         // A selector is the job's own choice of links, which `nofollow` does not overrule.
-        let (follows_header, follows_markup) = match recipe.follow {
-            Follow::Everything => (!is_nofollow, !is_nofollow),
-            Follow::Matches(_) | Follow::Nothing => (false, true),
-        };
-        if follows_markup {
+        let follows_everything = matches!(recipe.follow, Follow::Everything);
+        self.reading.is_nofollow = follows_everything && says_nofollow;
+        if !self.reading.is_nofollow {
             let links = mem::take(&mut markup.links_to_follow).into_iter();
-            self.reading
-                .links
-                .extend(links.map(|it| (Source::Link, it)));
+            let links = links.map(|url| (Source::Link, url));
+            self.reading.links.extend(links);
         }
-        if follows_header || !recipe.follow_json.is_empty() {
-            let source = match self.data.contains_key(&Dataset::Json) {
-                true => Source::NextPage,
-                false => Source::Link,
-            };
-            let written = document.header_values("link");
-            let next_links = written.flat_map(directives::next_links);
-            let urls = next_links.filter_map(|link| document.url.join(link).ok());
-            self.reading.links.extend(urls.map(|url| (source, url)));
+        if (follows_everything && !says_nofollow) || !recipe.follow_json.is_empty() {
+            self.add_header_links();
         }
-        Ok(())
     }
 
-    fn add_json_links(&mut self, path: &String) -> Result<(), Halt> {
-        let Some(json) = self.data.get(&Dataset::Json) else {
-            return Ok(());
+    fn add_header_links(&mut self) {
+        let source = match self.data.contains_key(&Dataset::Json) {
+            true => Source::NextPage,
+            false => Source::Link,
         };
-        let selected = select(json.root(), slice::from_ref(path));
-        let parsed = selected.and_then(|text| Json::parse(&text));
-        if let Some(selected) = self.or_warn("followJson", parsed)? {
-            self.follow_strings(selected.root());
+        let written = self.document.header_values("link");
+        for link in written.flat_map(directives::next_links) {
+            if let Ok(url) = self.document.url.join(link) {
+                self.reading.links.push((source, url));
+                // An API that pages by this header need not have the job's paths at all.
+                for path in &self.recipe.follow_json {
+                    let search = Search::FollowJson(path.clone());
+                    self.reading.searches.push((search, true));
+                }
+            }
         }
-        Ok(())
+    }
+
+    fn add_json_links(&mut self, path: &String) {
+        let Some(json) = self.data.get(&Dataset::Json) else {
+            return;
+        };
+        let search = Search::FollowJson(path.clone());
+        let is_there = exists(json.root(), path);
+        self.reading.searches.push((search, is_there));
+        let selected = select(json.root(), slice::from_ref(path));
+        match selected.and_then(|text| Json::parse(&text)) {
+            Ok(selected) => self.follow_value(path, selected.root()),
+            Err(why) => {
+                let cause = format!("has links at {} that cannot be read: {why}.", excerpt(path));
+                self.add_gap(GapKind::NotUnderstood, cause);
+            }
+        }
     }
 
     /// A path with `*` gives arrays, which nest no deeper than any document may.
-    fn follow_strings(&mut self, value: data::Node) {
+    fn follow_value(&mut self, path: &str, value: data::Node) {
         if value.is_array() {
-            return value.values().for_each(|item| self.follow_strings(item));
+            return value.values().for_each(|it| self.follow_value(path, it));
         }
-        let link = value.as_str().filter(|link| !link.is_empty());
-        if let Some(url) = link.and_then(|link| self.document.url.join(&link).ok()) {
-            self.reading.links.push((Source::NextPage, url));
+        if matches!(value.text(), "null" | "\"\"") {
+            return;
         }
+        let url = value
+            .as_str()
+            .and_then(|link| self.document.url.join(&link).ok());
+        if let Some(url) = url.filter(|url| Host::of(url).is_some()) {
+            return self.reading.links.push((Source::NextPage, url));
+        }
+        // The value itself is not shown: cut short, a secret in it could not be masked.
+        let cause = format!(
+            "has something at {} that is no URL, so the crawl cannot go on from there. Point \
+             followJson at a URL, or list the pages in start.",
+            excerpt(path)
+        );
+        self.add_gap(GapKind::NotUnderstood, cause);
     }
 
     fn add_rows(&mut self, markup: &mut Markup) -> Result<(), Halt> {
-        if self.recipe.rows.is_none() {
+        let Some(asked) = &self.recipe.rows else {
             return Ok(());
-        }
+        };
         let mut table = mem::take(&mut markup.rows);
-        if let Some(asked) = self.recipe.rows_on(&self.document.url)
+        if self.recipe.rows_on(&self.document.url).is_some()
             && let RowSource::Data { from, each, fields } = &asked.source
-            && let Some(json) = self.data.get(from)
         {
-            let made = rows::of_data(json, each.as_ref(), asked.names(), fields);
-            table = self.or_warn("rows", made)?.unwrap_or(table);
+            if let Some(json) = self.data.get(from) {
+                let made = rows::of_data(json, each.as_ref(), asked.names(), fields);
+                table = self.or_warn("rows", made)?.unwrap_or(table);
+            }
+            self.check_data_of_rows(*from, &table);
         }
+        self.add_row_searches(asked, &table);
         self.reading.rows = Some(table);
         Ok(())
     }
 
+    /// Damage in a page's data is a gap if the page then gives no rows. Many pages have a broken script
+    /// beside the one that matters.
+    fn check_data_of_rows(&mut self, from: Dataset, table: &Table) {
+        let mut warnings = self.reading.warnings.iter();
+        let damage = warnings.find(|(kind, _)| [from.name(), "rows"].contains(kind));
+        if let Some((_, warning)) = damage.filter(|_| table.rows.is_empty()) {
+            let cause = format!("gave no rows, because {warning}. Look at what the page holds.");
+            self.add_gap(GapKind::NotUnderstood, cause);
+        }
+    }
+
+    fn add_row_searches(&mut self, asked: &Rows, table: &Table) {
+        let searches = &mut self.reading.searches;
+        if let Some(each) = asked.each() {
+            searches.push((Search::Each(each.to_owned()), table.candidates > 0));
+            // Where `each` has no match, no field was looked for.
+            if table.candidates == 0 {
+                return;
+            }
+        }
+        for (index, column) in asked.columns.iter().enumerate() {
+            if !column.is_optional {
+                let is_filled = table.rows.iter().any(|row| !row[index].is_blank());
+                searches.push((Search::Field(column.name.clone()), is_filled));
+            }
+        }
+    }
+
+    /// For a recipe that reads this page as JSON: what the page is instead, if it is something else.
+    fn why_not_the_json(&self) -> Option<String> {
+        let (recipe, document) = (self.recipe, self.document);
+        let rows = recipe.rows_on(&document.url);
+        let json_rows = rows.filter(|rows| rows.dataset() == Some(Dataset::Json));
+        let only_json = recipe.extract == [Extract::Data(Dataset::Json)] && recipe.rows.is_none();
+        let expects_json = json_rows.is_some() || only_json || !recipe.follow_json.is_empty();
+        // An API may answer its last page with no content.
+        if !expects_json || document.status == 204 {
+            return None;
+        }
+        let has_links = !self.reading.links.is_empty();
+        let Some(json) = self.data.get(&Dataset::Json) else {
+            // The job may mean to reach the JSON through an HTML page's links.
+            let chose_links = matches!(recipe.follow, Follow::Matches(_)) && has_links;
+            let is_meant =
+                chose_links || (document.syntax == Syntax::Html && recipe.has(Extract::Markdown));
+            return (!is_meant).then(|| "is not JSON".to_owned());
+        };
+        // Such as an error that is sent with status 200. A list of further pages has links instead.
+        let each = json_rows?.each()?;
+        let is_empty = matches!(json.root().text(), "{}" | "[]");
+        let is_other = !exists(json.root(), each) && !has_links && !is_empty;
+        is_other.then(|| format!("is JSON without {}", excerpt(each)))
+    }
+
     fn add_extracts(&mut self, mut markup: Markup) -> Result<(), Halt> {
+        if let Some(main) = &self.recipe.main
+            && self.recipe.has(Extract::Markdown)
+        {
+            let search = Search::Main(main.as_str().to_owned());
+            self.reading
+                .searches
+                .push((search, markup.markdown.is_some()));
+        }
         for &extract in &self.recipe.extract {
             let value = match extract {
                 Extract::Markdown => markup.markdown.take().into(),
@@ -211,7 +333,7 @@ impl Reader<'_> {
     /// Data that cannot be used costs only what is made of it, unless this machine is at fault.
     fn or_warn<T>(
         &mut self,
-        name: &str,
+        name: WarningKind,
         result: Result<T, data::Error>,
     ) -> Result<Option<T>, Halt> {
         match result {
@@ -224,8 +346,13 @@ impl Reader<'_> {
         }
     }
 
-    fn warn_of_loss(&mut self, name: &str, why: impl Display) {
+    fn warn_of_loss(&mut self, name: WarningKind, why: impl Display) {
         let warning = format!("{name} is left empty: {why}");
-        self.reading.warnings.push(warning);
+        self.reading.warnings.push((name, warning));
+    }
+
+    /// A page counts once for each kind.
+    fn add_gap(&mut self, kind: GapKind, cause: String) {
+        self.reading.gaps.entry(kind).or_insert(cause);
     }
 }

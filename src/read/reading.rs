@@ -2,7 +2,9 @@
 
 use super::{Payloads, Source, Table, Value};
 use crate::base::Failure;
-use std::collections::BTreeMap;
+use crate::base::gaps::{GapKind, Search};
+use crate::base::warnings::WarningKind;
+use std::collections::{BTreeMap, BTreeSet};
 use url::Url;
 
 /// The default is that of a page that was not read.
@@ -15,7 +17,20 @@ pub struct Reading {
     pub rows: Option<Table>,
     /// The links to follow, in the page's order. Whether they are in scope is the crawl's to say.
     pub links: Vec<(Source, Url)>,
-    pub warnings: Vec<String>,
+    /// Whether the page has any link, followed or not.
+    pub has_links: bool,
+    /// Whether its links are left out of `links` because it says `nofollow`.
+    pub is_nofollow: bool,
+    /// For a recipe with a session: the forms with which the page may be asking for a login.
+    pub login_forms: Vec<FormOutline>,
+    pub warnings: Vec<(WarningKind, String)>,
+    /// What is missing from the page, each as the rest of a sentence that begins with the page's name.
+    pub gaps: BTreeMap<GapKind, String>,
+    /// What the page was searched for, and whether that matched.
+    pub searches: Vec<(Search, bool)>,
+    /// Why the page is not the JSON that the recipe reads, if it is not. Whether it had to be is the
+    /// crawl's to say.
+    pub unexpected: Option<String>,
     /// The page is past a limit, so nothing was made of its elements.
     pub failure: Option<Failure>,
     /// The page names a Nuxt payload file that the document lacks. The loader should add it, and
@@ -31,10 +46,23 @@ pub struct Markup {
     /// For the extract `links`.
     pub all_links: Vec<Url>,
     pub links_to_follow: Vec<Url>,
+    pub follow_searches: Vec<(Search, bool)>,
+    pub has_links: bool,
+    pub login_forms: Vec<FormOutline>,
     /// Whether a robots `<meta>` says not to follow its links.
     pub is_nofollow: bool,
     pub rows: Table,
     pub payloads: Payloads,
+}
+
+/// Enough of a form to know it again on another page.
+#[derive(Clone, Debug)]
+pub struct FormOutline {
+    pub action: Option<Url>,
+    /// The names of all its controls.
+    pub names: BTreeSet<String>,
+    /// The names of the inputs that a person types into. Hidden ones differ from page to page.
+    pub typed_names: BTreeSet<String>,
 }
 
 impl Reading {

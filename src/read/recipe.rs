@@ -17,6 +17,16 @@ pub struct Recipe {
     pub follow: Follow,
     /// Paths to the links in a JSON response.
     pub follow_json: Vec<String>,
+    /// For a crawl with a session: how to tell that a page asks for a login.
+    pub session: Option<SessionSigns>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SessionSigns {
+    /// The login's form, if the job names it. A form with a password input counts in any case.
+    pub form: Option<Selector>,
+    /// What only someone who is logged in is shown.
+    pub success: Option<Selector>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +73,8 @@ pub struct Rows {
 #[derive(Clone, Debug)]
 pub struct Column {
     pub name: String,
+    /// Whether it may be empty in every row without a gap.
+    pub is_optional: bool,
 }
 
 /// Where the rows are found. There is one field for each column, in the same order.
@@ -135,6 +147,14 @@ impl Rows {
         match self.source {
             RowSource::Elements { .. } => None,
             RowSource::Data { from, .. } => Some(from),
+        }
+    }
+
+    /// `each` as the job wrote it.
+    pub fn each(&self) -> Option<&str> {
+        match &self.source {
+            RowSource::Elements { each, .. } => each.as_ref().map(Selector::as_str),
+            RowSource::Data { each, .. } => each.as_deref(),
         }
     }
 

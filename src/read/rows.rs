@@ -3,7 +3,12 @@
 use super::data::select::select;
 use super::data::{Error, Json, MAX_BYTES, Node};
 use super::{Table, Value};
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::slice;
+
+/// With more fields than this, a row is indexed once, and not searched anew for each field.
+pub const MAX_UNINDEXED_FIELDS: usize = 16;
 
 /// `each` leads to the rows, and each of `fields` from a row to a value. If `each` gives an array,
 /// its items are the rows.
@@ -19,6 +24,7 @@ pub fn of_data(
     let selected = Json::parse(&value_at(data.root(), each)?)?;
     match selected.root() {
         list if list.is_array() => table_of(list.values(), names, fields),
+        none if none.text() == "null" => Ok(Table::new(names)),
         one => table_of([one].into_iter(), names, fields),
     }
 }
@@ -34,8 +40,12 @@ fn table_of<'a>(
     for node in nodes {
         let mut row = Vec::with_capacity(fields.len());
         bytes += bytes_of_names;
+        let members = (fields.len() > MAX_UNINDEXED_FIELDS).then(|| members_of(node));
         for path in fields {
-            let json = value_at(node, path)?;
+            let json = match &members {
+                Some(members) if node.is_object() => member_at(node, members, path)?,
+                _ => value_at(node, path)?,
+            };
             bytes += json.len();
             if bytes > MAX_BYTES {
                 return Err(Error::ExpandsTooFar);
@@ -45,6 +55,30 @@ fn table_of<'a>(
         table.add(row);
     }
     Ok(table)
+}
+
+/// Of two equal keys the last counts, as in `Node::get`.
+fn members_of(object: Node<'_>) -> HashMap<Cow<'_, str>, Node<'_>> {
+    let entries = object.entries();
+    entries
+        .filter_map(|(key, value)| Some((key.as_str()?, value)))
+        .collect()
+}
+
+/// What `value_at` gives, with the path's first key looked up in the object's `members`.
+fn member_at(
+    object: Node,
+    members: &HashMap<Cow<str>, Node>,
+    path: &String,
+) -> Result<String, Error> {
+    let (key, rest) = path.split_once('.').unwrap_or((path, ""));
+    if matches!(key, "" | "*" | "**") || path.ends_with('.') {
+        return value_at(object, path);
+    }
+    match members.get(key) {
+        Some(&member) => value_at(member, &rest.to_owned()),
+        None => Ok("null".to_owned()),
+    }
 }
 
 fn value_at(root: Node, path: &String) -> Result<String, Error> {

@@ -22,6 +22,8 @@ pub struct Table {
     pub names: Vec<String>,
     /// Each has one value for each name.
     pub rows: Vec<Vec<Value>>,
+    /// How many rows were looked at, with those that were left out.
+    pub candidates: usize,
 }
 
 impl Value {
@@ -35,9 +37,13 @@ impl Value {
             Value::Text(text) => Value::Text(mask.text(text)),
             Value::List(values) => Value::List(all_masked(values, mask)),
             Value::Json(json) => Value::Json(mask.json(json)),
-            Value::Table(Table { names, rows }) => {
-                let rows = rows.into_iter().map(|row| all_masked(row, mask)).collect();
-                Value::Table(Table { names, rows })
+            Value::Table(table) => {
+                let rows = table
+                    .rows
+                    .into_iter()
+                    .map(|row| all_masked(row, mask))
+                    .collect();
+                Value::Table(Table { rows, ..table })
             }
         }
     }
@@ -49,6 +55,19 @@ impl Value {
             Value::Text(_) | Value::Table(_) => false,
             Value::List(values) => values.is_empty(),
             Value::Json(json) => json == "null" || json == "[]",
+        }
+    }
+
+    /// Whether it would be an empty cell, or a list of such.
+    pub fn is_blank(&self) -> bool {
+        match self {
+            Value::Text(text) => text.is_empty(),
+            Value::List(values) => values.iter().all(Value::is_blank),
+            // A path with `*` gives a `null` for each item that lacks the rest of it.
+            Value::Json(json) => json
+                .split(['[', ',', ']'])
+                .all(|it| matches!(it, "" | "null" | "\"\"")),
+            Value::Null | Value::Table(_) => self.is_absent(),
         }
     }
 }
@@ -68,11 +87,13 @@ impl Table {
         Table {
             names,
             rows: Vec::new(),
+            candidates: 0,
         }
     }
 
     /// A row in which nothing was found is left out.
     pub fn add(&mut self, row: Vec<Value>) {
+        self.candidates += 1;
         if !row.iter().all(Value::is_absent) {
             self.rows.push(row);
         }
@@ -89,7 +110,7 @@ impl Serialize for Value {
                 let raw: &RawValue = serde_json::from_str(json).map_err(S::Error::custom)?;
                 raw.serialize(serializer)
             }
-            Value::Table(Table { names, rows }) => {
+            Value::Table(Table { names, rows, .. }) => {
                 serializer.collect_seq(rows.iter().map(|values| Row { names, values }))
             }
         }

@@ -14,6 +14,10 @@ impl Selector {
     pub fn parse(_: &str) -> Result<Selector, &'static str> {
         Err("needs the full build")
     }
+
+    pub fn as_str(&self) -> &str {
+        match *self {}
+    }
 }
 
 pub fn read_markup(_: &Recipe, _: &Document, _: &Cancel) -> Result<Markup, ItemError> {

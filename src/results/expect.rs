@@ -1,6 +1,8 @@
-//! Holds a job's tally against its `expect`. Pure. Reading `expect` is left to `job`.
+//! Holds a job's tally against its `expect`, which also says what is no gap. Pure. Reading `expect` is left to `job`.
 
-use super::tally::{CommandEnd, Tally};
+use super::gaps::Allowed;
+use super::tally::{CommandEnd, Group, Tally};
+use crate::base::gaps::{Gap, GapKind};
 use crate::job::Expect;
 use std::fmt;
 
@@ -18,6 +20,22 @@ pub enum Miss {
         wanted: usize,
     },
     Command(CommandEnd),
+    /// It has gaps of these kinds.
+    Gaps(Vec<GapKind>),
+}
+
+impl Tally {
+    /// The gaps of a job that has run to its end.
+    pub fn gaps(&self, expect: Option<&Expect>) -> Vec<Gap> {
+        let allowed = expect.map_or_else(Allowed::default, |it| it.allowed(self));
+        self.findings.gaps(self.items, &allowed)
+    }
+
+    /// The gaps of a job that can have some, and that did not reach its end. `why` completes "The job …".
+    pub fn gaps_when_stopped(&self, expect: Option<&Expect>, why: &str) -> Vec<Gap> {
+        let allowed = expect.map_or_else(Allowed::default, |it| it.allowed(self));
+        self.findings.gaps_when_stopped(self.items, &allowed, why)
+    }
 }
 
 impl Expect {
@@ -31,30 +49,39 @@ impl Expect {
                 Err(Miss::Command(end))
             };
         }
-        let mut bad_groups = vec![&tally.errors];
-        for (&status, group) in &tally.by_status {
-            if !self.accepts_status(status) {
-                bad_groups.push(group);
-            }
-        }
-        let bad = bad_groups.iter().map(|group| group.count).sum();
-        let first = bad_groups
-            .iter()
-            .filter_map(|group| group.first.as_ref())
-            .min();
-        match first {
-            Some((_, first)) if bad > self.max_errors => Err(Miss::BadItems {
-                bad,
+        let bad = self.bad_items(tally);
+        if let Some((_, first)) = bad.first.filter(|_| bad.count > self.max_errors) {
+            return Err(Miss::BadItems {
+                bad: bad.count,
                 items: tally.items,
                 allowed: self.max_errors,
-                first: first.clone(),
-            }),
-            _ if tally.rows < self.min_rows => Err(Miss::FewRows {
-                rows: tally.rows,
-                wanted: self.min_rows,
-            }),
-            _ => Ok(()),
+                first,
+            });
         }
+        if let Some(wanted) = self.min_rows.filter(|&wanted| tally.rows < wanted) {
+            let rows = tally.rows;
+            return Err(Miss::FewRows { rows, wanted });
+        }
+        let kinds: Vec<_> = tally.gaps(Some(self)).iter().map(|gap| gap.kind).collect();
+        match kinds.is_empty() {
+            true => Ok(()),
+            false => Err(Miss::Gaps(kinds)),
+        }
+    }
+
+    fn allowed(&self, tally: &Tally) -> Allowed<'_> {
+        Allowed {
+            statuses: self.statuses.as_deref().unwrap_or(&[]),
+            failed_pages: self.bad_items(tally).count <= self.max_errors,
+            no_rows: self.min_rows == Some(0) && tally.rows == 0,
+        }
+    }
+
+    /// Those with an error, or a status that is not expected.
+    fn bad_items(&self, tally: &Tally) -> Group {
+        let by_status = tally.by_status.iter();
+        let unexpected = by_status.filter(|(status, _)| !self.accepts_status(**status));
+        Group::sum(unexpected.map(|(_, group)| group).chain([&tally.errors]))
     }
 
     fn accepts_status(&self, status: u16) -> bool {
@@ -72,6 +99,10 @@ impl Expect {
 impl fmt::Display for Miss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Miss::Gaps(kinds) => {
+                let names: Vec<_> = kinds.iter().map(GapKind::to_string).collect();
+                write!(f, "its results have gaps: {}", names.join(", "))
+            }
             Miss::BadItems {
                 bad,
                 items,

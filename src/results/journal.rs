@@ -1,9 +1,9 @@
 //! A job's results on disk, an item at a time, in whatever order they finish. A journal does not
 //! know how many items its job has, so a job may grow as it runs.
 //!
-//! Each record is a line, `CHECKSUM KIND INDEX JSON`, perhaps followed by a tab and a note. It is
-//! synced before the next is written. So only the last line can be torn, and a bad line with
-//! anything after it is damage.
+//! Each record is a line, `CHECKSUM KIND INDEX JSON`, perhaps followed by a note and by findings, each
+//! after a tab. It is synced before the next is written. So only the last line can be torn, and a bad
+//! line with anything after it is damage.
 
 mod record;
 mod results;

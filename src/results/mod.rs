@@ -3,5 +3,6 @@
 
 pub mod expect;
 pub mod export;
+pub mod gaps;
 pub mod journal;
 pub mod tally;

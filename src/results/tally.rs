@@ -1,6 +1,8 @@
 //! Counts how a job's items ended, for its summary and for `expect`. Pure.
 
+use super::gaps::Findings;
 use crate::base::Failure;
+use crate::base::gaps::Finding;
 use crate::base::text::excerpt;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -16,6 +18,8 @@ pub struct Facts {
     pub error: Option<String>,
     pub rows: usize,
     pub command: Option<CommandEnd>,
+    /// Only the items of a job that can have gaps have any.
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +38,7 @@ pub struct Tally {
     pub http_errors: usize,
     pub rows: usize,
     pub command: Option<CommandEnd>,
+    pub findings: Findings,
 }
 
 /// Items that ended alike.
@@ -84,6 +89,7 @@ impl Facts {
             command: item
                 .timed_out
                 .map(|timed_out| CommandEnd { code, timed_out }),
+            findings: Vec::new(),
         })
     }
 
@@ -109,15 +115,32 @@ impl Tally {
             Some(_) => &mut self.errors,
             None => self.by_status.entry(facts.status).or_default(),
         };
-        group.count += 1;
-        if group.first.as_ref().is_none_or(|(first, _)| index < *first) {
-            group.first = Some((index, facts.describe()));
-        }
+        group.add(index, || facts.describe());
+        self.findings.add_item(index, facts);
     }
 
     /// Whether there are items, and each has an error or a status of 400 or more.
     pub fn is_all_bad(&self) -> bool {
         let has_good = self.by_status.range(..400).next().is_some();
         self.items > 0 && self.command.is_none() && !has_good
+    }
+}
+
+impl Group {
+    /// Counts the item at `index`, which is described only if it is the first.
+    pub fn add(&mut self, index: usize, describe: impl FnOnce() -> String) {
+        self.count += 1;
+        if self.first.as_ref().is_none_or(|(first, _)| index < *first) {
+            self.first = Some((index, describe()));
+        }
+    }
+
+    pub fn sum<'a>(groups: impl Iterator<Item = &'a Group>) -> Group {
+        let mut sum = Group::default();
+        for group in groups {
+            sum.count += group.count;
+            sum.first = [sum.first, group.first.clone()].into_iter().flatten().min();
+        }
+        sum
     }
 }

@@ -4,6 +4,7 @@ pub mod browser;
 #[cfg_attr(not(feature = "crawl"), path = "without_crawl.rs")]
 mod crawl;
 pub mod exec;
+mod findings;
 mod http;
 mod output;
 mod results;
@@ -16,7 +17,7 @@ use crate::base::Failure;
 use crate::base::Halt;
 use crate::base::cancel::{Cancel, Stop};
 use crate::base::text::{excerpt, printable};
-use crate::base::warnings::Warnings;
+use crate::base::warnings::{WarningKind, Warnings};
 use crate::home::{Home, Settings, requests};
 use crate::job::{Job, Kind};
 use crate::net::fetch::Fetcher;
@@ -69,7 +70,10 @@ impl Context {
         let warnings = self.warnings.clone();
         Arc::new(move |host, port| {
             if mask.is_part_of(host) {
-                warnings.add("a refused host is not listed or filed: its name holds a secret");
+                warnings.add(
+                    "secret host",
+                    "a refused host is not listed or filed: its name holds a secret",
+                );
             } else {
                 on_refusal(host, port);
             }
@@ -77,9 +81,12 @@ impl Context {
     }
 
     /// Adds a warning that may quote a page, and so a secret or a control character.
-    pub fn warn(&self, warning: impl AsRef<str>) {
-        let masked = self.secrets.mask().message(warning.as_ref());
-        self.warnings.add(printable(&masked));
+    pub fn warn(&self, kind: WarningKind, warning: impl AsRef<str>) {
+        self.warnings.add(kind, self.safe_message(warning.as_ref()));
+    }
+
+    fn safe_message(&self, message: &str) -> String {
+        printable(&self.secrets.mask().message(message)).into_owned()
     }
 
     /// A URL as a message shows it: masked, and then cut short.

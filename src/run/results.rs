@@ -3,8 +3,11 @@
 
 use crate::base::Halt;
 use crate::base::cancel::lock;
+use crate::base::gaps::{Finding, Gap};
+use crate::base::text::excerpt;
 use crate::base::warnings::Warnings;
 use crate::job::Job;
+use crate::results::gaps::{failed_page_detail, is_failure_status};
 use crate::results::journal::{self, Journal, Mark, Record};
 use crate::results::tally::{Facts, Tally};
 use serde::Serialize;
@@ -60,6 +63,7 @@ struct State<'a> {
     tally: Tally,
     bytes: u64,
     stored_warnings: usize,
+    can_have_gaps: bool,
 }
 
 impl<'a> Results<'a> {
@@ -79,12 +83,15 @@ impl<'a> Results<'a> {
             match record.mark {
                 Mark::Finished | Mark::Failed => {
                     pending.remove(&record.index);
-                    tally.add(record.index, &Facts::of(record.json)?);
+                    count_stored(&mut tally, record, job)?;
                     bytes += record.json.len() as u64;
                 }
                 Mark::Sending => _ = sent_before.insert(record.index),
                 Mark::Warning => warnings.restore(serde_json::from_slice(record.json)?),
-                Mark::Note => {}
+                Mark::Note if record.findings.is_empty() => {}
+                Mark::Note => tally
+                    .findings
+                    .add_gap(serde_json::from_slice(record.findings)?),
             }
             Ok(())
         })?;
@@ -95,6 +102,7 @@ impl<'a> Results<'a> {
             tally,
             bytes,
             stored_warnings: warnings.kept().len(),
+            can_have_gaps: job.can_have_gaps(),
         };
         on_progress(state.progress());
         Ok(Results {
@@ -114,6 +122,10 @@ impl<'a> Results<'a> {
     pub fn is_complete(&self) -> bool {
         let state = lock(&self.state);
         state.pending.is_empty() && state.ahead.is_none()
+    }
+
+    pub fn can_have_gaps(&self) -> bool {
+        lock(&self.state).can_have_gaps
     }
 
     pub fn progress(&self) -> Progress {
@@ -140,6 +152,12 @@ impl<'a> Results<'a> {
         self.store(&mut lock(&self.state), index, facts, &json, b"")
     }
 
+    /// Adds a gap that belongs to no record. It is not stored, so it must be one that a resumed job
+    /// finds again.
+    pub fn report(&self, gap: Gap) {
+        lock(&self.state).tally.findings.add_gap(gap);
+    }
+
     /// Ends a job that grows with the items that it has.
     pub fn stop_growing(&self) {
         let mut state = lock(&self.state);
@@ -156,23 +174,31 @@ impl<'a> Results<'a> {
         note: &[u8],
     ) -> io::Result<()> {
         debug_assert!(!json.contains(&b'\n'), "an item is one line");
-        for warning in self.warnings.kept_after(state.stored_warnings) {
-            let text = serde_json::to_vec(&warning)?;
-            state.sink.append(Record::new(Mark::Warning, 0, &text))?;
-            state.stored_warnings += 1;
-        }
+        self.store_warnings(state)?;
+        let findings = state.findings_to_store(facts)?;
         let mark = if facts.error.is_some() {
             Mark::Failed
         } else {
             Mark::Finished
         };
-        state
-            .sink
-            .append(Record::new(mark, index, json).with_note(note))?;
+        state.sink.append(
+            Record::new(mark, index, json)
+                .with_note(note)
+                .with_findings(&findings),
+        )?;
         state.pending.remove(&index);
         state.tally.add(index, facts);
         state.bytes += json.len() as u64;
         (self.on_progress)(state.progress());
+        Ok(())
+    }
+
+    fn store_warnings(&self, state: &mut State) -> io::Result<()> {
+        for warning in self.warnings.kept_after(state.stored_warnings) {
+            let text = serde_json::to_vec(&warning)?;
+            state.sink.append(Record::new(Mark::Warning, 0, &text))?;
+            state.stored_warnings += 1;
+        }
         Ok(())
     }
 }
@@ -187,12 +213,19 @@ impl Results<'_> {
         self.store(&mut state, index, facts, json, note)
     }
 
-    /// Keeps a note that belongs to no item.
-    pub fn note(&self, note: &[u8], ahead: usize) -> io::Result<()> {
+    /// Keeps a note that belongs to no item, and the gap that came with it.
+    pub fn note(&self, note: &[u8], gap: Option<Gap>, ahead: usize) -> io::Result<()> {
         let mut state = lock(&self.state);
-        state
-            .sink
-            .append(Record::new(Mark::Note, 0, b"").with_note(note))?;
+        self.store_warnings(&mut state)?;
+        let findings = match &gap {
+            Some(gap) => serde_json::to_vec(gap)?,
+            None => Vec::new(),
+        };
+        let record = Record::new(Mark::Note, 0, b"").with_note(note);
+        state.sink.append(record.with_findings(&findings))?;
+        if let Some(gap) = gap {
+            state.tally.findings.add_gap(gap);
+        }
         state.ahead = Some(ahead);
         (self.on_progress)(state.progress());
         Ok(())
@@ -224,7 +257,37 @@ fn replay<E: From<journal::Error>>(
     outcome
 }
 
+/// Counts an item of an earlier run. One from a home of format 2 has no findings, so it is judged by
+/// its error and its status.
+fn count_stored(tally: &mut Tally, record: Record, job: &Job) -> serde_json::Result<()> {
+    let mut facts = Facts::of(record.json)?;
+    if !record.findings.is_empty() {
+        facts.findings = serde_json::from_slice(record.findings)?;
+    } else if job.can_have_gaps() {
+        tally.findings.note_unrecorded_item(&facts);
+        if facts.error.is_some() || is_failure_status(facts.status) {
+            let error = facts.error.as_ref().map(|name| format!("{name}."));
+            let detail = failed_page_detail(&excerpt(&facts.name), facts.status, error.as_deref());
+            facts.findings.push(Finding::FailedPage(detail));
+        }
+    }
+    tally.add(record.index, &facts);
+    Ok(())
+}
+
 impl State<'_> {
+    /// Those of an item's findings that are news, as JSON.
+    fn findings_to_store(&self, facts: &Facts) -> serde_json::Result<Vec<u8>> {
+        if !self.can_have_gaps {
+            return Ok(Vec::new());
+        }
+        let news = facts
+            .findings
+            .iter()
+            .filter(|it| self.tally.findings.is_news(it));
+        serde_json::to_vec(&news.collect::<Vec<_>>())
+    }
+
     fn progress(&self) -> Progress {
         Progress {
             total: self.tally.items + self.pending.len() + self.ahead.unwrap_or(0),

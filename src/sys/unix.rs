@@ -88,6 +88,15 @@ pub fn uptime() -> Duration {
     let clock = libc::CLOCK_BOOTTIME;
     #[cfg(not(target_os = "linux"))]
     let clock = libc::CLOCK_MONOTONIC;
+    read_clock(clock)
+}
+
+/// The processor time that the calling thread has used.
+pub fn thread_cpu_time() -> Duration {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+fn read_clock(clock: libc::clockid_t) -> Duration {
     // SAFETY: zeros are a valid `timespec`, and the call writes only to it.
     let now = unsafe {
         let mut now: libc::timespec = zeroed();

@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
+use windows_sys::Win32::Foundation::{FILETIME, HANDLE_FLAG_INHERIT, SetHandleInformation};
 use windows_sys::Win32::Storage::FileSystem::GetDiskFreeSpaceExW;
 use windows_sys::Win32::System::Console::{
     CONSOLE_SCREEN_BUFFER_INFO, CTRL_BREAK_EVENT, CTRL_C_EVENT, GetConsoleScreenBufferInfo,
@@ -17,6 +17,7 @@ use windows_sys::Win32::System::Console::{
 };
 use windows_sys::Win32::System::Performance::{QueryPerformanceCounter, QueryPerformanceFrequency};
 use windows_sys::Win32::System::Pipes::PeekNamedPipe;
+use windows_sys::Win32::System::Threading::{GetCurrentThread, GetThreadTimes};
 use windows_sys::core::BOOL;
 
 use super::Signal;
@@ -119,6 +120,28 @@ pub fn uptime() -> Duration {
         QueryPerformanceFrequency(&mut per_second);
     }
     Duration::from_nanos((ticks as u128 * 1_000_000_000 / per_second as u128) as u64)
+}
+
+/// The processor time that the calling thread has used.
+pub fn thread_cpu_time() -> Duration {
+    let [mut created, mut exited, mut kernel, mut user] = [FILETIME::default(); 4];
+    // SAFETY: the handle stands for this thread, and the call writes only to the four times.
+    unsafe {
+        GetThreadTimes(
+            GetCurrentThread(),
+            &mut created,
+            &mut exited,
+            &mut kernel,
+            &mut user,
+        )
+    };
+    duration_of(kernel) + duration_of(user)
+}
+
+/// A `FILETIME` counts in steps of 100 ns.
+fn duration_of(time: FILETIME) -> Duration {
+    let steps = u64::from(time.dwHighDateTime) << 32 | u64::from(time.dwLowDateTime);
+    Duration::from_nanos(steps * 100)
 }
 
 /// The columns of the console on standard error, if there is one.

@@ -101,7 +101,7 @@ impl Sandbox {
             entries.extend(tool_settings.temp_folder().map(Path::to_owned));
             let opened = writable::open(&entries);
             for skipped in opened.skipped {
-                options.warnings.add(skipped.to_string());
+                options.warnings.add("writable", skipped.to_string());
             }
             folders = Some(opened.folders);
         }
@@ -160,7 +160,7 @@ impl Sandbox {
             None => true,
         };
         if should_be_writable && self.mode.blocks_new_entries(&folder, &self.home) {
-            warnings.add(format!(
+            warnings.add("working folder", format!(
                 "under Landlock the command cannot create entries directly in its working folder, \
                  {}, which is above the state folder; give the job a cwd elsewhere, or set \
                  SI_AGENT_HOME to a folder outside your home",

@@ -84,7 +84,7 @@ impl ToolSettings {
                 Err(error) => {
                     let warning =
                         format!("cannot make a temporary folder for the command: {error}");
-                    options.warnings.add(warning);
+                    options.warnings.add("tool settings", warning);
                 }
             }
         }

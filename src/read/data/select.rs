@@ -26,6 +26,22 @@ pub fn select(root: Node, paths: &[String]) -> Result<String, Error> {
     Ok(out.into_text())
 }
 
+/// Whether the document has the place that `path` names, as far as its first `*`. The value there may
+/// be `null`, which `select` also gives for what does not exist.
+pub fn exists(root: Node, path: &str) -> bool {
+    let mut node = root;
+    for key in path
+        .split('.')
+        .take_while(|key| !key.is_empty() && !key.starts_with('*'))
+    {
+        match node.get(key) {
+            Some(child) => node = child,
+            None => return false,
+        }
+    }
+    true
+}
+
 /// Recurses only at a `*`, so never deeper than the document.
 fn walk(out: &mut Output, mut node: Node, path: &[&str]) -> Written {
     for (position, step) in path.iter().enumerate() {

@@ -2,10 +2,13 @@
 
 use super::Selector;
 use super::page::{Error, Page, attribute, name_of};
+use crate::read::FormOutline;
+use crate::read::recipe::SessionSigns;
 use crate::rules::secret::Hidden;
 use dom_query::{NodeRef, local_name};
 use encoding_rs::Encoding;
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use url::Url;
 use url::form_urlencoded::Serializer;
 
@@ -18,6 +21,8 @@ pub struct Form {
     encoding: &'static Encoding,
     /// Every control that has a name, in document order, with a value if it is sent.
     entries: Vec<(String, Option<String>)>,
+    /// The names of the inputs that a person types into.
+    typed_names: BTreeSet<String>,
 }
 
 pub enum Submission {
@@ -39,6 +44,18 @@ impl Page {
                 .find_map(|input| self.owner_of(&input)),
         };
         form.map(|form| self.read_form(form)).transpose()
+    }
+
+    /// The forms with which the page may be asking for a login. There are none if it shows `success`.
+    pub fn login_forms(&self, signs: &SessionSigns) -> Result<Vec<FormOutline>, Error> {
+        let mut forms = Vec::from_iter(self.form(None)?);
+        if signs.form.is_some() {
+            forms.extend(self.form(signs.form.as_ref())?);
+        }
+        match &signs.success {
+            Some(success) if !forms.is_empty() && self.has(success)? => Ok(Vec::new()),
+            _ => Ok(forms.iter().map(Form::outline).collect()),
+        }
     }
 
     pub fn has_password_input(&self) -> bool {
@@ -68,6 +85,7 @@ impl Page {
     fn read_form(&self, form: NodeRef) -> Result<Form, Error> {
         let mut entries = Vec::new();
         let mut submitter = None;
+        let mut typed_names = BTreeSet::new();
         for control in self.root().descendants_it().filter(is_control) {
             // Finding its form may take a walk over the whole page.
             self.check()?;
@@ -90,6 +108,9 @@ impl Page {
                 );
             } else if !name.is_empty() {
                 entries.push((name.clone(), None));
+                if is_typed_into(&control) {
+                    typed_names.insert(name.clone());
+                }
                 let values = if is_enabled {
                     self.values_of(&control, is_submitter)?
                 } else {
@@ -120,6 +141,7 @@ impl Page {
             is_multipart: setting("enctype").eq_ignore_ascii_case("multipart/form-data"),
             encoding: accepted.map_or(self.encoding, Encoding::output_encoding),
             entries,
+            typed_names,
         })
     }
 
@@ -164,6 +186,14 @@ impl Form {
         let mut names: Vec<_> = self.entries.iter().map(|(name, _)| name.as_str()).collect();
         names.dedup();
         names
+    }
+
+    pub fn outline(&self) -> FormOutline {
+        FormOutline {
+            action: self.action.clone(),
+            names: self.names().into_iter().map(str::to_owned).collect(),
+            typed_names: self.typed_names.clone(),
+        }
     }
 
     /// Makes `value` the one value of this name, and says whether the form has such an input.
@@ -231,6 +261,15 @@ fn stray_form<'a>(table: &NodeRef<'a>) -> Option<NodeRef<'a>> {
 
 fn is_control(node: &NodeRef) -> bool {
     name_of(node).is_some_and(|name| matches!(&*name, "input" | "button" | "select" | "textarea"))
+}
+
+fn is_typed_into(control: &NodeRef) -> bool {
+    let kind = keyword(control, "type");
+    control.has_name("input")
+        && matches!(
+            &*kind,
+            "" | "text" | "email" | "password" | "tel" | "number"
+        )
 }
 
 fn is_enabled(control: &NodeRef) -> bool {

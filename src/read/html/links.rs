@@ -2,6 +2,7 @@
 
 use super::Selector;
 use super::page::{Edge, Error, Page, attribute, name_of, walk};
+use crate::base::gaps::Search;
 use crate::read::directives;
 use crate::read::recipe::Follow;
 use dom_query::{LocalName, NodeRef, local_name};
@@ -17,8 +18,18 @@ impl Page {
         self.resolve_all(self.elements_among(LINKS).filter_map(|node| link_of(&node)))
     }
 
-    /// In the form of [`Page::links`]. What the page's robots `<meta>` says is left to the caller.
-    pub fn links_to_follow(&self, follow: &Follow) -> Result<Vec<Url>, Error> {
+    pub fn has_links(&self) -> bool {
+        self.elements_among(LINKS)
+            .any(|node| link_of(&node).is_some())
+    }
+
+    /// In the form of [`Page::links`]. Whether each selector led to a link is added to `searches`. What
+    /// the page's robots `<meta>` says is left to the caller.
+    pub fn links_to_follow(
+        &self,
+        follow: &Follow,
+        searches: &mut Vec<(Search, bool)>,
+    ) -> Result<Vec<Url>, Error> {
         match follow {
             Follow::Nothing => Ok(Vec::new()),
             Follow::Everything => {
@@ -26,7 +37,7 @@ impl Page {
                 self.resolve_all(self.elements_among(LINKS).filter_map(wanted))
             }
             Follow::Matches(selectors) => {
-                self.resolve_all(self.links_of_matches(selectors)?.into_iter())
+                self.resolve_all(self.links_of_matches(selectors, searches)?.into_iter())
             }
         }
     }
@@ -38,10 +49,16 @@ impl Page {
         contents.any(|content| directives::says_nofollow(&content))
     }
 
-    fn links_of_matches(&self, selectors: &[Selector]) -> Result<Vec<StrTendril>, Error> {
+    fn links_of_matches(
+        &self,
+        selectors: &[Selector],
+        searches: &mut Vec<(Search, bool)>,
+    ) -> Result<Vec<StrTendril>, Error> {
         let mut matches = HashSet::new();
         for selector in selectors {
             let found = self.select(self.root(), selector, usize::MAX)?;
+            let search = Search::Follow(selector.as_str().to_owned());
+            searches.push((search, found.iter().any(holds_link)));
             matches.extend(found.iter().map(|element| element.id));
         }
         let mut links = Vec::new();
@@ -87,6 +104,12 @@ impl Page {
     }
 }
 
+/// A "next" button that a script works is a match, but gives nothing to follow.
+fn holds_link(element: &NodeRef) -> bool {
+    let mut inside = element.descendants_it();
+    element.has_attr("href") || element.has_attr("src") || inside.any(|it| link_of(&it).is_some())
+}
+
 fn link_of(node: &NodeRef) -> Option<StrTendril> {
     if LINKS.contains(&name_of(node)?) {
         attribute(node, "href")
@@ -126,11 +149,11 @@ mod tests {
         );
         assert_eq!(paths(page.links()), ["/base/b", "/a", "/no", "/in"]);
         assert_eq!(
-            paths(page.links_to_follow(&Follow::Everything)),
+            paths(page.links_to_follow(&Follow::Everything, &mut Vec::new())),
             ["/base/b", "/a", "/in"]
         );
         let selectors = [".photo", "ul", "[rel]"].map(|text| Selector::parse(text).unwrap());
-        let matched = page.links_to_follow(&Follow::Matches(selectors.into()));
+        let matched = page.links_to_follow(&Follow::Matches(selectors.into()), &mut Vec::new());
         assert_eq!(paths(matched), ["/no", "/in", "/photo"]);
     }
 

@@ -2,7 +2,7 @@
 
 use super::Selector;
 use super::page::{Edge, Error, Page, attribute, name_of, walk};
-use super::text::is_unseen;
+use super::text::{is_block, is_unseen};
 use dom_query::{LocalName, NodeRef, local_name};
 
 /// Left out when the whole body has to serve as the main content.
@@ -16,6 +16,7 @@ impl Page {
     /// `None` if `main` has no match. It takes the page, because it edits the document.
     pub fn into_markdown(self, main: Option<&Selector>) -> Result<Option<String>, Error> {
         self.remove_within(self.root(), is_unseen)?;
+        self.forget_matches();
         let content = match main {
             Some(main) => self.select(self.root(), main, 1)?.pop(),
             None => self.main_content()?,
@@ -39,9 +40,27 @@ impl Page {
         let wrapper = content.tree.new_element("div");
         content.remove_from_parent();
         wrapper.append_child(&content);
+        self.count_indentation(wrapper)?;
         let markdown = wrapper.md(None);
         self.count_output(markdown.len())?;
         Ok(Some(markdown.into()))
+    }
+
+    /// Each line inside a list or a quotation is indented by all those around it, which can make a page
+    /// thousands of times larger. The library cannot be stopped midway, so this is counted beforehand.
+    fn count_indentation(&self, content: NodeRef) -> Result<(), Error> {
+        let mut indent = 0;
+        walk(content, |edge| {
+            self.step()?;
+            match edge {
+                Edge::Enter(node) => {
+                    indent += indent_of(&node);
+                    self.count_output(indent * most_lines_of(&node))?;
+                }
+                Edge::Leave(node) => indent -= indent_of(&node),
+            }
+            Ok(true)
+        })
     }
 
     fn main_content(&self) -> Result<Option<NodeRef<'_>>, Error> {
@@ -181,6 +200,24 @@ impl Page {
         Ok(cell
             .tree
             .new_element(if cell.has_name("th") { "th" } else { "td" }))
+    }
+}
+
+/// The most that an element indents its lines. A list's number has up to nine digits.
+fn indent_of(node: &NodeRef) -> usize {
+    match name_of(node) {
+        Some(local_name!("ol")) => "999999999. ".len(),
+        Some(local_name!("li") | local_name!("dd") | local_name!("blockquote")) => 4,
+        _ => 0,
+    }
+}
+
+/// A block or a `<br>` starts a line. Code keeps its line breaks, and other text does not.
+fn most_lines_of(node: &NodeRef) -> usize {
+    match name_of(node) {
+        Some(local_name!("pre")) => 2 + node.text().matches(['\n', '\r']).count(),
+        Some(name) => usize::from(is_block(&name)),
+        None => 0,
     }
 }
 

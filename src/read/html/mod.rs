@@ -7,6 +7,7 @@ mod links;
 mod markdown;
 mod page;
 mod parser;
+mod row_index;
 mod rows;
 mod scripts;
 mod selector;
@@ -31,10 +32,14 @@ pub fn read_markup(
     let page = Page::of(document, cancel)?;
     let mut markup = Markup {
         title: page.title()?,
-        links_to_follow: page.links_to_follow(&recipe.follow)?,
+        has_links: page.has_links(),
         is_nofollow: page.is_nofollow(),
         ..Markup::default()
     };
+    markup.links_to_follow = page.links_to_follow(&recipe.follow, &mut markup.follow_searches)?;
+    if let Some(signs) = &recipe.session {
+        markup.login_forms = page.login_forms(signs)?;
+    }
     if recipe.has(Extract::Links) {
         markup.all_links = page.links()?;
     }

@@ -5,11 +5,13 @@ use super::selector::{SCOPE_MARK, Selector};
 use crate::base::cancel::Cancel;
 use crate::base::{ErrorName, Failure, Halt, ItemError, MB};
 use crate::read::Document;
+use crate::sys;
 use dom_query::{Document as Dom, LocalName, NodeId, NodeRef, local_name};
 use encoding_rs::{Encoding, UTF_8};
 use html5ever::tendril::StrTendril;
+use selectors::context::SelectorCaches;
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::time::{Duration, Instant};
 use url::Url;
@@ -17,6 +19,7 @@ use url::Url;
 /// The parser's time for a tag grows with the depth, and `:has` recurses.
 const MAX_DEPTH: usize = 2000;
 const MAX_NODES: usize = 1_000_000;
+/// Of the processor, so that a busy machine or a laptop's closed lid is not blamed on the page.
 const MAX_TIME: Duration = Duration::from_secs(10);
 /// Of links, rows and Markdown together. Nested rows or a long base URL multiply a page's size.
 const MAX_OUTPUT_BYTES: usize = 64 * MB;
@@ -32,6 +35,9 @@ pub struct Page {
     /// Browsers write queries and forms in the document's own encoding.
     pub(super) encoding: &'static Encoding,
     limits: Limits,
+    /// What the selector engine has learned of the page, such as each row's place among its siblings.
+    /// Without it, `:nth-child` would count all the rows above for each row.
+    caches: RefCell<SelectorCaches>,
 }
 
 /// Why a page cannot be read. All but `Halt` name a limit.
@@ -47,7 +53,9 @@ pub enum Error {
 /// Counts the time and the output that a page has cost so far.
 struct Limits {
     cancel: Cancel,
-    deadline: Instant,
+    began: Instant,
+    /// The processor time that this thread had used by then.
+    began_at_cpu_time: Duration,
     steps: Cell<u32>,
     output_bytes: Cell<usize>,
 }
@@ -68,7 +76,8 @@ impl Page {
     pub fn parse(text: &str, url: &Url, cancel: &Cancel) -> Result<Page, Error> {
         let limits = Limits {
             cancel: cancel.clone(),
-            deadline: Instant::now() + MAX_TIME,
+            began: Instant::now(),
+            began_at_cpu_time: sys::thread_cpu_time(),
             steps: Cell::new(0),
             output_bytes: Cell::new(0),
         };
@@ -81,6 +90,7 @@ impl Page {
             base: url.clone(),
             encoding: UTF_8,
             limits,
+            caches: RefCell::default(),
         };
         let written_base = page
             .elements(local_name!("base"))
@@ -131,17 +141,31 @@ impl Page {
         selector: &Selector,
         most: usize,
     ) -> Result<Vec<NodeRef<'a>>, Error> {
+        let elements = within.descendants_it().filter(NodeRef::is_element);
+        self.select_among(within, elements, selector, most)
+    }
+
+    /// The first `most` matches among `candidates`, which are inside `within`.
+    pub(super) fn select_among<'a>(
+        &self,
+        within: NodeRef<'a>,
+        candidates: impl Iterator<Item = NodeRef<'a>>,
+        selector: &Selector,
+        most: usize,
+    ) -> Result<Vec<NodeRef<'a>>, Error> {
         if selector.uses_scope {
             within.set_attr(SCOPE_MARK, "");
         }
         let mut found = Vec::new();
-        let mut caches = Default::default();
-        for element in within.descendants_it().filter(NodeRef::is_element) {
+        let (mut shared, mut fresh) = (self.caches.borrow_mut(), SelectorCaches::default());
+        let caches = if selector.may_share_caches {
+            &mut *shared
+        } else {
+            &mut fresh
+        };
+        for element in candidates {
             self.step()?;
-            if selector
-                .matcher
-                .match_element_with_caches(&element, &mut caches)
-            {
+            if selector.matcher.match_element_with_caches(&element, caches) {
                 found.push(element);
             }
             if found.len() == most {
@@ -165,6 +189,11 @@ impl Page {
             .encoding_override((encoding != UTF_8).then_some(encode))
             .parse(written)
             .ok())
+    }
+
+    /// Must follow any edit of the document, before a selector is matched again.
+    pub(super) fn forget_matches(&self) {
+        self.caches.take();
     }
 
     /// Before a large piece of work.
@@ -272,7 +301,10 @@ impl Limits {
         self.cancel
             .check()
             .map_err(|stop| Error::Halt(stop.into()))?;
-        if Instant::now() > self.deadline {
+        // The clock is far cheaper to ask, and no thread uses more time than has passed.
+        if self.began.elapsed() > MAX_TIME
+            && sys::thread_cpu_time() > self.began_at_cpu_time + MAX_TIME
+        {
             Err(Error::TooSlow)
         } else {
             Ok(())

@@ -2,7 +2,9 @@
 
 use super::Selector;
 use super::page::{Error, Page, attribute};
+use super::row_index::RowIndex;
 use crate::read::recipe::CssField;
+use crate::read::rows::MAX_UNINDEXED_FIELDS;
 use crate::read::{Table, Value};
 use dom_query::NodeRef;
 
@@ -23,22 +25,35 @@ impl Page {
         };
         let bytes_of_names = names.iter().map(|name| name.len() + BYTES_AROUND_A_VALUE);
         let bytes_of_names = bytes_of_names.sum();
+        let selectors = fields.iter().filter_map(|field| field.selector.as_ref());
+        let keyed_fields = selectors.filter(|it| it.key.is_some()).count();
         let mut table = Table::new(names);
         for element in elements {
             self.count_output(bytes_of_names)?;
+            let index = (keyed_fields > MAX_UNINDEXED_FIELDS).then(|| RowIndex::of(element));
             let mut row = Vec::with_capacity(fields.len());
             for field in fields {
-                row.push(self.field(field, element)?);
+                row.push(self.field(field, element, index.as_ref())?);
             }
             table.add(row);
         }
         Ok(table)
     }
 
-    fn field(&self, field: &CssField, row: NodeRef) -> Result<Value, Error> {
+    fn field<'a>(
+        &self,
+        field: &CssField,
+        row: NodeRef<'a>,
+        index: Option<&RowIndex<'a>>,
+    ) -> Result<Value, Error> {
         let most = if field.all { usize::MAX } else { 1 };
         let elements = match &field.selector {
-            Some(selector) => self.select(row, selector, most)?,
+            Some(selector) => match (index, &selector.key) {
+                (Some(index), Some(key)) => {
+                    self.select_among(row, index.candidates(key), selector, most)?
+                }
+                _ => self.select(row, selector, most)?,
+            },
             None => vec![row],
         };
         let mut values = Vec::with_capacity(elements.len());

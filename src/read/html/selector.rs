@@ -1,5 +1,6 @@
 //! A CSS selector that is known to be valid.
 
+use super::row_index::Key;
 use dom_query::Matcher;
 use std::fmt;
 
@@ -13,6 +14,11 @@ pub(super) const SCOPE_MARK: &str = "si-agent-scope";
 pub struct Selector {
     pub(super) matcher: Matcher,
     pub(super) uses_scope: bool,
+    /// Whether what the matcher learns of a page for one row also holds for the next. It does not where
+    /// `:scope` may stand inside `:has()` or `:nth-child(… of …)`.
+    pub(super) may_share_caches: bool,
+    pub(super) key: Option<Key>,
+    text: String,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -28,10 +34,20 @@ impl Selector {
             return Err(Error::TooComplex);
         }
         let marked = text.replace(":scope", &format!("[{SCOPE_MARK}]"));
+        let lower_case = text.to_ascii_lowercase();
+        let has_inner_selector = lower_case.contains(":has") || lower_case.contains(" of ");
         Ok(Selector {
             matcher: Matcher::new(&marked).map_err(|_| Error::NotCss)?,
             uses_scope: marked != text,
+            may_share_caches: marked == text || !has_inner_selector,
+            key: Key::of_selector(text),
+            text: text.to_owned(),
         })
+    }
+
+    /// As the job wrote it.
+    pub fn as_str(&self) -> &str {
+        &self.text
     }
 }
 

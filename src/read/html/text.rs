@@ -71,7 +71,7 @@ impl Page {
         walk(element, |edge| {
             self.step()?;
             let (Edge::Enter(node) | Edge::Leave(node)) = &edge;
-            if name_of(node).is_some_and(|name| BLOCKS.binary_search(&&*name).is_ok()) {
+            if name_of(node).is_some_and(|name| is_block(&name)) {
                 words.is_apart = true;
             }
             let Edge::Enter(node) = edge else {
@@ -87,6 +87,10 @@ impl Page {
         self.count_output(words.text.len())?;
         Ok(words.text)
     }
+}
+
+pub(super) fn is_block(name: &str) -> bool {
+    BLOCKS.binary_search(&name).is_ok()
 }
 
 /// Whether nothing inside it is ever shown as text.

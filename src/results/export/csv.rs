@@ -18,6 +18,8 @@ const OF_A_COMMAND: [&str; 7] = [
     "deniedHosts",
     "truncated",
 ];
+/// Stands before the name of a browser page's field if the rows have a field of that name too.
+const OF_THE_PAGE: &str = "fields.";
 /// Where `--files` puts an item's path. A crawl's file has it in `file`.
 const PATHS: [&str; 3] = ["markdownPath", "bodyPath", "screenshotPath"];
 
@@ -25,7 +27,7 @@ const PATHS: [&str; 3] = ["markdownPath", "bodyPath", "screenshotPath"];
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Columns {
-    /// A line for each row, with these fields.
+    /// A line for each row, with its own fields and then those of its browser page.
     Rows(Vec<String>),
     /// A line for each item, with these members of its own and of its `fields`.
     Items {
@@ -45,10 +47,6 @@ pub struct Table {
 
 impl Columns {
     pub fn of(job: &Job) -> Columns {
-        let row_fields = job.row_fields();
-        if !row_fields.is_empty() {
-            return Columns::Rows(once_each(row_fields));
-        }
         let mut fields = Vec::new();
         if let Job::Browser(batch) = job {
             let of_pages = batch
@@ -57,7 +55,19 @@ impl Columns {
                 .flat_map(|page| page.fields.iter().flatten());
             fields = once_each(of_pages.map(|field| field.name.clone()).collect());
         }
-        Columns::of_items(job.kind(), fields)
+        let mut names = once_each(job.row_fields());
+        if names.is_empty() {
+            return Columns::of_items(job.kind(), fields);
+        }
+        for name in fields {
+            let prefix = if names.contains(&name) {
+                OF_THE_PAGE
+            } else {
+                ""
+            };
+            names.push(format!("{prefix}{name}"));
+        }
+        Columns::Rows(names)
     }
 
     /// Of a job without `rows`, whose pages have these `fields`.
@@ -99,23 +109,15 @@ impl Table {
         self.write_header(out)?;
         let item = OrderedObject::parse(json)?;
         match &self.columns {
-            Columns::Rows(fields) => {
+            Columns::Rows(names) => {
                 self.failed_pages += usize::from(has_gone_wrong(&item));
-                let rows = item.get("rows").map_or("[]", RawValue::get);
-                for row in serde_json::from_str::<Vec<&RawValue>>(rows)? {
-                    let row = OrderedObject::parse(row.get())?;
-                    let values = [item.get("finalUrl")]
-                        .into_iter()
-                        .chain(fields.iter().map(|name| row.get(name)));
-                    self.write_line(out, values.map(cell))?;
-                }
-                Ok(())
+                self.add_rows(out, &item, names)
             }
             Columns::Items { members, fields } => {
                 let found = item.object("fields");
                 let file = item.object("file");
                 let mut values: Vec<_> = members.iter().map(|name| item.get(name)).collect();
-                values.extend(fields.iter().map(|name| found.as_ref()?.get(name)));
+                values.extend(values_of(found.as_ref(), fields));
                 if self.has_path_column {
                     let of_file = file.as_ref().and_then(|file| file.get("path"));
                     values.push(of_file.or_else(|| PATHS.iter().find_map(|name| item.get(name))));
@@ -123,6 +125,40 @@ impl Table {
                 self.write_line(out, values.into_iter().map(cell))
             }
         }
+    }
+
+    fn add_rows(
+        &self,
+        out: &mut impl Write,
+        item: &OrderedObject,
+        names: &[String],
+    ) -> io::Result<()> {
+        let page_fields = item.object("fields");
+        let mut of_page = vec![None; names.len()];
+        for (name, value) in page_fields.iter().flat_map(OrderedObject::iter) {
+            let prefixed = format!("{OF_THE_PAGE}{name}");
+            let column = names.iter().position(|it| *it == prefixed);
+            if let Some(column) = column.or_else(|| names.iter().position(|it| it == name)) {
+                of_page[column] = Some(value).filter(|value| value.get() != "null");
+            }
+        }
+        let rows: Vec<&RawValue> =
+            serde_json::from_str(item.get("rows").map_or("[]", RawValue::get))?;
+        let mut rows: Vec<&str> = rows.into_iter().map(RawValue::get).collect();
+        // A page without rows still gets a line for its fields.
+        if rows.is_empty() && page_fields.is_some() {
+            rows.push("{}");
+        }
+        for row in rows {
+            let row = OrderedObject::parse(row)?;
+            let of_row = values_of(Some(&row), names).into_iter();
+            let values = of_row.zip(&of_page).map(|(own, page)| own.or(*page));
+            self.write_line(
+                out,
+                [item.get("finalUrl")].into_iter().chain(values).map(cell),
+            )?;
+        }
+        Ok(())
     }
 
     pub fn finish(&mut self, out: &mut impl Write, items: usize) -> io::Result<Option<String>> {
@@ -137,15 +173,12 @@ impl Table {
         if std::mem::replace(&mut self.has_header, true) {
             return Ok(());
         }
-        let (mut names, fields) = match &self.columns {
-            Columns::Rows(fields) => (vec!["pageUrl"], fields),
-            Columns::Items { members, fields } => {
-                (members.iter().map(String::as_str).collect(), fields)
-            }
+        let mut names = match &self.columns {
+            Columns::Rows(names) => [&["pageUrl".to_owned()][..], names].concat(),
+            Columns::Items { members, fields } => [&members[..], fields].concat(),
         };
-        names.extend(fields.iter().map(String::as_str));
-        names.extend(self.has_path_column.then_some("path"));
-        self.write_line(out, names.into_iter().map(|name| inert(name.to_owned())))
+        names.extend(self.has_path_column.then(|| "path".to_owned()));
+        self.write_line(out, names.into_iter().map(inert))
     }
 
     fn write_line(
@@ -178,6 +211,23 @@ impl Table {
         let (_, written) = writer.terminator(&mut buffer);
         out.write_all(&buffer[..written])
     }
+}
+
+/// The members of these names. They mostly stand in the same order, so the next one is tried first, and
+/// a wide table costs no more for a cell than a narrow one.
+fn values_of<'a>(object: Option<&'a OrderedObject>, names: &[String]) -> Vec<Option<&'a RawValue>> {
+    let Some(object) = object else {
+        return vec![None; names.len()];
+    };
+    let mut members = object.iter().peekable();
+    let mut values = Vec::with_capacity(names.len());
+    for name in names {
+        values.push(match members.next_if(|(key, _)| key == name) {
+            Some((_, value)) => Some(value).filter(|value| value.get() != "null"),
+            None => object.get(name),
+        });
+    }
+    values
 }
 
 fn has_gone_wrong(item: &OrderedObject) -> bool {
@@ -232,6 +282,23 @@ mod tests {
             "pageUrl,a,'=b\r\nu,\"x,\"\"y\"\"\n\",\r\nu,-1.50,\"[\"\"c\"\"]\"\r\nu,-1.5,'-1+cmd\r\nu,'@a,'\t=1\r\nu,'-inf,\r\n"
         );
         assert!(warning.unwrap().starts_with("1 of 2 pages"));
+    }
+
+    #[test]
+    fn a_browser_batch_with_rows_keeps_each_pages_fields() {
+        let columns = Columns::Rows(vec!["a".into(), "fields.a".into(), "b".into()]);
+        let (mut table, mut out) = (Table::new(columns, false), Vec::new());
+        for item in [
+            r#"{"finalUrl": "u", "rows": [{"a": 1}, {"a": 2}], "fields": {"a": "x"}}"#,
+            r#"{"finalUrl": "v", "fields": {"b": "y"}}"#,
+            r#"{"finalUrl": "w", "rows": []}"#,
+        ] {
+            table.add(&mut out, item).unwrap();
+        }
+        assert_eq!(
+            out,
+            b"pageUrl,a,fields.a,b\r\nu,1,x,\r\nu,2,x,\r\nv,,,y\r\n"
+        );
     }
 
     #[test]

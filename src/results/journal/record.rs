@@ -18,7 +18,7 @@ pub enum Mark {
     Warning,
 }
 
-/// Neither `json` nor `note` holds a tab or a line break.
+/// None of its parts holds a tab or a line break.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Record<'a> {
     pub mark: Mark,
@@ -27,6 +27,8 @@ pub struct Record<'a> {
     /// What the job must know to resume, such as the links that a page had. It shares the item's
     /// line, so that a crash keeps both or neither.
     pub note: &'a [u8],
+    /// What the item or the note means for the job's gaps. A home of format 2 has none.
+    pub findings: &'a [u8],
 }
 
 impl Mark {
@@ -60,11 +62,16 @@ impl<'a> Record<'a> {
             index,
             json,
             note: b"",
+            findings: b"",
         }
     }
 
     pub const fn with_note(self, note: &'a [u8]) -> Record<'a> {
         Record { note, ..self }
+    }
+
+    pub const fn with_findings(self, findings: &'a [u8]) -> Record<'a> {
+        Record { findings, ..self }
     }
 
     pub(super) fn parse(line: &'a [u8]) -> Option<Record<'a>> {
@@ -79,25 +86,27 @@ impl<'a> Record<'a> {
             .find(|mark| mark.name().as_bytes() == kind)?;
         let index = std::str::from_utf8(words.next()?).ok()?.parse().ok()?;
         let payload = words.next()?;
-        let (json, note) = match memchr::memchr(b'\t', payload) {
-            Some(tab) if tab + 1 < payload.len() => (&payload[..tab], &payload[tab + 1..]),
-            Some(_) => return None,
-            None => (payload, &b""[..]),
-        };
+        let (json, after_json) = split_at_tab(payload);
+        let (note, findings) = split_at_tab(after_json);
+        // A part that is empty and last is written without its tab.
+        if payload.ends_with(b"\t") {
+            return None;
+        }
         (index < MAX_ITEMS).then_some(Record {
             mark,
             index,
             json,
             note,
+            findings,
         })
     }
 
     /// Gives the length of the line.
     pub(super) fn write(self, out: &mut impl Write) -> io::Result<usize> {
         let label = format!("{} {} ", self.mark.name(), self.index);
-        let sum = checksum(&[label.as_bytes(), self.json, self.separator(), self.note]);
-        let head = sum + &label;
-        let tail = [self.separator(), self.note, b"\n"].concat();
+        let mut tail = self.after_json();
+        let head = checksum(&[label.as_bytes(), self.json, &tail]) + &label;
+        tail.push(b'\n');
         for part in [head.as_bytes(), self.json, &tail] {
             files::write_in_pieces(out, part)?;
         }
@@ -105,11 +114,24 @@ impl<'a> Record<'a> {
     }
 
     pub(super) fn bytes_after_json(self) -> usize {
-        self.separator().len() + self.note.len() + 1
+        self.after_json().len() + 1
     }
 
-    fn separator(self) -> &'static [u8] {
-        if self.note.is_empty() { b"" } else { b"\t" }
+    /// The note and the findings, each after a tab.
+    fn after_json(self) -> Vec<u8> {
+        match (self.note, self.findings) {
+            ([], []) => Vec::new(),
+            (note, []) => [b"\t", note].concat(),
+            (note, findings) => [b"\t", note, b"\t", findings].concat(),
+        }
+    }
+}
+
+/// What stands before the first tab, and what after it.
+fn split_at_tab(bytes: &[u8]) -> (&[u8], &[u8]) {
+    match memchr::memchr(b'\t', bytes) {
+        Some(tab) => (&bytes[..tab], &bytes[tab + 1..]),
+        None => (bytes, b""),
     }
 }
 

@@ -7,11 +7,14 @@ use serde::{Serialize, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
 use url::Url;
 
+use crate::base::gaps::{Finding, GapKind};
 use crate::base::json::OrderedObject;
-use crate::base::{Failure, Halt};
+use crate::base::text::{excerpt, printable};
+use crate::base::{ErrorName, Failure, Halt};
 use crate::browser::{Captured, Excerpt, LoadedPage, PageContent};
 use crate::job::browser::{Field, Page};
 use crate::read::{Extract, Value, read};
+use crate::results::gaps::failed_page_detail;
 use crate::results::tally::Facts;
 use crate::rules::policy::Host;
 use crate::rules::secret::Mask;
@@ -35,6 +38,8 @@ pub struct PageResult {
     pub extracts: BTreeMap<&'static str, Box<RawValue>>,
     #[serde(skip)]
     row_count: usize,
+    #[serde(skip)]
+    findings: Vec<Finding>,
     /// The site that answered last, which a redirect may have led to.
     #[serde(skip)]
     pub site_reached: Option<Host>,
@@ -76,20 +81,51 @@ impl PageResult {
             failure: loaded.failure.map(|failure| mask.failure(failure)),
             ..PageResult::default()
         };
-        if let Some(content) = loaded.content {
-            result.add_content(page, content, context, &mut loaded.warnings)?;
+        let name = format!("page {}", page.id);
+        for (kind, warning) in loaded.warnings {
+            context.warn(kind, format!("{name}: {warning}"));
         }
-        for warning in loaded.warnings {
-            context.warn(format!("page {}: {warning}", page.id));
+        if let Some(content) = loaded.content {
+            result.add_content(page, content, context)?;
+        }
+        if let Some(step) = loaded.unfinished_click {
+            let message = format!("{name}: {step} ran out while there was more");
+            context.warn("clicks ran out", &message);
+            let gap = context.gap(
+                GapKind::LeftOver,
+                message + ". Raise repeat, or load the rest as further pages.",
+            );
+            result.findings.push(Finding::Gap(gap));
         }
         Ok(result)
     }
 
-    pub fn facts(&self) -> Facts {
-        Facts {
-            rows: self.row_count,
-            ..Facts::of_response(&self.id, self.status, self.failure.as_ref())
+    /// Only a batch that `can_have_gaps` has findings.
+    pub fn facts(&self, can_have_gaps: bool) -> Facts {
+        let mut facts = Facts::of_response(&self.id, self.status, self.failure.as_ref());
+        facts.rows = self.row_count;
+        if !can_have_gaps {
+            return facts;
         }
+        facts.findings = self.findings.clone();
+        // The gap `stopped` stands for all the pages of a canceled job.
+        let is_canceled = self
+            .failure
+            .as_ref()
+            .is_some_and(|it| it.name == ErrorName::Canceled);
+        if (self.failure.is_some() || self.status >= 400) && !is_canceled {
+            let name = format!("page {}", excerpt(&self.id));
+            let error = self.failure.as_ref().map(|it| it.detail.as_str());
+            let detail = failed_page_detail(&name, self.status, error);
+            facts
+                .findings
+                .push(Finding::FailedPage(printable(&detail).into_owned()));
+            // A page that failed says nothing of a selector.
+            facts
+                .findings
+                .retain(|it| !matches!(it, Finding::Missed(_)));
+        }
+        facts
     }
 
     fn add_content(
@@ -97,7 +133,6 @@ impl PageResult {
         page: &Page,
         mut content: PageContent,
         context: &Context,
-        warnings: &mut Vec<String>,
     ) -> Result<(), Halt> {
         let mask = context.secrets.mask();
         self.truncated = content.is_truncated;
@@ -105,7 +140,7 @@ impl PageResult {
             mask.drop_unfinished(&mut content.document.text);
         }
         let mut reading = read(&page.recipe, &content.document, &context.cancel)?;
-        warnings.append(&mut reading.warnings);
+        self.findings = context.take_findings(&format!("page {}", page.id), &mut reading);
         self.row_count = reading.row_count();
         if let Some(too_large) = reading.failure.take() {
             self.failure.get_or_insert(too_large);

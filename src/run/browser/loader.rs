@@ -138,7 +138,7 @@ fn warn_if_proxy_is_overridden(context: &Context) {
         && let Ok(executable) = browser::find(&context.settings)
         && let Some(policy) = Policies::of(&executable).proxy_override()
     {
-        context.warnings.add(policy.to_string());
+        context.warnings.add("proxy policy", policy.to_string());
     }
 }
 

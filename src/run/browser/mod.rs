@@ -77,7 +77,7 @@ pub fn run(batch: &Batch, context: &Context, results: &Results) -> Result<(), Ha
         let result = loader.load(page, Some(visiting.pacer()))?;
         previous_end = Some(Instant::now());
         drop(visiting);
-        results.put(index, &result.facts(), &result)?;
+        results.put(index, &result.facts(results.can_have_gaps()), &result)?;
         // A page that ended on another site was a visit to that site too.
         if let Some(last) = result.site_reached.filter(|last| *last != admission.site) {
             drop(pace.try_turn(&last, Duration::ZERO, &mut QueuePosition::default())?);
@@ -116,7 +116,7 @@ pub fn abandon(
         failure.clone()
     };
     let result = PageResult::failed(&batch.pages[index], failure);
-    results.put(index, &result.facts(), &result)
+    results.put(index, &result.facts(results.can_have_gaps()), &result)
 }
 
 fn interrupted() -> Failure {

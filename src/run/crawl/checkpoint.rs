@@ -21,6 +21,8 @@ pub struct Checkpoint {
     pub is_partial: bool,
     /// It found more than there was room for.
     pub has_left_out: bool,
+    /// The page did not end with a whole response of status 2xx, so it shows nothing of its site being up.
+    pub has_failed: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,6 +38,8 @@ struct Stored {
     is_partial: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     left_out: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    failed: bool,
 }
 
 /// Its purpose, depth, URL and source, as a list. A home of format 2 has no source.
@@ -52,6 +56,7 @@ impl Checkpoint {
             found: Vec::new(),
             is_partial: false,
             has_left_out: false,
+            has_failed: false,
         }
     }
 
@@ -71,6 +76,7 @@ impl Checkpoint {
             found: found.collect(),
             is_partial: self.is_partial,
             left_out: self.has_left_out,
+            failed: self.has_failed,
         })
     }
 
@@ -84,6 +90,7 @@ impl Checkpoint {
             found: Vec::new(),
             is_partial: stored.is_partial,
             has_left_out: stored.left_out,
+            has_failed: stored.failed,
         };
         let found_on = checkpoint.final_url();
         for StoredRequest(purpose, depth, url, source) in stored.found {

@@ -22,7 +22,9 @@ const SECOND_LEVELS: [&str; 10] = [
 /// A store for each registered domain. So a cookie for `com` reaches no other site, and a request's
 /// cost does not grow with the sites.
 #[derive(Default)]
-pub struct CookieJar(Mutex<HashMap<String, CookieStore>>);
+pub struct CookieJar(Mutex<Stores>);
+
+type Stores = HashMap<String, CookieStore>;
 
 impl Cookies for CookieJar {
     fn for_url(&self, url: &Url) -> String {
@@ -52,6 +54,15 @@ impl Cookies for CookieJar {
 }
 
 impl CookieJar {
+    /// Empties the jar, and returns what [`CookieJar::restore`] takes.
+    pub fn take(&self) -> Stores {
+        std::mem::take(&mut lock(&self.0))
+    }
+
+    pub fn restore(&self, stores: Stores) {
+        *lock(&self.0) = stores;
+    }
+
     fn set(&self, url: &Url, header: &str) {
         let Ok(cookie) = Cookie::parse(header.to_owned(), url) else {
             return;

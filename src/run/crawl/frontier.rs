@@ -3,10 +3,11 @@
 //!
 //! ```text
 //! Waiting --it is sent, or a redirect leads to its URL--> Taken
-//!    '-----robots.txt forbids it--> Skipped
+//!    '-----robots.txt forbids it--> Skipped <--it was the login's page--'
 //! ```
 
 use super::checkpoint::Checkpoint;
+use crate::base::MB;
 use crate::read::{Purpose, Request, Source};
 use crate::rules::secret::Mask;
 use std::collections::HashMap;
@@ -16,6 +17,9 @@ use std::hash::{BuildHasher, RandomState};
 /// redirects will take some away.
 const SPARE_PAGES: usize = 200_000;
 const MAX_SITEMAPS: usize = 200_000;
+/// The URLs that wait may take so much in any crawl, and so much more for each page of its `maxPages`.
+const BASE_BYTES: usize = 32 * MB;
+const BYTES_PER_PAGE: usize = 256;
 
 /// 96 bits of a keyed hash of a request. It lets a URL's text be freed once it has been fetched.
 type Key = [u32; 3];
@@ -33,6 +37,8 @@ pub struct Frontier {
     items: usize,
     finished: usize,
     waiting_pages: usize,
+    /// The length of all the URLs that wait.
+    waiting_bytes: usize,
     sitemaps: usize,
     has_left_out: bool,
 }
@@ -65,6 +71,7 @@ impl Frontier {
             items: 0,
             finished: 0,
             waiting_pages: 0,
+            waiting_bytes: 0,
             sitemaps: 0,
             has_left_out: false,
         }
@@ -87,6 +94,7 @@ impl Frontier {
             (Purpose::Sitemap, _) => self.sitemaps += 1,
             (Purpose::Site, _) => {}
         }
+        self.waiting_bytes += request.url.len();
         self.push(key, State::Waiting(request))
     }
 
@@ -125,13 +133,12 @@ impl Frontier {
         self.has_left_out |= checkpoint.has_left_out;
     }
 
-    /// The numbers of the waiting requests that are `wanted`: the shallowest first, and then as found.
-    pub fn waiting(&self, wanted: impl Fn(&Request) -> bool) -> Vec<usize> {
-        let mut numbers: Vec<_> = (0..self.states.len())
-            .filter(|&number| self.get(number).is_some_and(&wanted))
-            .collect();
-        numbers.sort_by_key(|&number| self.get(number).map(|request| request.depth));
+    /// The numbers of the waiting requests, in the order found.
+    pub fn waiting(&self) -> Vec<usize> {
+        let numbers = 0..self.states.len();
         numbers
+            .filter(|&number| self.get(number).is_some())
+            .collect()
     }
 
     pub fn waiting_requests(&self) -> impl Iterator<Item = &Request> {
@@ -183,6 +190,13 @@ impl Frontier {
         true
     }
 
+    /// Gives back a URL that a redirect has taken, so that another redirect may go there.
+    pub fn release(&mut self, url: &str) {
+        if let Some(number) = self.find(Purpose::Page, url) {
+            self.settle(number, State::Skipped);
+        }
+    }
+
     /// Counts an item that has ended.
     pub fn finish(&mut self) {
         self.finished += 1;
@@ -209,6 +223,9 @@ impl Frontier {
     }
 
     fn has_room_for(&self, purpose: Purpose) -> bool {
+        if self.waiting_bytes >= BASE_BYTES + BYTES_PER_PAGE * self.max_pages {
+            return false;
+        }
         match purpose {
             Purpose::Page => self.items + self.waiting_pages < self.max_pages + SPARE_PAGES,
             Purpose::Sitemap | Purpose::Site => self.sitemaps < MAX_SITEMAPS,
@@ -231,6 +248,7 @@ impl Frontier {
 
     fn settle(&mut self, number: usize, state: State) {
         if let State::Waiting(request) = std::mem::replace(&mut self.states[number], state) {
+            self.waiting_bytes -= request.url.len();
             self.waiting_pages -= usize::from(request.purpose == Purpose::Page);
         }
     }
@@ -264,7 +282,7 @@ mod tests {
     }
 
     fn still_to_do(frontier: &Frontier) -> Vec<(u32, Box<str>)> {
-        let waiting = frontier.waiting(|_| true).into_iter();
+        let waiting = frontier.waiting().into_iter();
         let requests = waiting.map(|number| frontier.get(number).unwrap());
         requests.map(|it| (it.depth, it.url.clone())).collect()
     }
@@ -282,7 +300,7 @@ mod tests {
                 frontier
             };
             let (mut frontier, mut notes, mut fetched) = (started(), Vec::new(), Vec::new());
-            while let Some(number) = random.choice(frontier.waiting(|_| true)) {
+            while let Some(number) = random.choice(frontier.waiting()) {
                 let request = frontier.get(number).unwrap().clone();
                 let mut checkpoint = Checkpoint::new(&request, &[]);
                 if !frontier.take(number) {
@@ -322,5 +340,15 @@ mod tests {
         let offers = (0..SPARE_PAGES + 20).map(|n| frontier.offer(&page(n, 1)));
         assert_eq!(offers.filter(|it| *it == Offer::NoRoom).count(), 10);
         assert!(frontier.has_left_out() && frontier.has_enough());
+    }
+
+    #[test]
+    fn long_links_are_bounded_in_bytes_and_those_that_are_taken_make_room() {
+        let mut frontier = Frontier::new(10, Mask::default());
+        let long = |n: usize| page(n.to_string() + &"x".repeat(MB), 1);
+        let kept = (0..40).filter(|&n| frontier.offer(&long(n)) != Offer::NoRoom);
+        assert_eq!(kept.count(), 33);
+        assert!(frontier.take(0));
+        assert_eq!(frontier.offer(&long(40)), Offer::New(33));
     }
 }

@@ -70,7 +70,7 @@ impl HopPolicy for FrontierPolicy<'_, '_, '_> {
         let leaves_headers = !gets_headers && !crawler.crawl.headers.is_empty();
         if let Some(url) = destination.filter(|_| leaves_headers && claim.is_start_page()) {
             let context = crawler.context;
-            context.warn(format!(
+            context.warn("headers left behind", format!(
                 "{} redirects to {}, where the job's headers do not go; start there if they should",
                 context.shown(&claim.request.url),
                 context.shown(&url),

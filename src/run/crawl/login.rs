@@ -2,17 +2,21 @@
 
 use super::Crawler;
 use super::hops::HeadersOnly;
+use super::outage::Health;
+use super::session::leads_to;
+use crate::base::cancel::lock;
 use crate::base::text::excerpt;
-use crate::base::{Halt, crypto};
+use crate::base::{ErrorName, Halt, crypto};
 use crate::job::MAX_BODY_CHARS;
 use crate::job::crawl::Login;
 use crate::job::http::Method;
 use crate::net::fetch::{Headers, Hop};
 use crate::net::http::header::{CONTENT_TYPE, ORIGIN, REFERER};
+use crate::read::FormOutline;
 use crate::read::html::{self, Form, Page, Submission};
 use crate::rules::policy::Host;
 use crate::rules::secret::Denied;
-use crate::run::web::{FetchError, Fetched, HopPolicy, HopRefusal, Visit};
+use crate::run::web::{FetchError, Fetched, HopPolicy, HopRefusal, Visit, VisitResult};
 use std::fmt;
 use url::{Position, Url};
 
@@ -43,15 +47,36 @@ struct SubmitPolicy<'c, 'a, 'r> {
 }
 
 impl Crawler<'_, '_> {
-    pub(super) fn log_in(&self, login: &Login) -> Result<(), Halt> {
-        match self.try_login(login) {
-            Ok(()) => Ok(()),
-            Err(Error::Halt(halt)) => Err(halt),
-            Err(why) => Err(Halt::Failed(self.mask().message(&why.to_string()).into())),
+    /// Returns the form that it filled in, and the URL of the page that had it. If the crawl has had a
+    /// page before, an outage is waited out.
+    pub(super) fn log_in(&self, login: &Login) -> Result<(FormOutline, Url), Halt> {
+        loop {
+            let error = match self.try_login(login) {
+                Ok(form) => return Ok(form),
+                Err(Error::Halt(halt)) => return Err(halt),
+                Err(error) => error,
+            };
+            if !self.waits_out(login, &error)? {
+                return Err(Halt::Failed(self.mask().message(&error.to_string()).into()));
+            }
         }
     }
 
-    fn try_login(&self, login: &Login) -> Result<(), Error> {
+    /// Whether the login's site was out, and is back.
+    fn waits_out(&self, login: &Login, error: &Error) -> Result<bool, Halt> {
+        let (Error::NoPage(why) | Error::NotAccepted(why)) = error else {
+            return Ok(false);
+        };
+        lock(&self.health).vouch_for_login(&login.url);
+        let probe = self.probe(&login.url);
+        let Some(mut probe) = probe.filter(|_| self.may_be_outage(&login.url, why)) else {
+            return Ok(false);
+        };
+        let health = self.client.run_to_end(|| self.advance_probe(&mut probe))?;
+        Ok(health == Health::Back)
+    }
+
+    fn try_login(&self, login: &Login) -> Result<(FormOutline, Url), Error> {
         let visit = self.visit(&login.url);
         let fetched = self
             .client
@@ -63,8 +88,10 @@ impl Crawler<'_, '_> {
             (None, Some(_)) => return Err(Error::NoSuchForm),
             (None, None) => return Err(Error::NoPasswordForm),
         };
+        let outline = form.outline();
         let answer = self.submit(form, login, &document.url)?;
-        self.check_answer(answer, login)
+        self.check_answer(answer, login, &document.url)?;
+        Ok((outline, document.url))
     }
 
     /// Fills in the form of the page at `from`, and sends it.
@@ -106,11 +133,28 @@ impl Crawler<'_, '_> {
         Ok(())
     }
 
-    fn check_answer(&self, answer: Fetched, login: &Login) -> Result<(), Error> {
+    fn check_answer(&self, answer: Fetched, login: &Login, form_url: &Url) -> Result<(), Error> {
+        let VisitResult {
+            final_url,
+            failure,
+            is_redirected,
+            ..
+        } = &answer.result;
+        // Without its query, which is where a form of method GET puts the password.
+        let url = self.context.shown(&final_url[..Position::AfterPath]);
+        // Sites often forbid robots the account's page. The cookie came with the redirect to it.
+        if *is_redirected
+            && failure
+                .as_ref()
+                .is_some_and(|it| it.name == ErrorName::RobotsDisallowed)
+        {
+            return match leads_to(final_url, &login.url) || leads_to(final_url, form_url) {
+                true => Err(Error::AsksAgain { url }),
+                false => Ok(()),
+            };
+        }
         let document = answer.into_document().map_err(Error::NotAccepted)?;
         let page = Page::of(&document, &self.context.cancel)?;
-        // Without its query, which is where a form of method GET puts the password.
-        let url = self.context.shown(&document.url[..Position::AfterPath]);
         match &login.success {
             Some(success) if !page.has(success)? => Err(Error::NoMatch { url }),
             None if page.has_password_input() => Err(Error::AsksAgain { url }),

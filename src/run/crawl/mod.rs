@@ -7,39 +7,49 @@
 //!     '---------------------- links in scope ------------'
 //! ```
 //!
-//! With sitemaps there are three rounds. The start pages come first, because their redirects widen
-//! the scope. Then come the sitemaps, whose pages are at depth 0, and so before any link.
+//! With sitemaps, the start pages have a round of their own, because their redirects widen the scope.
+//! Then come the sitemaps, whose pages are at depth 0, and so before any link. With `maxDepth`, each
+//! depth has a round too: otherwise a quick site could reach a page the long way, before a slow site
+//! has shown the short one, and the page's links would count as too deep.
 
 mod checkpoint;
 mod cookies;
 mod discovery;
+mod findings;
 mod frontier;
 mod hops;
 mod item;
 mod login;
+mod outage;
 mod page;
 mod parse_pool;
 mod response;
 mod scope;
+mod session;
+mod site_health;
 mod sitemaps;
+mod task;
 
-use super::web::{LaneWork, Lanes, PoliteClient, Step, Visit};
+use super::web::{Lanes, PoliteClient, Visit};
 use super::{Context, Results};
 use crate::base::Halt;
 use crate::base::cancel::lock;
-use crate::base::panics::Panic;
 use crate::job::crawl::{Crawl, Sitemaps};
 use crate::net::fetch::{Headers, Hop};
 use crate::read::{Purpose, Request, Source};
 use crate::rules::policy::Host;
-use crate::rules::robots::Rules;
 use crate::rules::secret::Mask;
 use checkpoint::Checkpoint;
 use cookies::CookieJar;
+use findings::Unfollowed;
 use frontier::Frontier;
+use page::CrawledPage;
 use scope::Scope;
+use session::Session;
+use site_health::SiteHealth;
 use std::sync::{Arc, Mutex};
-use url::{Position, Url};
+use task::{Claim, Task};
+use url::Url;
 
 struct Crawler<'a, 'r> {
     crawl: &'a Crawl,
@@ -48,6 +58,9 @@ struct Crawler<'a, 'r> {
     results: &'a Results<'r>,
     cookies: Arc<CookieJar>,
     lanes: Lanes<'a, Task>,
+    /// Locked for the whole of a login, and so before either of the two below.
+    session: Mutex<Session>,
+    health: Mutex<SiteHealth<(Claim, CrawledPage)>>,
     /// Locked from a change until the journal has it, so that the journal has the same order.
     state: Mutex<State<'a>>,
 }
@@ -55,52 +68,32 @@ struct Crawler<'a, 'r> {
 struct State<'a> {
     frontier: Frontier,
     scope: Scope<'a>,
-    /// The round under way. A request that belongs to a later one waits in the frontier.
+    /// The round under way.
     round: Round,
+    /// The numbers of the requests that wait for a later round.
+    deferred: Vec<usize>,
+    /// The first reason that was seen for not following a page's links.
+    unfollowed: Option<Unfollowed>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Round {
     StartPages,
     Sitemaps,
-    Pages,
-}
-
-/// A request that has begun.
-struct Task {
-    visit: Visit,
-    claim: Claim,
-}
-
-/// A task's request, and the URLs that it has taken from the frontier.
-struct Claim {
-    /// The request's number in the frontier.
-    number: usize,
-    request: Request,
-    /// The request's URL, parsed.
-    url: Url,
-    /// Whether the frontier has given the request to this task.
-    is_taken: bool,
-    /// The URLs that its redirects have taken.
-    redirects: Vec<String>,
+    /// Those of this depth, if the crawl has a `maxDepth`. Otherwise all are in the round of depth 0.
+    Pages(u32),
 }
 
 pub fn run(crawl: &Crawl, context: &Context, results: &Results) -> Result<(), Halt> {
     let crawler = Crawler::resume(crawl, context, results)?;
     if let Some(login) = &crawl.login {
-        crawler.log_in(login)?;
+        crawler.open_session(login)?;
     }
-    if crawl.sitemaps != Sitemaps::None {
-        crawler.run_round(Round::StartPages)?;
-        crawler.run_round(Round::Sitemaps)?;
+    while crawler.begin_next_round() {
+        crawler.lanes.run(&crawler)?;
     }
-    crawler.run_round(Round::Pages)?;
-    if crawler.has_left_over()? {
-        let most = crawl.max_pages;
-        context.warn(format!(
-            "pages are left over, because maxPages is {most}; raise it to get them"
-        ));
-    }
+    crawler.store_all_failed_pages()?;
+    crawler.report_end()?;
     results.stop_growing();
     Ok(())
 }
@@ -115,6 +108,7 @@ impl<'a, 'r> Crawler<'a, 'r> {
         let mask = context.secrets.mask();
         let mut frontier = Frontier::new(crawl.max_pages, mask.clone());
         let mut scope = Scope::new(crawl);
+        let mut health = SiteHealth::new(outage::patience(crawl.politeness.retries));
         for request in first_requests(crawl) {
             frontier.add(request);
         }
@@ -124,6 +118,9 @@ impl<'a, 'r> Crawler<'a, 'r> {
                 for url in &checkpoint.redirects {
                     scope.widen_to(&parse_stored(url)?);
                 }
+            }
+            if checkpoint.purpose == Purpose::Page && !checkpoint.has_failed {
+                health.record_good(&parse_stored(&checkpoint.final_url())?);
             }
             frontier.replay(checkpoint);
             Ok(())
@@ -135,7 +132,11 @@ impl<'a, 'r> Crawler<'a, 'r> {
             results,
             cookies: Arc::default(),
             lanes: Lanes::new(context, crawl.politeness.parallel_sites),
+            session: Mutex::default(),
+            health: Mutex::new(health),
             state: Mutex::new(State {
+                deferred: frontier.waiting(),
+                unfollowed: None,
                 frontier,
                 scope,
                 round: Round::StartPages,
@@ -143,13 +144,40 @@ impl<'a, 'r> Crawler<'a, 'r> {
         })
     }
 
-    fn run_round(&self, round: Round) -> Result<(), Halt> {
-        let mut state = lock(&self.state);
+    /// Puts the requests of the earliest round that has any into the lanes, and says whether one has.
+    fn begin_next_round(&self) -> bool {
+        let state = &mut *lock(&self.state);
+        let mut waiting = Vec::new();
+        for number in state.deferred.drain(..) {
+            if let Some(request) = state.frontier.get(number) {
+                waiting.push((self.round_of(request), request.depth, number));
+            }
+        }
+        waiting.sort_unstable();
+        let Some(&(round, ..)) = waiting.first() else {
+            return false;
+        };
         state.round = round;
-        let due = state.frontier.waiting(|it| Round::of(it) <= round);
+        let mut due = Vec::new();
+        for (its_round, _, number) in waiting {
+            match its_round == round {
+                true => due.push(number),
+                false => state.deferred.push(number),
+            }
+        }
         self.schedule(&state.frontier, due);
-        drop(state);
-        self.lanes.run(self)
+        true
+    }
+
+    /// The first round in which a request may be made.
+    fn round_of(&self, request: &Request) -> Round {
+        let has_sitemaps = self.crawl.sitemaps != Sitemaps::None;
+        match (request.purpose, request.source) {
+            (Purpose::Sitemap | Purpose::Site, _) => Round::Sitemaps,
+            (Purpose::Page, Source::Start) if has_sitemaps => Round::StartPages,
+            (Purpose::Page, _) if self.crawl.max_depth.is_some() => Round::Pages(request.depth),
+            (Purpose::Page, _) => Round::Pages(0),
+        }
     }
 
     /// Puts waiting requests into the lanes of their sites.
@@ -161,28 +189,6 @@ impl<'a, 'r> Crawler<'a, 'r> {
         self.lanes.add(with_sites);
     }
 
-    /// `None` if the request is no longer needed.
-    fn begin(&self, number: usize) -> Result<Option<Task>, Halt> {
-        let frontier = &lock(&self.state).frontier;
-        let Some(request) = frontier.get(number) else {
-            return Ok(None);
-        };
-        if frontier.is_full() || (request.purpose != Purpose::Page && frontier.has_enough()) {
-            return Ok(None);
-        }
-        let url = parse_stored(&request.url)?;
-        Ok(Some(Task {
-            visit: self.visit(&url),
-            claim: Claim {
-                number,
-                request: request.clone(),
-                url,
-                is_taken: false,
-                redirects: Vec::new(),
-            },
-        }))
-    }
-
     /// A GET with the crawl's cookies. Its headers are set hop by hop, in `hops`.
     fn visit(&self, url: &Url) -> Visit {
         let hop = Hop::get(url.clone(), Headers::default());
@@ -191,59 +197,6 @@ impl<'a, 'r> Crawler<'a, 'r> {
 
     fn mask(&self) -> &Mask {
         self.context.secrets.mask()
-    }
-
-    /// Pages that robots.txt is known to forbid do not count.
-    fn has_left_over(&self) -> Result<bool, Halt> {
-        let frontier = &lock(&self.state).frontier;
-        for request in frontier.waiting_requests() {
-            let url = parse_stored(&request.url)?;
-            let path = &url[Position::BeforePath..Position::AfterQuery];
-            let ask = |rules: Rules| rules.allows(path, &self.context.cancel);
-            if self.client.gate.with_known_rules(&url, ask)?.transpose()? != Some(false) {
-                return Ok(true);
-            }
-        }
-        Ok(frontier.has_left_out())
-    }
-}
-
-impl LaneWork for Crawler<'_, '_> {
-    type Task = Task;
-
-    fn advance(&self, number: usize, task: &mut Option<Task>) -> Result<Step, Halt> {
-        if task.is_none() {
-            *task = self.begin(number)?;
-        }
-        let Some(task) = task else {
-            return Ok(Step::Done(()));
-        };
-        match task.claim.request.purpose {
-            Purpose::Page => self.advance_page(task),
-            Purpose::Sitemap => self.advance_sitemap(task),
-            Purpose::Site => self.advance_site(task),
-        }
-    }
-
-    fn crashed(&self, _: usize, task: Option<Task>, panic: Panic) -> Result<(), Halt> {
-        match task {
-            Some(Task { claim, .. }) if claim.request.purpose == Purpose::Page => {
-                self.end_crashed_page(claim, panic)
-            }
-            Some(Task { claim, .. }) => self.end_sitemap(&claim, Vec::new(), Some(&panic)),
-            None => Err(panic.into()),
-        }
-    }
-}
-
-impl Round {
-    /// The first round in which a request may be made.
-    fn of(request: &Request) -> Round {
-        match (request.purpose, request.source) {
-            (Purpose::Page, Source::Start) => Round::StartPages,
-            (Purpose::Sitemap | Purpose::Site, _) => Round::Sitemaps,
-            (Purpose::Page, _) => Round::Pages,
-        }
     }
 }
 

@@ -2,15 +2,19 @@
 
 use super::checkpoint::Checkpoint;
 use super::discovery::Candidate;
+use super::findings::Unfollowed;
 use super::hops::{FrontierPolicy, HeadersOnly};
 use super::item::Item;
 use super::response::Response;
-use super::{Claim, Crawler, Task, parse_pool};
+use super::session::SessionState;
+use super::site_health::FAILURES_IN_A_ROW;
+use super::task::Stage;
+use super::{Claim, Crawler, parse_pool};
 use crate::base::cancel::lock;
-use crate::base::panics::Panic;
+use crate::base::gaps::Finding;
 use crate::base::{ErrorName, Failure, Halt, clock};
-use crate::read::{Dataset, Document, Purpose, Reading, Recipe, Syntax, data, read};
-use crate::run::web::{ExactBytes, Step, VisitResult};
+use crate::read::{Document, Purpose, Reading, Recipe, data, read};
+use crate::run::web::{ExactBytes, Step, Visit, VisitResult};
 use std::mem;
 use std::sync::Arc;
 use url::Url;
@@ -23,11 +27,17 @@ pub struct CrawledPage {
     pub is_truncated: bool,
     pub file: Option<ExactBytes>,
     pub reading: Reading,
+    /// Set if the site asked for a login instead. It says why the crawl could not give one.
+    pub logged_out: Option<String>,
 }
 
 impl Crawler<'_, '_> {
-    pub(super) fn advance_page(&self, task: &mut Task) -> Result<Step, Halt> {
-        let Task { visit, claim } = task;
+    /// Returns the stages that follow: none if the page is done with, or else a probe or another visit.
+    pub(super) fn advance_page(
+        &self,
+        claim: &mut Claim,
+        visit: &mut Visit,
+    ) -> Result<Step<Vec<Stage>>, Halt> {
         let mut response = Response::none(&claim.url);
         let mut policy = FrontierPolicy {
             crawler: self,
@@ -38,41 +48,95 @@ impl Crawler<'_, '_> {
             Step::Wait(wait) => return Ok(Step::Wait(wait)),
             Step::Done(result) => result,
         };
-        if self.gets_item(claim, result.failure.as_ref()) {
-            let page = self.read_page(result, response)?;
-            self.store_page(claim, page)?;
+        if !self.gets_item(claim, &result) {
+            return Ok(Step::Done(Vec::new()));
         }
-        Ok(Step::Done(()))
+        let mut page = self.read_page(result, response)?;
+        match self.check_session(claim, &page)? {
+            SessionState::Valid => {}
+            SessionState::Renewed => return Ok(Step::Done(vec![self.fetching(claim.clone())])),
+            SessionState::Lost(why) => {
+                // The login's form is not the page's content.
+                page.reading = Reading::default();
+                page.logged_out = Some(why);
+            }
+        }
+        let probe = self.store_or_hold(claim, page)?;
+        Ok(Step::Done(Vec::from_iter(probe)))
     }
 
-    pub(super) fn end_crashed_page(&self, mut claim: Claim, panic: Panic) -> Result<(), Halt> {
-        let failure = Failure::from(panic);
-        if !self.gets_item(&mut claim, Some(&failure)) {
-            return Ok(());
-        }
+    pub(super) fn end_crashed_page(&self, mut claim: Claim, failure: &Failure) -> Result<(), Halt> {
         let result = VisitResult {
             final_url: claim.url.clone(),
             status: 0,
             attempts: 0,
-            failure: Some(failure),
+            failure: Some(failure.clone()),
+            is_redirected: false,
         };
+        if !self.gets_item(&mut claim, &result) {
+            return Ok(());
+        }
         let page = self.read_page(result, Response::none(&claim.url))?;
         self.store_page(&claim, page)
     }
 
     /// A page whose request was never sent gets an item for its error, unless it is only a link that
     /// robots.txt forbids.
-    fn gets_item(&self, claim: &mut Claim, failure: Option<&Failure>) -> bool {
-        let Some(failure) = failure.filter(|_| !claim.is_taken) else {
+    fn gets_item(&self, claim: &mut Claim, result: &VisitResult) -> bool {
+        let Some(failure) = result.failure.as_ref().filter(|_| !claim.is_taken) else {
             return claim.is_taken;
         };
         let frontier = &mut lock(&self.state).frontier;
         if failure.name == ErrorName::RobotsDisallowed && !claim.is_start_page() {
             frontier.skip(claim.number);
+            self.report_forbidden(&claim.request, result);
             return false;
         }
         claim.is_taken = frontier.take(claim.number);
         claim.is_taken
+    }
+
+    /// Stores the page, unless it failed as pages do when their site is out. Such a page is held, and
+    /// the probe that is returned decides on it.
+    fn store_or_hold(&self, claim: &Claim, page: CrawledPage) -> Result<Option<Stage>, Halt> {
+        let url = page.visit.final_url.clone();
+        if self.visit_may_be_outage(&page.visit)
+            && let Some(mut probe) = self.probe(&url)
+        {
+            let in_a_row = lock(&self.health).hold(&url, (claim.clone(), page));
+            let is_last_chance = in_a_row >= FAILURES_IN_A_ROW;
+            if !is_last_chance {
+                probe.ask_only_for_robots();
+            }
+            let probe = Box::new(probe);
+            return Ok(Some(Stage::ProbingForPages {
+                probe,
+                is_last_chance,
+            }));
+        }
+        // An answer shows that the site is up, so the failures before it were the pages' own.
+        self.store_failed_pages_of(&url)?;
+        if page.visit.is_success() && page.logged_out.is_none() {
+            lock(&self.health).record_good(&url);
+        }
+        self.store_page(claim, page)?;
+        Ok(None)
+    }
+
+    /// Gives the pages that are held for `url`'s site their items.
+    pub(super) fn store_failed_pages_of(&self, url: &Url) -> Result<(), Halt> {
+        let failed = lock(&self.health).take_failed(url);
+        failed
+            .into_iter()
+            .try_for_each(|(claim, page)| self.store_page(&claim, page))
+    }
+
+    pub(super) fn store_all_failed_pages(&self) -> Result<(), Halt> {
+        let mut failed = lock(&self.health).take_all_failed();
+        failed.sort_by_key(|(claim, _)| claim.number);
+        failed
+            .into_iter()
+            .try_for_each(|(claim, page)| self.store_page(&claim, page))
     }
 
     /// Only a whole response with a status of 2xx has extracts, rows and links.
@@ -85,6 +149,7 @@ impl Crawler<'_, '_> {
             is_truncated: document.is_truncated,
             file: None,
             reading: Reading::default(),
+            logged_out: None,
         };
         match response.file {
             Some(Ok(file)) => page.file = Some(file),
@@ -98,9 +163,11 @@ impl Crawler<'_, '_> {
             self.mask().drop_unfinished(&mut document.text);
         }
         if !document.is_success() {
-            page.reading.title = self
-                .read_on_pool(&Arc::default(), &Arc::new(document))?
-                .title;
+            let recipe = Recipe {
+                session: self.crawl.recipe.session.clone(),
+                ..Recipe::default()
+            };
+            page.reading = self.read_on_pool(&Arc::new(recipe), &Arc::new(document))?;
             return Ok(page);
         }
         let mut reading = self.read_with_files(document)?;
@@ -114,13 +181,6 @@ impl Crawler<'_, '_> {
     /// Reads a document, and reads it once more if it turns out to name a file with more of its data.
     fn read_with_files(&self, document: Document) -> Result<Reading, Halt> {
         let recipe = &self.crawl.recipe;
-        if document.is_truncated && document.syntax == Syntax::Json && recipe.uses(Dataset::Json) {
-            let detail = "The JSON has more than 5 MB of characters; ask for smaller pages, or keep it as a file.";
-            return Ok(Reading {
-                failure: Some(Failure::new(ErrorName::TooLarge, detail)),
-                ..Reading::default()
-            });
-        }
         let mut document = Arc::new(document);
         let reading = self.read_on_pool(recipe, &document)?;
         let Some(url) = &reading.missing_file else {
@@ -155,10 +215,10 @@ impl Crawler<'_, '_> {
 
     /// Writes the item and what it changed in the frontier, as one record of the journal.
     fn store_page(&self, claim: &Claim, mut page: CrawledPage) -> Result<(), Halt> {
-        for warning in &page.reading.warnings {
-            let url = self.context.shown(page.visit.final_url.as_str());
-            self.context.warn(format!("{url}: {warning}"));
-        }
+        let findings = self.findings_of(claim, &mut page);
+        let unfollowed = self.why_unfollowed(&page.reading);
+        let mut checkpoint = Checkpoint::new(&claim.request, &claim.redirects);
+        checkpoint.has_failed = !page.visit.is_success() || page.logged_out.is_some();
         let depth = claim.request.depth.saturating_add(1);
         let links = mem::take(&mut page.reading.links).into_iter();
         let candidates =
@@ -166,16 +226,28 @@ impl Crawler<'_, '_> {
 
         let has_retries = self.crawl.politeness.retries > 0;
         let item = Item::new(&claim.request, page, has_retries, self.mask());
-        let (facts, json) = (item.facts(), serde_json::to_vec(&item)?);
+        let (mut facts, json) = (item.facts(), serde_json::to_vec(&item)?);
         drop(item);
 
-        let mut checkpoint = Checkpoint::new(&claim.request, &claim.redirects);
         let mut state = lock(&self.state);
-        self.discover(&mut state, candidates, &mut checkpoint);
+        let gap = self.discover(&mut state, candidates, &mut checkpoint);
+        facts.findings = findings;
+        facts.findings.extend(gap.map(Finding::Gap));
+        if state.unfollowed.is_none() {
+            state.unfollowed = unfollowed;
+        }
         state.frontier.finish();
         let note = checkpoint.to_note(self.mask())?;
         Ok(self
             .results
             .push(&facts, &json, &note, state.frontier.ahead())?)
+    }
+
+    fn why_unfollowed(&self, reading: &Reading) -> Option<Unfollowed> {
+        match reading.has_links {
+            true if reading.is_nofollow => Some(Unfollowed::NoFollow),
+            true if self.crawl.is_follow_off_by_default => Some(Unfollowed::OffByDefault),
+            _ => None,
+        }
     }
 }

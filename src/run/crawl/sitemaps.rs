@@ -4,9 +4,11 @@
 use super::checkpoint::Checkpoint;
 use super::discovery::Candidate;
 use super::hops::FrontierPolicy;
-use super::{Claim, Crawler, Task};
+use super::task::Stage;
+use super::{Claim, Crawler};
 use crate::base::ItemError;
 use crate::base::cancel::lock;
+use crate::base::gaps::{Gap, GapKind};
 use crate::base::{Halt, MB};
 use crate::net::fetch::{FinalResponse, Headers, Hop};
 use crate::net::text::Text;
@@ -14,7 +16,7 @@ use crate::net::{self, compression};
 use crate::polite::GateDecision;
 use crate::read::{Purpose, Source, sitemap};
 use crate::rules::robots::Rules;
-use crate::run::web::{FetchError, Step, Wait};
+use crate::run::web::{FetchError, Step, Visit, Wait};
 use std::fmt::Display;
 use std::io::Read;
 use url::Url;
@@ -27,8 +29,8 @@ const ENTRIES_AT_ONCE: usize = 10_000;
 
 impl Crawler<'_, '_> {
     /// Finds a start site's sitemaps: those that its robots.txt names, or else the usual one.
-    pub(super) fn advance_site(&self, task: &mut Task) -> Result<Step, Halt> {
-        let site = &task.claim.url;
+    pub(super) fn advance_site(&self, claim: &Claim) -> Result<Step<Vec<Stage>>, Halt> {
+        let site = &claim.url;
         let mut hop = Hop::get(site.clone(), Headers::default());
         // The headers are only for a robots.txt that wants them. If they may not be sent, the
         // site's pages say so.
@@ -48,13 +50,16 @@ impl Crawler<'_, '_> {
             };
         let urls = written.iter().filter_map(|url| site.join(url).ok());
         let found = urls.map(|url| Candidate::new(Purpose::Sitemap, source, 0, url));
-        lock(&self.state).frontier.take(task.claim.number);
-        self.end_sitemap(&task.claim, found.collect(), None)?;
-        Ok(Step::Done(()))
+        lock(&self.state).frontier.take(claim.number);
+        self.end_sitemap(claim, found.collect(), None)?;
+        Ok(Step::Done(Vec::new()))
     }
 
-    pub(super) fn advance_sitemap(&self, task: &mut Task) -> Result<Step, Halt> {
-        let Task { visit, claim } = task;
+    pub(super) fn advance_sitemap(
+        &self,
+        claim: &mut Claim,
+        visit: &mut Visit,
+    ) -> Result<Step<Vec<Stage>>, Halt> {
         let mut text = None;
         let mut policy = FrontierPolicy {
             crawler: self,
@@ -64,17 +69,31 @@ impl Crawler<'_, '_> {
             Step::Wait(wait) => return Ok(Step::Wait(wait)),
             Step::Done(result) => result,
         };
-        if !claim.is_taken && !lock(&self.state).frontier.take(claim.number) {
-            return Ok(Step::Done(()));
+        claim.is_taken = claim.is_taken || lock(&self.state).frontier.take(claim.number);
+        if !claim.is_taken {
+            return Ok(Step::Done(Vec::new()));
         }
         match (FetchError::of(&result), text) {
+            (Some(why), _) if self.may_be_outage(&result.final_url, &why) => match self
+                .probe(&result.final_url)
+            {
+                Some(probe) => {
+                    let stage =
+                        Stage::ProbingForSitemap(Box::new(probe), claim.clone(), why.to_string());
+                    return Ok(Step::Done(vec![stage]));
+                }
+                None => self.end_sitemap(claim, Vec::new(), Some(&why))?,
+            },
+            (Some(FetchError::Status(400..500)), _) if claim.request.source == Source::Guess => {
+                self.end_wrong_guess(claim)?
+            }
             (Some(why), _) => self.end_sitemap(claim, Vec::new(), Some(&why))?,
             (None, None) => {
                 self.end_sitemap(claim, Vec::new(), Some(&"it is larger than 50 MB"))?
             }
             (None, Some(text)) => self.take_entries(claim, &text, &result.final_url)?,
         }
-        Ok(Step::Done(()))
+        Ok(Step::Done(Vec::new()))
     }
 
     fn take_entries(&self, claim: &Claim, text: &str, base: &Url) -> Result<(), Halt> {
@@ -94,12 +113,15 @@ impl Crawler<'_, '_> {
                 found.push(Candidate::new(purpose, Source::Listed, depth, url));
             }
             if found.len() == ENTRIES_AT_ONCE {
-                stored = self.store_entries(claim, std::mem::take(&mut found), false);
+                stored = self.store_entries(claim, std::mem::take(&mut found), false, None);
             }
             stored.is_ok() && !is_too_deep
         });
         stored?;
         match read {
+            Err(sitemap::Error::NotASitemap) if claim.request.source == Source::Guess => {
+                self.end_wrong_guess(claim)
+            }
             Err(why) => self.end_sitemap(claim, found, Some(&why)),
             Ok(()) if is_too_deep => {
                 self.end_sitemap(claim, found, Some(&"its indexes nest more than 10 deep"))
@@ -115,12 +137,25 @@ impl Crawler<'_, '_> {
         found: Vec<Candidate>,
         error: Option<&dyn Display>,
     ) -> Result<(), Halt> {
-        if let Some(why) = error {
+        let gap = error.map(|why| {
             let url = self.context.shown(&claim.request.url);
-            self.context
-                .warn(format!("the sitemap {url} cannot be read: {why}"));
-        }
-        self.store_entries(claim, found, true)
+            let detail = format!(
+                "The sitemap {url} cannot be read: {why}. Run the job again when that is mended, or \
+                 list the other sitemaps in sitemaps."
+            );
+            self.context.gap(GapKind::SitemapFailed, detail)
+        });
+        self.store_entries(claim, found, true, gap)
+    }
+
+    /// Nothing has said that the site has a sitemap, so its absence is no gap.
+    fn end_wrong_guess(&self, claim: &Claim) -> Result<(), Halt> {
+        let url = self.context.shown(&claim.request.url);
+        let warning = format!(
+            "robots.txt names no sitemap, and {url} is none; set follow to find pages by their links"
+        );
+        self.context.warn("no sitemap", warning);
+        self.store_entries(claim, Vec::new(), true, None)
     }
 
     fn store_entries(
@@ -128,6 +163,7 @@ impl Crawler<'_, '_> {
         claim: &Claim,
         found: Vec<Candidate>,
         is_last: bool,
+        gap: Option<Gap>,
     ) -> Result<(), Halt> {
         self.context.cancel.check()?;
         let mut checkpoint = Checkpoint::new(&claim.request, &claim.redirects);
@@ -135,7 +171,7 @@ impl Crawler<'_, '_> {
         let mut state = lock(&self.state);
         self.discover(&mut state, found.into_iter(), &mut checkpoint);
         let note = checkpoint.to_note(self.mask())?;
-        Ok(self.results.note(&note, state.frontier.ahead())?)
+        Ok(self.results.note(&note, gap, state.frontier.ahead())?)
     }
 }
 

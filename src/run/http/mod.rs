@@ -110,7 +110,7 @@ impl LaneWork for BatchRunner<'_, '_> {
 impl BatchRunner<'_, '_> {
     fn put(&self, index: usize, result: VisitResult, received: Received) -> io::Result<()> {
         if let Some(warning) = received.warning(&self.batch.requests[index]) {
-            self.client.context.warnings.add(warning);
+            self.client.context.warnings.add("lost bytes", warning);
         }
         let mask = self.client.context.secrets.mask();
         let item = Item::new(self.batch, index, result, &received, mask);

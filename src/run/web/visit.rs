@@ -32,6 +32,7 @@ pub struct Visit {
     admission: Option<Admission>,
     position: QueuePosition,
     shortage_since: Option<Instant>,
+    may_retry: bool,
 }
 
 /// What a type of job does at each hop, which is the first request or a redirect.
@@ -80,6 +81,8 @@ pub struct VisitResult {
     pub status: u16,
     pub attempts: usize,
     pub failure: Option<Failure>,
+    /// Whether a redirect led to the last hop.
+    pub is_redirected: bool,
 }
 
 /// Why an attempt has no whole response.
@@ -104,6 +107,8 @@ impl Visit {
         let mut chain = RedirectChain::new(first.clone(), TIME_LIMIT, MAX_REDIRECTS);
         chain.cookies = cookies;
         Visit {
+            // A POST's first attempt is its last.
+            may_retry: first.method == Method::Get,
             first,
             chain,
             attempts: 0,
@@ -112,6 +117,12 @@ impl Visit {
             position: QueuePosition::default(),
             shortage_since: None,
         }
+    }
+
+    /// For a caller that decides by itself when to try again.
+    pub fn without_retries(mut self) -> Visit {
+        self.may_retry = false;
+        self
     }
 
     /// Goes on until the visit ends or must wait. `read_body` is called while the site's turn is
@@ -167,6 +178,7 @@ impl Visit {
             status,
             attempts: self.attempts,
             failure,
+            is_redirected: !self.chain.hop.is_first(),
         }))
     }
 
@@ -212,8 +224,7 @@ impl Visit {
             most: client.politeness.retries,
             pace: held.pace,
         };
-        // A POST's first attempt is its last.
-        let tries = if self.first.method == Method::Get {
+        let tries = if self.may_retry {
             self.attempts
         } else {
             retries.most + 1

@@ -1,0 +1,261 @@
+//! Decides what a crawled page's outcome means for the whole job, and says at the end what the crawl
+//! left undone. Adding the findings up is left to `results::gaps`.
+
+use super::page::CrawledPage;
+use super::{Claim, Crawler, parse_stored};
+use crate::base::cancel::lock;
+use crate::base::gaps::{Finding, Gap, GapKind, Search};
+use crate::base::text::excerpt;
+use crate::base::{ErrorName, Halt};
+use crate::job::crawl::Crawl;
+use crate::read::recipe::Follow;
+use crate::read::{Dataset, Request, Source};
+use crate::results::gaps::is_failure_status;
+use crate::rules::robots::Rules;
+use crate::run::web::VisitResult;
+use url::Position;
+
+/// What an item's error or status means.
+#[derive(Debug, PartialEq, Eq)]
+enum Outcome {
+    Fine,
+    /// It says that there is no such page, and only an ordinary link said that there was.
+    DeadLink,
+    Stray,
+    Failed,
+}
+
+/// Why a page's links were not followed. It explains a crawl that ends after one page.
+#[derive(Clone)]
+pub enum Unfollowed {
+    OffByDefault,
+    NoFollow,
+    OtherHost(String),
+}
+
+fn outcome(crawl: &Crawl, source: Source, visit: &VisitResult) -> Outcome {
+    // Most sites link to an `/admin`. But a job that logs in or picks its links wants each page.
+    let may_stray = source == Source::Link
+        && !crawl.has_login()
+        && crawl.headers.is_empty()
+        && !matches!(crawl.recipe.follow, Follow::Matches(_));
+    let is_asked_for = matches!(source, Source::Start | Source::NextPage);
+    match (visit.failure.as_ref().map(|it| it.name), visit.status) {
+        (Some(ErrorName::RobotsDisallowed), _) if may_stray => Outcome::Fine,
+        (Some(_), _) => Outcome::Failed,
+        (None, 401 | 403) if may_stray => Outcome::Stray,
+        (None, status) if is_failure_status(status) => Outcome::Failed,
+        (None, 400..) if is_asked_for => Outcome::Failed,
+        (None, 400..) => Outcome::DeadLink,
+        (None, _) => Outcome::Fine,
+    }
+}
+
+impl Crawler<'_, '_> {
+    /// Also tells the page's warnings.
+    pub(super) fn findings_of(&self, claim: &Claim, page: &mut CrawledPage) -> Vec<Finding> {
+        let (context, request) = (self.context, &claim.request);
+        let name = context.shown(&request.url);
+        if let Some(why) = &page.logged_out {
+            let detail = format!("The site ended the session at {name}, and {why}.");
+            return vec![Finding::Gap(context.gap(GapKind::LoggedOut, detail))];
+        }
+        if let Some(what) = self.why_not_the_json(request, page) {
+            let cause = format!(
+                "{what}, and may be an error or a block page. Look at it with `si-agent crawl URL \
+                 --extract body --max-pages 1`."
+            );
+            page.reading.gaps.insert(GapKind::NotUnderstood, cause);
+        }
+        let mut findings = context.take_findings(&name, &mut page.reading);
+        let visit = &page.visit;
+        match outcome(self.crawl, request.source, visit) {
+            Outcome::Fine => {}
+            Outcome::Failed => findings.push(Finding::FailedPage(self.detail_of(request, visit))),
+            Outcome::Stray => findings.push(Finding::Stray(self.detail_of(request, visit))),
+            Outcome::DeadLink if matches!(self.crawl.recipe.follow, Follow::Matches(_)) => {
+                let warning = format!("follow leads to {name}, which answered {}", visit.status);
+                context.warn("dead link", warning);
+            }
+            Outcome::DeadLink => {}
+        }
+        findings
+    }
+
+    /// Only a page that the job names, or that an API names as the next, must be its JSON.
+    fn why_not_the_json(&self, request: &Request, page: &mut CrawledPage) -> Option<String> {
+        let is_redirect = page.visit.failure.is_none() && (300..400).contains(&page.visit.status);
+        match request.source {
+            Source::NextPage if is_redirect && self.crawl.recipe.uses(Dataset::Json) => {
+                // A page that was fetched under its other URL has given its rows there.
+                let is_in_scope = lock(&self.state).scope.has_host_of(&page.visit.final_url);
+                (!is_in_scope).then(|| "redirects to another host".to_owned())
+            }
+            Source::Start | Source::NextPage => page.reading.unexpected.take(),
+            Source::Link | Source::Listed | Source::Guess => None,
+        }
+    }
+
+    fn detail_of(&self, request: &Request, visit: &VisitResult) -> String {
+        let mut name = self.context.shown(&request.url);
+        if let Some(found_on) = &request.found_on {
+            name += &format!(" (found on {})", self.context.shown(found_on));
+        }
+        let failure = visit.failure.as_ref();
+        self.context.failed_page(&name, visit.status, failure)
+    }
+
+    /// A link that robots.txt forbids gets no item. But if the job chose that very link, it is told.
+    pub(super) fn report_forbidden(&self, request: &Request, visit: &VisitResult) {
+        let chooses_links = matches!(self.crawl.recipe.follow, Follow::Matches(_));
+        if request.source == Source::NextPage {
+            let gap = Gap::new(GapKind::PageFailed, self.detail_of(request, visit));
+            self.results.report(gap);
+        } else if request.source == Source::Link && chooses_links {
+            let url = self.context.shown(&request.url);
+            let warning = format!("follow leads to {url}, which robots.txt forbids");
+            self.context.warn("forbidden link", warning);
+        }
+    }
+
+    /// Tells what can be known only when the last page has been stored.
+    pub(super) fn report_end(&self) -> Result<(), Halt> {
+        self.report_left_over()?;
+        let (context, tally) = (self.context, self.results.tally());
+        if let Some(strays) = tally.findings.tolerated_strays(tally.items)
+            && let Some((_, first)) = strays.first
+        {
+            let count = strays.count;
+            let warning = format!("linked pages that are closed to the crawl: {count}. {first}");
+            context.warn("strays", warning);
+        }
+        for search in tally.findings.unmatched() {
+            let (option, written) = match search {
+                Search::Follow(selector) => ("follow", excerpt(selector)),
+                Search::FollowJson(path) => ("followJson", excerpt(path)),
+                Search::Each(_) | Search::Main(_) | Search::Field(_) => continue,
+            };
+            let warning = format!(
+                "{option} ({written}) matched on no page; check it if there are more pages"
+            );
+            context.warn("unmatched follow", warning);
+        }
+        let wants_more = self.crawl.max_pages > 1 && self.crawl.max_depth != Some(0);
+        let unfollowed = lock(&self.state).unfollowed.clone();
+        if let Some(why) = unfollowed.filter(|_| tally.items == 1 && wants_more) {
+            let warning = format!(
+                "the crawl found no second page, because {}",
+                why.explained()
+            );
+            context.warn("one page", warning);
+        }
+        Ok(())
+    }
+
+    fn report_left_over(&self) -> Result<(), Halt> {
+        let Some(count) = self.count_left_over()? else {
+            return Ok(());
+        };
+        let most = self.crawl.max_pages;
+        let detail = if !lock(&self.state).frontier.is_full() {
+            "The crawl found more links than it can keep in memory, and dropped some. Narrow it with \
+             only or except, or raise maxPages."
+                .to_owned()
+        } else if self.crawl.is_max_pages_default {
+            format!(
+                "The crawl stopped at the default of {most} pages, and there are more. Set maxPages \
+                 (--max-pages) higher to get them, or to {most} if that is enough."
+            )
+        } else {
+            let warning =
+                format!("pages are left over, because maxPages is {most}; raise it to get them");
+            self.context.warn("left over", warning);
+            return Ok(());
+        };
+        let mut gap = Gap::new(GapKind::LeftOver, detail);
+        gap.count = count;
+        self.results.report(gap);
+        Ok(())
+    }
+
+    /// `None` if there are none. Pages that robots.txt is known to forbid do not count.
+    fn count_left_over(&self) -> Result<Option<usize>, Halt> {
+        let frontier = &lock(&self.state).frontier;
+        let mut count = usize::from(frontier.has_left_out());
+        for request in frontier.waiting_requests() {
+            let url = parse_stored(&request.url)?;
+            let path = &url[Position::BeforePath..Position::AfterQuery];
+            let ask = |rules: Rules| rules.allows(path, &self.context.cancel);
+            let is_allowed = self.client.gate.with_known_rules(&url, ask)?.transpose()?;
+            count += usize::from(is_allowed != Some(false));
+        }
+        Ok((count > 0).then_some(count))
+    }
+}
+
+impl Unfollowed {
+    fn explained(&self) -> String {
+        match self {
+            Unfollowed::OffByDefault => "follow is off by default beside login, sitemaps or followJson; set follow to say which links to take".to_owned(),
+            Unfollowed::NoFollow => "the page says nofollow; a selector in follow takes its links all the same".to_owned(),
+            Unfollowed::OtherHost(host) => format!("its links lead to other hosts, such as {host}; start there, or add it to hosts"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::Failure;
+    use crate::job::{Job, JobFile};
+
+    #[test]
+    fn what_a_status_means_depends_on_what_led_to_the_page() {
+        use Outcome::*;
+        for (options, source, status, error, expected) in [
+            ("", Source::Link, 404, None, DeadLink),
+            ("", Source::Listed, 410, None, DeadLink),
+            ("", Source::Start, 404, None, Failed),
+            ("", Source::NextPage, 400, None, Failed),
+            ("", Source::Link, 429, None, Failed),
+            ("", Source::Link, 403, None, Stray),
+            ("", Source::Listed, 403, None, Failed),
+            (r#", "follow": "a""#, Source::Link, 403, None, Failed),
+            (
+                r#", "headers": {"A": "b"}"#,
+                Source::Link,
+                401,
+                None,
+                Failed,
+            ),
+            ("", Source::Link, 0, Some(ErrorName::RobotsDisallowed), Fine),
+            (
+                "",
+                Source::Start,
+                0,
+                Some(ErrorName::RobotsDisallowed),
+                Failed,
+            ),
+            ("", Source::Link, 200, Some(ErrorName::TooLarge), Failed),
+            ("", Source::Link, 301, None, Fine),
+        ] {
+            let file =
+                format!(r#"{{"type": "crawl", "input": {{"start": "http://a/"{options}}}}}"#);
+            let Job::Crawl(crawl) = JobFile::parse(file.as_bytes()).unwrap().job else {
+                panic!()
+            };
+            let visit = VisitResult {
+                final_url: crawl.start[0].clone(),
+                status,
+                attempts: 1,
+                failure: error.map(|name| Failure::new(name, "")),
+                is_redirected: false,
+            };
+            assert_eq!(
+                outcome(&crawl, source, &visit),
+                expected,
+                "{source:?} {status}{options}"
+            );
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Takes one request of the frontier to its end: through its visit and, if that fails, through a probe
+//! of its site and another visit. What a response means is left to `page` and `sitemaps`.
+
+use super::outage::{Health, Probe};
+use super::{Crawler, parse_stored};
+use crate::base::Halt;
+use crate::base::cancel::lock;
+use crate::base::panics::Panic;
+use crate::read::{Purpose, Request};
+use crate::run::web::{LaneWork, Step, Visit};
+use std::collections::VecDeque;
+use url::Url;
+
+/// The work of a request that has begun. It has one stage, but several after an outage: one for each
+/// page that is tried again, in their first order.
+pub struct Task(VecDeque<Stage>);
+
+pub enum Stage {
+    Fetching(Claim, Box<Visit>),
+    /// Pages of a site have failed, and `SiteHealth` holds them.
+    ProbingForPages {
+        probe: Box<Probe>,
+        is_last_chance: bool,
+    },
+    /// A sitemap has failed, for this reason.
+    ProbingForSitemap(Box<Probe>, Claim, String),
+}
+
+/// A task's request, and what it has taken from the frontier.
+#[derive(Clone)]
+pub struct Claim {
+    /// The request's number in the frontier.
+    pub number: usize,
+    pub request: Request,
+    /// The request's URL, parsed.
+    pub url: Url,
+    /// Whether the frontier has given the request to this task.
+    pub is_taken: bool,
+    /// The URLs that its redirects have taken.
+    pub redirects: Vec<String>,
+    /// How often the crawl had logged in again when its visit began.
+    pub renewals_seen: u32,
+    /// Whether it has made the crawl log in again.
+    pub has_renewed: bool,
+}
+
+impl LaneWork for Crawler<'_, '_> {
+    type Task = Task;
+
+    fn advance(&self, number: usize, task: &mut Option<Task>) -> Result<Step, Halt> {
+        if task.is_none() {
+            *task = self
+                .claim(number)?
+                .map(|claim| Task([self.fetching(claim)].into()));
+        }
+        while let Some(Task(stages)) = task
+            && let Some(stage) = stages.front_mut()
+        {
+            let next = match self.advance_stage(stage)? {
+                Step::Wait(wait) => return Ok(Step::Wait(wait)),
+                Step::Done(next) => next,
+            };
+            stages.pop_front();
+            for stage in next.into_iter().rev() {
+                stages.push_front(stage);
+            }
+        }
+        Ok(Step::Done(()))
+    }
+
+    fn crashed(&self, _: usize, task: Option<Task>, panic: Panic) -> Result<(), Halt> {
+        let Some(Task(stages)) = task else {
+            return Err(panic.into());
+        };
+        let why = panic.to_string();
+        let failure = panic.into();
+        for stage in stages {
+            match stage {
+                Stage::Fetching(claim, _) if claim.request.purpose == Purpose::Page => {
+                    self.end_crashed_page(claim, &failure)?
+                }
+                Stage::Fetching(claim, _) | Stage::ProbingForSitemap(_, claim, _) => {
+                    self.end_sitemap(&claim, Vec::new(), Some(&why))?
+                }
+                // The pages that are held get their items at the end of the crawl.
+                Stage::ProbingForPages { .. } => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Crawler<'_, '_> {
+    /// The stage that begins a visit for a request, for the first time or again.
+    pub(super) fn fetching(&self, mut claim: Claim) -> Stage {
+        claim.renewals_seen = self.renewals();
+        let visit = self.visit(&claim.url);
+        Stage::Fetching(claim, Box::new(visit))
+    }
+
+    /// `None` if the request is no longer needed.
+    fn claim(&self, number: usize) -> Result<Option<Claim>, Halt> {
+        let frontier = &lock(&self.state).frontier;
+        let Some(request) = frontier.get(number) else {
+            return Ok(None);
+        };
+        if frontier.is_full() || (request.purpose != Purpose::Page && frontier.has_enough()) {
+            return Ok(None);
+        }
+        Ok(Some(Claim {
+            number,
+            request: request.clone(),
+            url: parse_stored(&request.url)?,
+            is_taken: false,
+            redirects: Vec::new(),
+            renewals_seen: 0,
+            has_renewed: false,
+        }))
+    }
+
+    /// A stage that is done returns those that follow it.
+    fn advance_stage(&self, stage: &mut Stage) -> Result<Step<Vec<Stage>>, Halt> {
+        match stage {
+            Stage::Fetching(claim, visit) => match claim.request.purpose {
+                Purpose::Page => self.advance_page(claim, visit),
+                Purpose::Sitemap => self.advance_sitemap(claim, visit),
+                Purpose::Site => self.advance_site(claim),
+            },
+            Stage::ProbingForPages {
+                probe,
+                is_last_chance,
+            } => match self.advance_probe(probe)? {
+                Step::Wait(wait) => Ok(Step::Wait(wait)),
+                Step::Done(Health::Back) => {
+                    let failed = lock(&self.health).take_failed(&probe.url).into_iter();
+                    Ok(Step::Done(
+                        failed.map(|(claim, _)| self.fetching(claim)).collect(),
+                    ))
+                }
+                // The pages stay held, since the next ones may still show that the site is out.
+                Step::Done(Health::Up) if !*is_last_chance => Ok(Step::Done(Vec::new())),
+                Step::Done(Health::Up | Health::Down) => {
+                    self.store_failed_pages_of(&probe.url)?;
+                    Ok(Step::Done(Vec::new()))
+                }
+            },
+            Stage::ProbingForSitemap(probe, claim, why) => match self.advance_probe(probe)? {
+                Step::Wait(wait) => Ok(Step::Wait(wait)),
+                Step::Done(Health::Back) => Ok(Step::Done(vec![self.fetching(claim.clone())])),
+                Step::Done(Health::Up | Health::Down) => {
+                    self.end_sitemap(claim, Vec::new(), Some(why))?;
+                    Ok(Step::Done(Vec::new()))
+                }
+            },
+        }
+    }
+}
