@@ -1,7 +1,10 @@
 //! The inside of the `si-agent` binary. It is not an interface: see `docs/code.md` for a map.
 
 // A build without all features leaves some shared helpers unused. The full build finds dead code.
-#![cfg_attr(not(feature = "crawl"), allow(dead_code, unused_imports))]
+#![cfg_attr(
+    not(all(feature = "crawl", feature = "hub")),
+    allow(dead_code, unused_imports)
+)]
 
 mod base;
 mod browser;

@@ -26,7 +26,6 @@ pub fn iso(ms: u64) -> String {
 }
 
 /// Formats milliseconds since 1970 as `Sat, 31 Jan 2026 08:00:00 GMT`.
-#[cfg(any(feature = "hub", test))]
 pub fn for_http(ms: u64) -> String {
     // 1 January 1970 was a Thursday.
     const FROM_THURSDAY: [&str; 7] = ["Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed"];

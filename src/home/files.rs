@@ -282,7 +282,6 @@ impl Lock {
     }
 
     /// Waits for a shared lock, which others may hold at the same time.
-    #[cfg(feature = "hub")]
     pub fn share(path: &Path) -> io::Result<Lock> {
         Lock::wait_with(path, File::try_lock_shared)
     }

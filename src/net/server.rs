@@ -125,12 +125,10 @@ impl<R: BufRead> Body<R> {
         }
     }
 
-    #[cfg(feature = "hub")]
     pub fn source(&mut self) -> &mut R {
         &mut self.reader
     }
 
-    #[cfg(feature = "hub")]
     pub fn is_finished(&self) -> bool {
         self.left == 0 && !self.more_chunks
     }

@@ -147,7 +147,6 @@ impl MaybeTlsStream {
 
     /// Sets how long a read may block before it checks its deadline and its cancel. The default is
     /// [`POLL`].
-    #[cfg(feature = "hub")]
     pub fn set_poll_interval(&mut self, interval: Duration) -> io::Result<()> {
         self.socket().stream.set_read_timeout(Some(interval))
     }
@@ -159,7 +158,6 @@ impl MaybeTlsStream {
     }
 
     /// Tells the other end that nothing more will come.
-    #[cfg(feature = "hub")]
     pub fn finish_writing(&mut self) {
         if let MaybeTlsStream::TlsServer(tls) = self {
             tls.conn.send_close_notify();

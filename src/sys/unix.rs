@@ -120,7 +120,6 @@ pub fn raise_file_limit() -> u64 {
 
 /// Lets as many connections wait to be accepted as the system allows. The standard library asks for
 /// 128.
-#[cfg(feature = "hub")]
 pub fn widen_backlog(listener: &std::net::TcpListener) -> io::Result<()> {
     // SAFETY: the call takes only numbers, and the descriptor is open while it is borrowed.
     check(unsafe { libc::listen(listener.as_raw_fd(), libc::c_int::MAX) }).map(drop)

@@ -74,7 +74,6 @@ pub fn raise_file_limit() -> u64 {
 }
 
 /// Windows keeps the backlog that a socket began to listen with.
-#[cfg(feature = "hub")]
 pub fn widen_backlog(_: &std::net::TcpListener) -> io::Result<()> {
     Ok(())
 }

@@ -21,7 +21,7 @@ PAGE = ROOT / "docs/performance.md"
 ALL: list[Callable[[Path], Report]] = [
     *[contests.crawl, contests.slow, contests.http, contests.tls, contests.big],
     *[contests.page, contests.sandbox, contests.idle],
-    *[sizes.million, sizes.monsters, sizes.captures],
+    *[sizes.million, sizes.monsters, sizes.tenfold, sizes.captures],
     *[contests.queued, growth.parallel, growth.history, scale.fleet, scale.crowd, scale.stored, scale.gigabyte],
 ]
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in ALL}

@@ -103,6 +103,13 @@ class Home:
     def run(self, *arguments: str | Path) -> str:
         return output([binary(), *arguments], env=self.environment)
 
+    def run_with_gaps(self, *arguments: str | Path) -> str:
+        """For a job that may have gaps, and so exit with 3."""
+        command: Command = [binary(), *arguments]
+        done = subprocess.run(command, env=self.environment, capture_output=True, text=True, check=False)
+        expect(done.returncode in (0, 3), f"si-agent exited with {done.returncode}: {done.stderr[-500:]}")
+        return done.stdout
+
     def seconds(self, *arguments: str | Path) -> float:
         """For a command that should be silent."""
         command: Command = [binary(), *arguments]

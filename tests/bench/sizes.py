@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 from report import Limit, Report, duration
-from rig import HOSTS, Home, Service, binary, expect, need, status, wait_until, write_job
-from sites import nginx
+from rig import HOSTS, Command, Home, Json, Service, binary, expect, need, output, status, wait_until, write_job
+from sites import Nginx, nginx
 
 THOUSAND_HOSTS = [f"127.0.{2 + number // 250}.{1 + number % 250}" for number in range(1000)]
 MONSTERS = {
@@ -18,6 +18,7 @@ MONSTERS = {
     "a million links": "<a href=x>" * 1_000_000,
     "one attribute of 5 MB": f'<p title="{"x" * 5_000_000}">',
     "300,000 attributes": "<p " + " ".join(f"a{number}=1" for number in range(300_000)) + ">",
+    "4 MB of code in 300 lists": "<ol><li>" * 300 + "<pre>" + "a\n" * 2_000_000,
 }
 
 
@@ -104,12 +105,55 @@ def monsters(folder: Path) -> Report:
             job_input = {"start": site.url(HOSTS[0], "monster.html"), "follow": False, "extract": ["markdown", "links"]}
             job = write_job(folder / "job.json", "crawl", job_input)
             began = time.perf_counter()
-            [item] = json.loads(Home(folder / f"whole-{number}").run("run", job))
+            [item] = json.loads(Home(folder / f"whole-{number}").run_with_gaps("run", job))
             seconds = time.perf_counter() - began
             cancels.append(seconds_to_cancel(Home(folder / f"canceled-{number}"), job, seconds / 2))
             outcome = f"`{item['error']}`" if "error" in item else "read"
             rows.append([what, duration(seconds), outcome, duration(cancels[-1])])
     return Report(rows, [Limit("time to cancel", max(cancels), 2, "s")])
+
+
+def table_job(site: Nginx, rows: int, cells: int, fields: dict[str, str]) -> Json:
+    row = "<tr>" + "".join(f"<td class=c{number}>1" for number in range(cells))
+    (site.root / "table.html").write_text("<table>" + row * rows)
+    return {"start": site.url(HOSTS[0], "table.html"), "rows": {"each": "tr", "fields": fields}}
+
+
+def counted_rows(site: Nginx, size: int) -> Json:
+    return table_job(site, 8000 * size, 3, {"odd": "tr:nth-child(odd) td"})
+
+
+def many_fields(site: Nginx, size: int) -> Json:
+    return table_job(site, 200, 100 * size, {f"c{number}": f".c{number}" for number in range(100 * size)})
+
+
+def long_links(site: Nginx, size: int) -> Json:
+    """Each of the sites has one page of 600 links of 7 KB."""
+    links = "".join(f'<a href="links.html?{number}={"x" * 7000}"></a>' for number in range(600))
+    (site.root / "links.html").write_text(links)
+    start = [site.url(host, "links.html") for host in THOUSAND_HOSTS[: 42 * size]]
+    return {"start": start, "maxPages": len(start), "extract": []}
+
+
+def tenfold(folder: Path) -> Report:
+    need("time")
+    cases = {"8,000 rows by `:nth-child`": counted_rows, "100 fields": many_fields, "42 pages of long links": long_links}
+    rows = [["job", "processor time", "at ten times the size", "peak memory", "at ten times the size"]]
+    limits = []
+    with nginx(folder, hosts=[HOSTS[0], *THOUSAND_HOSTS[:420]]) as site:
+        for what, make_input in cases.items():
+            seconds, megabytes = [], []
+            for size in (1, 10):
+                job = write_job(folder / "job.json", "crawl", make_input(site, size))
+                home, usage = Home(folder / f"{make_input.__name__}-{size}"), folder / "usage"
+                timed: Command = ["/usr/bin/time", "-o", usage, "-f", "%U %S %M", binary()]
+                output([*timed, "run", job, "--format", "csv"], env=home.environment)
+                user, system, kilobytes = map(float, usage.read_text().split())
+                seconds.append(user + system)
+                megabytes.append(kilobytes / 1024)
+            rows.append([what, *map(duration, seconds), *(f"{peak:.0f} MB" for peak in megabytes)])
+            limits.append(Limit(f"{what}: time at ten times the size", seconds[1] / seconds[0], 20))
+    return Report(rows, limits)
 
 
 def captures(folder: Path) -> Report:

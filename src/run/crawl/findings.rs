@@ -9,7 +9,7 @@ use crate::base::text::excerpt;
 use crate::base::{ErrorName, Halt};
 use crate::job::crawl::Crawl;
 use crate::read::recipe::Follow;
-use crate::read::{Dataset, Request, Source};
+use crate::read::{Request, Source};
 use crate::results::gaps::is_failure_status;
 use crate::rules::robots::Rules;
 use crate::run::web::VisitResult;
@@ -70,6 +70,12 @@ impl Crawler<'_, '_> {
         let mut findings = context.take_findings(&name, &mut page.reading);
         let visit = &page.visit;
         match outcome(self.crawl, request.source, visit) {
+            Outcome::Fine if self.is_empty_end(request, page) => {
+                let warning = format!(
+                    "{name} has no row and no link to follow; if it is an error page, rows are missing"
+                );
+                context.warn("empty page", warning);
+            }
             Outcome::Fine => {}
             Outcome::Failed => findings.push(Finding::FailedPage(self.detail_of(request, visit))),
             Outcome::Stray => findings.push(Finding::Stray(self.detail_of(request, visit))),
@@ -82,14 +88,26 @@ impl Crawler<'_, '_> {
         findings
     }
 
+    /// Whether a list's chosen links have led to a page that gives nothing. That may be the list's proper
+    /// end, or a block page with status 200, and nothing in the page says which.
+    fn is_empty_end(&self, request: &Request, page: &CrawledPage) -> bool {
+        let recipe = &self.crawl.recipe;
+        let is_chosen =
+            request.source == Source::Link && matches!(recipe.follow, Follow::Matches(_));
+        let has_rows = recipe.rows_on(&page.visit.final_url).is_some();
+        let gave_nothing =
+            page.reading.row_count() == 0 && page.reading.links.is_empty() && page.file.is_none();
+        is_chosen && has_rows && gave_nothing
+    }
+
     /// Only a page that the job names, or that an API names as the next, must be its JSON.
     fn why_not_the_json(&self, request: &Request, page: &mut CrawledPage) -> Option<String> {
         let is_redirect = page.visit.failure.is_none() && (300..400).contains(&page.visit.status);
         match request.source {
-            Source::NextPage if is_redirect && self.crawl.recipe.uses(Dataset::Json) => {
-                // A page that was fetched under its other URL has given its rows there.
-                let is_in_scope = lock(&self.state).scope.has_host_of(&page.visit.final_url);
-                (!is_in_scope).then(|| "redirects to another host".to_owned())
+            // The redirect leads out of scope, or back to a page that has been fetched.
+            Source::NextPage if is_redirect => {
+                let target = self.context.shown(page.visit.final_url.as_str());
+                Some(format!("only redirects to {target}"))
             }
             Source::Start | Source::NextPage => page.reading.unexpected.take(),
             Source::Link | Source::Listed | Source::Guess => None,

@@ -65,6 +65,45 @@ fn a_repeated_click_waits_for_its_requests_and_ends_with_its_element() {
 }
 
 #[test]
+fn a_repeated_click_waits_for_an_element_that_is_away_for_a_moment() {
+    let site = site_of(
+        "<button id=more>more</button>",
+        "const button = more;
+         const ways = [(away) => button.disabled = away, (away) => button.hidden = away,
+                       (away) => away ? button.remove() : document.body.append(button)];
+         let clicks = 0;
+         button.onclick = async () => {
+             const setAway = ways[clicks++];
+             if (!setAway) return button.remove(), say(clicks);
+             setAway(true); await sleep(1200); setAway(false);
+         }",
+    );
+    let steps = json!([{"click": "#more", "repeat": 50}]);
+    assert_eq!(said(&load(stepping(site.url("/"), steps))), 4);
+}
+
+#[cfg(feature = "crawl")]
+#[test]
+fn clicks_that_run_out_while_there_is_more_are_a_gap_of_a_batch_with_rows() {
+    let site = site_of(
+        "<button id=more>more</button>",
+        "let clicks = 0; more.onclick = () => { say(++clicks); if (clicks == 2) more.remove() }",
+    );
+    let device = Device::new(json!({}));
+    for (repeat, status) in [(1, 3), (2, 0)] {
+        let page = json!({"url": site.url("/"), "steps": [{"click": "#more", "repeat": repeat}],
+                          "rows": {"each": "output", "fields": {"click": ""}}});
+        let ended = device.exits(status, &["run", &device.job_file(&pages([page]))]);
+        assert_eq!(
+            ended.stderr.contains("left_over"),
+            status == 3,
+            "{}",
+            ended.stderr
+        );
+    }
+}
+
+#[test]
 fn a_link_that_leads_nowhere_is_clicked_and_not_waited_for() {
     let site = site_of(
         r##"<a id=a href="javascript:void(0)">a</a><a id=b href="/prevented">b</a>

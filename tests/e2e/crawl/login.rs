@@ -2,7 +2,7 @@
 
 use super::*;
 
-const FORM: &str = "<form action=/search><input name=q></form><form method=post action=/enter>\
+pub const FORM: &str = "<form action=/search><input name=q></form><form method=post action=/enter>\
                     <input type=hidden name=token value=t><input name=user><input type=password name=password>\
                     <button name=do value=in></button></form>";
 

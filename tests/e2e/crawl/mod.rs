@@ -1,7 +1,9 @@
 //! `crawl`: finding pages, and staying within bounds.
 
 mod content;
+mod gaps;
 mod login;
+mod outages;
 mod queued;
 mod secrets;
 
@@ -18,6 +20,52 @@ fn job(start: impl Into<Value>, options: Value) -> Value {
 fn crawl(start: impl Into<Value>, options: Value) -> Ended {
     let device = Device::new(json!({}));
     device.ok(&["run", &device.job_file(&job(start, options))])
+}
+
+/// Runs a crawl that must end with this gap, which is given as `KIND (COUNT)`, and with no other.
+#[track_caller]
+fn with_gap(gap: &str, start: impl Into<Value>, options: Value) -> Ended {
+    let device = Device::new(json!({}));
+    let ended = device.exits(3, &["run", &device.job_file(&job(start, options))]);
+    let named = regex::Regex::new(r"\b[a-z]+(_[a-z]+)? \(\d+\):").unwrap();
+    let named: Vec<_> = named
+        .find_iter(&ended.stderr)
+        .map(|it| it.as_str())
+        .collect();
+    assert_eq!(named, [format!("{gap}:")], "{}", ended.stderr);
+    ended
+}
+
+/// The options that take the rows of [`product`] pages.
+fn products() -> Value {
+    json!({"rows": {"each": ".product", "fields": {"name": "h2"}}})
+}
+
+/// The options that page through an API's orders.
+fn orders() -> Value {
+    json!({"followJson": "next", "rows": {"from": "json", "each": "orders", "fields": {"name": "id"}}})
+}
+
+/// A page with one product, and a link unless `next` is empty.
+fn product(name: &str, next: &str) -> Reply {
+    let link = if next.is_empty() {
+        String::new()
+    } else {
+        format!("<a href='{next}'>next</a>")
+    };
+    Reply::html(format!("<div class=product><h2>{name}</h2></div>{link}"))
+}
+
+fn json_reply(value: Value) -> Reply {
+    Reply::new(200, "application/json", value.to_string())
+}
+
+/// The field `name` of each row.
+fn names(results: &Value) -> Vec<String> {
+    let items = results.as_array().unwrap().iter();
+    let rows = items.filter_map(|item| item["rows"].as_array()).flatten();
+    rows.map(|row| row["name"].to_string().replace('"', ""))
+        .collect()
 }
 
 fn linking(hrefs: &[&str]) -> Reply {
