@@ -48,6 +48,8 @@ pub struct Progress {
 
 pub struct Results<'a> {
     state: Mutex<State<'a>>,
+    /// Serves one item after another. New memory for each large body would cost as much as fetching it.
+    item_json: Mutex<Vec<u8>>,
     /// The items that an earlier run had begun to send, and that must not be sent twice.
     sent_before: BTreeSet<usize>,
     warnings: Warnings,
@@ -107,6 +109,7 @@ impl<'a> Results<'a> {
         on_progress(state.progress());
         Ok(Results {
             state: Mutex::new(state),
+            item_json: Mutex::default(),
             sent_before,
             warnings: warnings.clone(),
             on_progress,
@@ -148,7 +151,9 @@ impl<'a> Results<'a> {
 
     /// Stores the item of a batch. Its `facts` are what is counted.
     pub fn put(&self, index: usize, facts: &Facts, item: &impl Serialize) -> io::Result<()> {
-        let json = serde_json::to_vec(item)?;
+        let mut json = lock(&self.item_json);
+        json.clear();
+        serde_json::to_writer(&mut *json, item)?;
         self.store(&mut lock(&self.state), index, facts, &json, b"")
     }
 
