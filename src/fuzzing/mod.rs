@@ -12,7 +12,7 @@ use crate::net::text::Text;
 use crate::net::{Proxies, Proxy};
 use crate::read::data::select::select;
 use crate::read::data::{self, Json, json_ld};
-use crate::results::journal::Ledger;
+use crate::results::journal::ItemIndex;
 use crate::rules::pattern::UrlPattern;
 use crate::rules::policy::{AllowlistEntry, Host};
 use crate::rules::robots::{Robots, Rules};
@@ -271,7 +271,7 @@ fn journal(input: &[u8]) {
     }
     let read = |file: &[u8]| {
         let mut items = Vec::new();
-        let ledger = Ledger::read(file, &mut |record| {
+        let ledger = ItemIndex::read(file, &mut |record| {
             if record.mark.is_item() && !record.json.is_empty() {
                 items.push((record.index, record.json.to_vec()));
             }

@@ -41,7 +41,7 @@ pub enum Error {
 
 /// Where a journal's items stand.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Ledger {
+pub struct ItemIndex {
     /// By index. An item that has not finished has an empty range.
     places: Vec<Range<u64>>,
     /// The length of the whole records.
@@ -50,7 +50,7 @@ pub struct Ledger {
 
 pub struct Journal {
     file: File,
-    ledger: Ledger,
+    item_index: ItemIndex,
     durable: bool,
 }
 
@@ -60,7 +60,7 @@ impl Journal {
         let mut options = files::private();
         options.read(true).write(true).create(true).truncate(false);
         let journal = Journal::over(options.open(path).map_err(files::about(path))?)?;
-        let length = journal.ledger.length;
+        let length = journal.item_index.length;
         journal.file.set_len(length).map_err(files::about(path))?;
         if let Some(folder) = path.parent() {
             files::sync_folder(folder)?;
@@ -78,7 +78,7 @@ impl Journal {
     pub fn scratch(file: File) -> Journal {
         Journal {
             file,
-            ledger: Ledger::default(),
+            item_index: ItemIndex::default(),
             durable: false,
         }
     }
@@ -86,7 +86,7 @@ impl Journal {
     fn over(file: File) -> Result<Journal, Error> {
         let reader = BufReader::with_capacity(READ_BUFFER_BYTES, &file);
         Ok(Journal {
-            ledger: Ledger::read(reader, &mut |_| {})?,
+            item_index: ItemIndex::read(reader, &mut |_| {})?,
             file,
             durable: true,
         })
@@ -96,21 +96,21 @@ impl Journal {
     pub fn replay(&self, visit: &mut dyn FnMut(Record)) -> Result<(), Error> {
         (&self.file).rewind()?;
         let reader = BufReader::with_capacity(READ_BUFFER_BYTES, &self.file);
-        Ledger::read(reader, visit).map(drop)
+        ItemIndex::read(reader, visit).map(drop)
     }
 
     pub fn append(&mut self, record: Record) -> io::Result<()> {
         let written = self.write_at_end(record);
         if written.is_err() {
             // What a full disk let through must not stand before another thread's record.
-            let _ = self.file.set_len(self.ledger.length);
+            let _ = self.file.set_len(self.item_index.length);
         }
-        self.ledger.add(record, written?);
+        self.item_index.add(record, written?);
         Ok(())
     }
 
     fn write_at_end(&mut self, record: Record) -> io::Result<usize> {
-        self.file.seek(SeekFrom::Start(self.ledger.length))?;
+        self.file.seek(SeekFrom::Start(self.item_index.length))?;
         let line_bytes = record.write(&mut self.file)?;
         if self.durable {
             self.file.sync_data()?;
@@ -120,7 +120,7 @@ impl Journal {
 
     /// A finished item's JSON.
     pub fn item(&self, index: usize) -> io::Result<Option<Vec<u8>>> {
-        let Some(place) = self.ledger.place(index) else {
+        let Some(place) = self.item_index.place(index) else {
             return Ok(None);
         };
         let mut json = vec![0; (place.end - place.start) as usize];
@@ -131,7 +131,7 @@ impl Journal {
 
     /// The results of a job that ended with `items` items, and their length.
     pub fn into_results(self, shape: Shape, items: usize) -> Result<(ResultsReader, u64), Error> {
-        let places = self.ledger.places;
+        let places = self.item_index.places;
         let found = places.iter().filter(|place| !place.is_empty()).count();
         if found != items || places.len() != items {
             return Err(Error::Incomplete {
@@ -145,25 +145,25 @@ impl Journal {
     }
 }
 
-impl Ledger {
-    pub fn read(mut file: impl BufRead, visit: &mut dyn FnMut(Record)) -> Result<Ledger, Error> {
-        let mut ledger = Ledger::default();
+impl ItemIndex {
+    pub fn read(mut file: impl BufRead, visit: &mut dyn FnMut(Record)) -> Result<ItemIndex, Error> {
+        let mut item_index = ItemIndex::default();
         let mut line = Vec::new();
         while file.read_until(b'\n', &mut line)? > 0 {
             match Record::parse(&line) {
                 Some(record) => {
-                    ledger.add(record, line.len());
+                    item_index.add(record, line.len());
                     visit(record);
                 }
                 None if file.fill_buf()?.is_empty() => break,
                 None => {
-                    let at_byte = ledger.length;
+                    let at_byte = item_index.length;
                     return Err(Error::Damaged { at_byte });
                 }
             }
             line.clear();
         }
-        Ok(ledger)
+        Ok(item_index)
     }
 
     pub fn place(&self, index: usize) -> Option<&Range<u64>> {
@@ -244,13 +244,13 @@ mod tests {
         Record::new(Mark::Finished, 1, b"2"),
     ];
 
-    /// A journal's bytes, and its ledger after each record.
-    fn written(path: &Path) -> (Vec<u8>, Vec<Ledger>) {
+    /// A journal's bytes, and its item_index after each record.
+    fn written(path: &Path) -> (Vec<u8>, Vec<ItemIndex>) {
         let mut journal = Journal::resume(path).unwrap();
-        let mut ledgers = vec![Ledger::default()];
+        let mut ledgers = vec![ItemIndex::default()];
         for record in RECORDS {
             journal.append(record).unwrap();
-            ledgers.push(journal.ledger.clone());
+            ledgers.push(journal.item_index.clone());
         }
         (std::fs::read(path).unwrap(), ledgers)
     }
@@ -264,9 +264,9 @@ mod tests {
             std::fs::write(&path, [&bytes[..cut], &vec![0; zeros]].concat()).unwrap();
             let mut journal = Journal::resume(&path).unwrap();
             journal.durable = false;
-            let is_whole = |ledger: &Ledger| ledger.length <= cut as u64;
+            let is_whole = |item_index: &ItemIndex| item_index.length <= cut as u64;
             let whole = ledgers.iter().rposition(is_whole).unwrap();
-            assert_eq!(journal.ledger, ledgers[whole], "cut at {cut}");
+            assert_eq!(journal.item_index, ledgers[whole], "cut at {cut}");
 
             let mut expected = RECORDS[..whole].iter().copied();
             let mut compare = |record: Record| assert_eq!(Some(record), expected.next());
@@ -291,7 +291,7 @@ mod tests {
         for at in 0..ledgers[4].length as usize - 1 {
             let mut damaged = bytes.clone();
             damaged[at] ^= 1;
-            let read = Ledger::read(&damaged[..], &mut |_| {});
+            let read = ItemIndex::read(&damaged[..], &mut |_| {});
             assert!(matches!(read, Err(Error::Damaged { .. })), "byte {at}");
         }
     }

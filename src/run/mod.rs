@@ -64,7 +64,7 @@ impl Context {
     }
 
     /// Files refused hosts, but none whose name holds a secret: network requests go to the hub.
-    pub fn discreet_on_refusal(&self) -> OnRefusal {
+    pub fn on_refusal_without_secrets(&self) -> OnRefusal {
         let on_refusal = self.on_refusal.clone();
         let mask = self.secrets.mask().clone();
         let warnings = self.warnings.clone();
@@ -123,24 +123,29 @@ impl Context {
         Gate::new(
             fetcher,
             self.access.clone(),
-            self.discreet_on_refusal(),
+            self.on_refusal_without_secrets(),
             self.home.clone(),
         )
     }
 }
 
 /// What keeps this device from running a type of job now, and how to mend it.
-pub fn obstacle(kind: Kind, home: &Home, settings: &Settings, access: &Access) -> Option<String> {
+pub fn why_unavailable(
+    kind: Kind,
+    home: &Home,
+    settings: &Settings,
+    access: &Access,
+) -> Option<String> {
     capability_off(kind, home, settings).or_else(|| match kind {
         Kind::Http => None,
         Kind::Crawl if HAS_HTML_PARSER => None,
         Kind::Crawl => Some(crate::job::NOT_IN_CORE_BUILD.into()),
-        Kind::Browser => browser::obstacle(settings),
-        Kind::Exec => exec::obstacle(home, settings, access),
+        Kind::Browser => browser::why_unavailable(settings),
+        Kind::Exec => exec::why_unavailable(home, settings, access),
     })
 }
 
-/// The one obstacle that [`run`] does not find by itself.
+/// Says so if the job's capability is off, which [`run`] does not check by itself.
 pub fn capability_off(kind: Kind, home: &Home, settings: &Settings) -> Option<String> {
     let (name, path) = (kind.capability().name(), Settings::path(home));
     let cure = || {

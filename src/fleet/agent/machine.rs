@@ -17,7 +17,7 @@ pub fn why_not_runnable(demand: &Requirements, home: &Home, settings: &Settings)
     if let Some(unknown) = features.find(|name| needs::supported().all(|known| known != *name)) {
         return Some(format!("it uses {unknown}, which this build lacks"));
     }
-    if let Some(why) = run::obstacle(demand.kind, home, settings, &settings.access()) {
+    if let Some(why) = run::why_unavailable(demand.kind, home, settings, &settings.access()) {
         return Some(why);
     }
     if demand.needs.secrets.is_empty() {
@@ -39,8 +39,8 @@ pub fn report(home: &Home, settings: &Settings) -> DeviceReport {
         version: env!("CARGO_PKG_VERSION").into(),
         platform: format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH),
         capabilities: settings.capabilities.clone(),
-        browser: run::browser::obstacle(settings).is_none(),
-        sandbox: run::exec::obstacle(home, settings, &confined).is_none(),
+        browser: run::browser::why_unavailable(settings).is_none(),
+        sandbox: run::exec::why_unavailable(home, settings, &confined).is_none(),
         restricted: settings.allowlist.is_some() || settings.writable.is_some(),
         features: needs::supported().map(String::from).collect(),
         secrets: secret_names(home),

@@ -241,7 +241,9 @@ where
     fn start(&self, file: &JobFile, results: &Results) -> Result<(), Halt> {
         let home = self.agent.home;
         let mut context = self.context();
-        if let Some(why) = run::obstacle(file.job.kind(), home, &self.settings, &context.access) {
+        if let Some(why) =
+            run::why_unavailable(file.job.kind(), home, &self.settings, &context.access)
+        {
             return Err(Halt::Failed(why.into()));
         }
         context.secrets = secrets::load(home, &file.needs.secrets)?;

@@ -43,9 +43,11 @@ pub fn stream<'a>(scripts: impl IntoIterator<Item = &'a str>) -> Option<Vec<u8>>
             let stream = stream.get_or_insert_default();
             match (kind.map(Node::text), text) {
                 (Some("1"), Some(text)) => stream.extend(text.as_bytes()),
-                (Some("3"), Some(text)) => {
-                    stream.extend(STANDARD.decode(&*text).unwrap_or_default())
-                }
+                (Some("3"), Some(text)) => match STANDARD.decode(&*text) {
+                    Ok(bytes) => stream.extend(bytes),
+                    // A line that is no row takes its place, so that the loss is counted.
+                    Err(_) => stream.extend(b"\n?\n"),
+                },
                 _ => {}
             }
         }
@@ -174,7 +176,7 @@ impl<'a> Resolver<'a> {
             return out.push(text);
         }
         // A visit here costs several times what a plain step does.
-        out.spend(4)?;
+        out.count_steps(4)?;
         if !self.entered.insert(text.as_ptr()) {
             return out.push("null");
         }
@@ -213,11 +215,11 @@ impl<'a> Resolver<'a> {
                     .filter_map(|pair| pair.get("0").zip(pair.get("1")))
                 {
                     entries.push((
-                        out.aside(|out| self.value(out, Value { node: key, ..map }))?,
+                        out.write_apart(|out| self.value(out, Value { node: key, ..map }))?,
                         item,
                     ));
                 }
-                out.spend(map.node.values().count())?;
+                out.count_steps(map.node.values().count())?;
                 out.object(entries.into_iter(), |out, node| {
                     self.value(out, Value { node, ..map })
                 })
@@ -239,7 +241,7 @@ impl<'a> Resolver<'a> {
         let Some(code) = reference.strip_prefix('$').filter(|_| *hops <= MAX_HOPS) else {
             return Ok(None);
         };
-        out.spend(code.len() / 8)?;
+        out.count_steps(code.len() / 8)?;
         let mut path = code
             .strip_prefix(['L', '@', 'Q', 'W'])
             .unwrap_or(code)
@@ -254,7 +256,7 @@ impl<'a> Resolver<'a> {
         let mut value = row.at(row.json.root());
         for key in path {
             while let Some(inner) = value.node.as_str().filter(|_| !value.is_text) {
-                out.spend(inner.len() / 8)?;
+                out.count_steps(inner.len() / 8)?;
                 let Some(next) = self.target(out, &inner, hops)? else {
                     return Ok(None);
                 };
@@ -268,7 +270,7 @@ impl<'a> Resolver<'a> {
             let key = position.map_or(Cow::Borrowed(key), |position| {
                 Cow::Owned((position + 1).to_string())
             });
-            out.spend(value.node.values().count() / 8 + 1)?;
+            out.count_steps(value.node.values().count() / 8 + 1)?;
             let Some(node) = value.node.get(&key) else {
                 return Ok(None);
             };

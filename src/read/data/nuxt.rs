@@ -57,7 +57,7 @@ struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     fn reference(&mut self, out: &mut Output, index: Node) -> Written {
-        out.spend(1)?;
+        out.count_steps(1)?;
         match index.text().parse().map_err(|_| Error::NotNuxt)? {
             UNDEFINED | HOLE => Ok(false),
             NEGATIVE_INFINITY..=NAN => out.push("null"),
@@ -78,7 +78,7 @@ impl<'a> Decoder<'a> {
             ),
             Some(tag) if tag.is_string() || tag.text() == SPARSE_ARRAY => {
                 let parts: Vec<Node> = value.values().skip(1).collect();
-                out.spend(parts.len())?;
+                out.count_steps(parts.len())?;
                 self.tagged(out, tag.text().trim_matches('"'), &parts)
             }
             Some(_) => out.array(value.values(), |out, item| self.reference(out, item)),
@@ -137,7 +137,7 @@ impl<'a> Decoder<'a> {
         let mut entries = Vec::new();
         for pair in parts.chunks_exact(2) {
             let key = pair[0];
-            let key = out.aside(|out| {
+            let key = out.write_apart(|out| {
                 if key.is_string() {
                     out.push(key.text())
                 } else {
@@ -151,7 +151,7 @@ impl<'a> Decoder<'a> {
 
     fn sparse(&mut self, out: &mut Output, length: Node, pairs: &[Node]) -> Written {
         let length: u32 = length.text().parse().map_err(|_| Error::NotNuxt)?;
-        out.spend(length.min(u32::MAX / 2) as usize)?;
+        out.count_steps(length.min(u32::MAX / 2) as usize)?;
         let items: HashMap<u32, Node> = pairs
             .chunks_exact(2)
             .filter_map(|pair| Some((pair[0].text().parse().ok()?, pair[1])))

@@ -7,7 +7,7 @@ use super::Error;
 use super::json::Json;
 use super::{MAX_BYTES, MAX_DEPTH};
 
-/// How many values one decoding or selection may look at. A fuzzer would spend its time on getting there.
+/// How many values one decoding or selection may look at. A fuzzer would count_steps its time on getting there.
 const MAX_STEPS: usize = if cfg!(fuzzing) { 100_000 } else { 20_000_000 };
 const DECODER_STACK_BYTES: usize = 16 << 20;
 
@@ -55,7 +55,7 @@ impl Output {
     }
 
     /// Counts work, which may leave no trace in the text.
-    pub fn spend(&mut self, steps: usize) -> Result<(), Error> {
+    pub fn count_steps(&mut self, steps: usize) -> Result<(), Error> {
         self.steps += steps;
         if self.steps > MAX_STEPS {
             Err(Error::TooMany {
@@ -69,7 +69,7 @@ impl Output {
 
     /// Guards a recursion. A wrapper or a reference adds a call but no level, hence room for twice the depth.
     pub fn nested(&mut self, write: impl FnOnce(&mut Output) -> Written) -> Written {
-        self.spend(1)?;
+        self.count_steps(1)?;
         if self.depth > 2 * MAX_DEPTH {
             return Err(Error::TooDeep);
         }
@@ -120,7 +120,10 @@ impl Output {
     }
 
     /// Writes a value and returns it in place of keeping it: a `Map`'s key.
-    pub fn aside(&mut self, write: impl FnOnce(&mut Output) -> Written) -> Result<String, Error> {
+    pub fn write_apart(
+        &mut self,
+        write: impl FnOnce(&mut Output) -> Written,
+    ) -> Result<String, Error> {
         let start = self.text.len();
         if write(self)? {
             self.take_back(start)
@@ -130,7 +133,7 @@ impl Output {
     }
 
     fn take_back(&mut self, start: usize) -> Result<String, Error> {
-        self.spend((self.text.len() - start) / 4)?;
+        self.count_steps((self.text.len() - start) / 4)?;
         Ok(self.text.split_off(start))
     }
 }

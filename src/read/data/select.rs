@@ -48,7 +48,7 @@ fn walk(out: &mut Output, mut node: Node, path: &[&str]) -> Written {
         if !node.is_array() && !node.is_object() {
             return Ok(false);
         }
-        out.spend(cost(node))?;
+        out.count_steps(cost(node))?;
         match *step {
             "*" => {
                 return out.array(node.values(), |out, item| {
@@ -73,7 +73,7 @@ fn walk(out: &mut Output, mut node: Node, path: &[&str]) -> Written {
 fn reach<'a>(out: &mut Output, start: Node<'a>, path: &[&str]) -> Result<Vec<Node<'a>>, Error> {
     let mut nodes = vec![start];
     for step in path {
-        out.spend(1)?;
+        out.count_steps(1)?;
         let (mut next, mut covered) = (Vec::new(), 0);
         for node in nodes {
             match *step {
@@ -86,7 +86,7 @@ fn reach<'a>(out: &mut Output, start: Node<'a>, path: &[&str]) -> Result<Vec<Nod
                 key => next.extend(node.get(key)),
             }
         }
-        out.spend(next.len() / 2)?;
+        out.count_steps(next.len() / 2)?;
         next.sort_by_key(|node| node.span().start);
         nodes = next;
     }

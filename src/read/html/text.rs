@@ -67,25 +67,25 @@ impl Page {
     }
 
     pub(super) fn text_of(&self, element: NodeRef) -> Result<String, Error> {
-        let mut words = Words::default();
+        let mut collapsed = CollapsedText::default();
         walk(element, |edge| {
             self.step()?;
             let (Edge::Enter(node) | Edge::Leave(node)) = &edge;
             if name_of(node).is_some_and(|name| is_block(&name)) {
-                words.is_apart = true;
+                collapsed.is_apart = true;
             }
             let Edge::Enter(node) = edge else {
                 return Ok(false);
             };
             node.query(|node| {
                 if let NodeData::Text { contents } = &node.data {
-                    words.push(contents);
+                    collapsed.push(contents);
                 }
             });
             Ok(!is_unseen(&node))
         })?;
-        self.count_output(words.text.len())?;
-        Ok(words.text)
+        self.count_output(collapsed.text.len())?;
+        Ok(collapsed.text)
     }
 }
 
@@ -107,13 +107,13 @@ pub(super) fn is_unseen(node: &NodeRef) -> bool {
 
 /// Text with its white space collapsed and trimmed.
 #[derive(Default)]
-struct Words {
+struct CollapsedText {
     text: String,
     /// Whether the next word gets a space before it.
     is_apart: bool,
 }
 
-impl Words {
+impl CollapsedText {
     fn push(&mut self, text: &str) {
         for (index, word) in text.split(char::is_whitespace).enumerate() {
             self.is_apart |= index > 0;

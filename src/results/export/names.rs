@@ -12,10 +12,10 @@ const MAX_PART_BYTES: usize = 100;
 /// Leaves the chosen folder some room within the 260 of Windows.
 const MAX_FOLDERS_BYTES: usize = 100;
 const MAX_ENDING_BYTES: usize = 12;
-const DEVICES: [&str; 6] = ["con", "prn", "aux", "nul", "conin$", "conout$"];
+const WINDOWS_DEVICES: [&str; 6] = ["con", "prn", "aux", "nul", "conin$", "conout$"];
 
-/// A name as it would be if it were free.
-pub struct Wish {
+/// The name that a file gets unless another has it.
+pub struct PreferredName {
     folders: Vec<String>,
     stem: String,
     /// With its dot.
@@ -25,7 +25,7 @@ pub struct Wish {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Use {
+pub enum EntryKind {
     Folder,
     File,
 }
@@ -37,14 +37,14 @@ pub struct Names {
     taken: HashMap<[u8; 16], Option<Box<str>>>,
 }
 
-impl Wish {
-    pub fn of_id(id: &str, ending: &str) -> Wish {
+impl PreferredName {
+    pub fn of_id(id: &str, ending: &str) -> PreferredName {
         let (stem, ending) = if ending.is_empty() {
             split_ending(id)
         } else {
             (id, ending)
         };
-        Wish {
+        PreferredName {
             folders: Vec::new(),
             stem: portable(stem),
             ending: ending.to_owned(),
@@ -53,7 +53,7 @@ impl Wish {
     }
 
     /// By host and path. An `ending` takes the place of `.html`, and follows any other.
-    pub fn of_url(url: &Url, ending: &str) -> Wish {
+    pub fn of_url(url: &Url, ending: &str) -> PreferredName {
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let mut parts: Vec<_> = url.path().split('/').skip(1).map(decoded).collect();
         let last = parts
@@ -90,7 +90,7 @@ impl Wish {
             }
             folders.push(folder);
         }
-        Wish {
+        PreferredName {
             folders,
             stem: portable(&format!("{stem}{query}")),
             ending: ending.to_owned(),
@@ -100,19 +100,28 @@ impl Wish {
 }
 
 impl Names {
-    /// A path with `/` between its parts. `fits` says whether what stands at a path already can be
-    /// used so.
-    pub fn give(&mut self, wish: &Wish, fits: impl Fn(&str, Use) -> bool) -> String {
+    /// Returns a path, with `/` between its parts, that no earlier call has returned. `fits` says whether
+    /// a path on the disk is free, or already holds an entry of that kind.
+    pub fn assign(
+        &mut self,
+        preferred: &PreferredName,
+        fits: impl Fn(&str, EntryKind) -> bool,
+    ) -> String {
         let mut parent = String::new();
-        for folder in &wish.folders {
-            parent =
-                self.first_free(&format!("{parent}{folder}"), "", folder, Use::Folder, &fits) + "/";
+        for folder in &preferred.folders {
+            parent = self.first_free(
+                &format!("{parent}{folder}"),
+                "",
+                folder,
+                EntryKind::Folder,
+                &fits,
+            ) + "/";
         }
         self.first_free(
-            &format!("{parent}{}", wish.stem),
-            &wish.ending,
-            &wish.source,
-            Use::File,
+            &format!("{parent}{}", preferred.stem),
+            &preferred.ending,
+            &preferred.source,
+            EntryKind::File,
             &fits,
         )
     }
@@ -122,8 +131,8 @@ impl Names {
         stem: &str,
         ending: &str,
         source: &str,
-        purpose: Use,
-        fits: impl Fn(&str, Use) -> bool,
+        kind: EntryKind,
+        fits: impl Fn(&str, EntryKind) -> bool,
     ) -> String {
         let mut attempt = 0;
         loop {
@@ -137,10 +146,12 @@ impl Names {
             attempt += 1;
             let key = folded(&path);
             match self.taken.get(&key) {
-                Some(Some(spelling)) if purpose == Use::Folder => return spelling.to_string(),
-                None if fits(&path, purpose) => {
-                    self.taken
-                        .insert(key, (purpose == Use::Folder).then(|| path.as_str().into()));
+                Some(Some(spelling)) if kind == EntryKind::Folder => return spelling.to_string(),
+                None if fits(&path, kind) => {
+                    self.taken.insert(
+                        key,
+                        (kind == EntryKind::Folder).then(|| path.as_str().into()),
+                    );
                     return path;
                 }
                 _ => {}
@@ -149,6 +160,7 @@ impl Names {
     }
 }
 
+/// A digest that is equal for two paths that any of the three systems takes for the same.
 fn folded(path: &str) -> [u8; 16] {
     let composed = ComposingNormalizerBorrowed::new_nfc();
     let without_case = composed
@@ -211,7 +223,7 @@ fn is_a_device(part: &str) -> bool {
         .trim_end()
         .to_lowercase();
     let number = name.strip_prefix("com").or(name.strip_prefix("lpt"));
-    DEVICES.contains(&name.as_str())
+    WINDOWS_DEVICES.contains(&name.as_str())
         || number.is_some_and(|number| {
             number.chars().count() == 1 && number.chars().all(char::is_numeric)
         })
@@ -248,7 +260,10 @@ mod tests {
             ),
         ] {
             assert_eq!(
-                names.give(&Wish::of_url(&url.parse().unwrap(), ending), |_, _| true),
+                names.assign(
+                    &PreferredName::of_url(&url.parse().unwrap(), ending),
+                    |_, _| true
+                ),
                 expected
             );
         }
@@ -282,11 +297,11 @@ mod tests {
             let text: String = (0..random.usize(..6))
                 .map(|_| pieces[random.usize(..pieces.len())])
                 .collect();
-            let wish = match random.bool() {
-                true => Wish::of_id(&text, ""),
-                false => Wish::of_url(&format!("http://a/{text}").parse().unwrap(), ""),
+            let preferred = match random.bool() {
+                true => PreferredName::of_id(&text, ""),
+                false => PreferredName::of_url(&format!("http://a/{text}").parse().unwrap(), ""),
             };
-            let name = names.give(&wish, |_, _| true);
+            let name = names.assign(&preferred, |_, _| true);
             for part in name.split('/') {
                 let is_bad = part.is_empty()
                     || part.len() > 255

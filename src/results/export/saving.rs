@@ -1,6 +1,6 @@
 //! `--files`: an item's files, Markdown, base64 body and screenshot, each as a file of its own.
 
-use super::names::{Names, Use, Wish};
+use super::names::{EntryKind, Names, PreferredName};
 use crate::base::json::OrderedObject;
 use crate::home::files::{self, Draft};
 use crate::rules::secret::MASKED;
@@ -60,16 +60,16 @@ impl Saver {
             .text("finalUrl")
             .map(|url| url.replace(MASKED, "_secret_"));
         let url = url.and_then(|url| url.parse().ok());
-        let wish = match (item.text("id"), url) {
-            (None, Some(url)) => Wish::of_url(&url, ending),
-            (id, _) => Wish::of_id(&id.unwrap_or_default(), ending),
+        let preferred = match (item.text("id"), url) {
+            (None, Some(url)) => PreferredName::of_url(&url, ending),
+            (id, _) => PreferredName::of_id(&id.unwrap_or_default(), ending),
         };
         // A link is never followed: it could lead out of the folder.
-        let fits = |name: &str, purpose| match self.folder.join(name).symlink_metadata() {
-            Ok(found) => found.is_dir() == (purpose == Use::Folder),
+        let fits = |name: &str, kind| match self.folder.join(name).symlink_metadata() {
+            Ok(found) => found.is_dir() == (kind == EntryKind::Folder),
             Err(_) => true,
         };
-        let name = self.names.give(&wish, fits);
+        let name = self.names.assign(&preferred, fits);
         let path = self.folder.join(&name);
         if let Some(parent) = path.parent() {
             fs::create_dir_all(parent).map_err(files::about(parent))?;

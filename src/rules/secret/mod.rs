@@ -59,11 +59,11 @@ pub struct Secrets {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Denied {
     name: String,
-    why: Why,
+    why: DenialReason,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Why {
+enum DenialReason {
     Absent,
     NotOnTheWeb,
     OtherHost(Host, u16),
@@ -96,12 +96,12 @@ impl Secrets {
     /// The text of `value`, if it may be sent to `url`.
     pub fn for_url(&self, value: &Value, url: &Url) -> Result<Hidden, Denied> {
         self.resolve(value, |reach| {
-            let (host, port) = Host::of(url).ok_or(Why::NotOnTheWeb)?;
+            let (host, port) = Host::of(url).ok_or(DenialReason::NotOnTheWeb)?;
             if !reach.hosts.allows(&host, port) {
-                return Err(Why::OtherHost(host, port));
+                return Err(DenialReason::OtherHost(host, port));
             }
             if url.scheme() == "http" && !reach.plain_http && !host.is_loopback() {
-                return Err(Why::PlainHttp(host));
+                return Err(DenialReason::PlainHttp(host));
             }
             Ok(())
         })
@@ -113,7 +113,7 @@ impl Secrets {
             if reach.exec {
                 Ok(())
             } else {
-                Err(Why::NotForCommands)
+                Err(DenialReason::NotForCommands)
             }
         })
     }
@@ -121,7 +121,7 @@ impl Secrets {
     fn resolve(
         &self,
         value: &Value,
-        judge: impl FnOnce(&Reach) -> Result<(), Why>,
+        judge: impl FnOnce(&Reach) -> Result<(), DenialReason>,
     ) -> Result<Hidden, Denied> {
         let (name, prefix) = match value {
             Value::Text(text) => return Ok(Hidden(text.clone())),
@@ -131,7 +131,10 @@ impl Secrets {
             name: name.clone(),
             why,
         };
-        let secret = self.by_name.get(name).ok_or_else(|| denied(Why::Absent))?;
+        let secret = self
+            .by_name
+            .get(name)
+            .ok_or_else(|| denied(DenialReason::Absent))?;
         judge(&secret.reach).map_err(denied)?;
         Ok(Hidden(format!("{prefix}{}", secret.value.reveal())))
     }
@@ -141,21 +144,23 @@ impl fmt::Display for Denied {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the secret {} ", self.name)?;
         match &self.why {
-            Why::Absent => f.write_str("is not on this device; `si-agent secret set` stores it"),
-            Why::NotOnTheWeb => f.write_str("goes only to http and https URLs"),
-            Why::OtherHost(host, port) => {
+            DenialReason::Absent => {
+                f.write_str("is not on this device; `si-agent secret set` stores it")
+            }
+            DenialReason::NotOnTheWeb => f.write_str("goes only to http and https URLs"),
+            DenialReason::OtherHost(host, port) => {
                 write!(
                     f,
                     "may not go to {host}:{port}; set it again with that --host to allow it"
                 )
             }
-            Why::PlainHttp(host) => {
+            DenialReason::PlainHttp(host) => {
                 write!(
                     f,
                     "may not go to {host} unencrypted; use https, or set it again with --http"
                 )
             }
-            Why::NotForCommands => {
+            DenialReason::NotForCommands => {
                 f.write_str("is not for commands; set it again with --exec to allow it")
             }
         }

@@ -111,7 +111,7 @@ impl<'a> Loader<'a> {
 pub fn launch(context: &Context) -> Result<StartingBrowser, browser::Error> {
     let mut proxy = None;
     if is_filtered(context) {
-        let started = AllowlistProxy::start(context.dialer(), context.discreet_on_refusal());
+        let started = AllowlistProxy::start(context.dialer(), context.on_refusal_without_secrets());
         proxy = Some(started.map_err(Halt::Machine)?);
     }
     StartingBrowser::new(&context.settings, &context.home, proxy)

@@ -2,7 +2,7 @@
 
 mod item;
 mod loader;
-mod visiting;
+mod site_turn;
 
 use crate::base::ItemError;
 use std::io;
@@ -18,11 +18,11 @@ use crate::job::browser::{Batch, Css, Page};
 use crate::polite::{Pace, QueuePosition};
 pub use item::PageResult;
 use loader::Loader;
-use visiting::Visiting;
+use site_turn::SiteTurn;
 
 const MAX_RESULT_BYTES: u64 = 50 * MB as u64;
 
-pub fn obstacle(settings: &Settings) -> Option<String> {
+pub fn why_unavailable(settings: &Settings) -> Option<String> {
     let missing = browser::find(settings).err()?;
     Some(missing.to_string())
 }
@@ -70,13 +70,13 @@ pub fn run(batch: &Batch, context: &Context, results: &Results) -> Result<(), Ha
         let turn = pace.wait(&admission.site, delay, &context.cancel)?;
         context.idleness.end();
         context.cancel.check()?;
-        let visiting = Visiting::new(turn, &pace, batch.delay, &context.cancel);
+        let site_turn = SiteTurn::new(turn, &pace, batch.delay, &context.cancel);
         if !page.steps.is_empty() {
             results.sending(index)?;
         }
-        let result = loader.load(page, Some(visiting.pacer()))?;
+        let result = loader.load(page, Some(site_turn.pacer()))?;
         previous_end = Some(Instant::now());
-        drop(visiting);
+        drop(site_turn);
         results.put(index, &result.facts(results.can_have_gaps()), &result)?;
         // A page that ended on another site was a visit to that site too.
         if let Some(last) = result.site_reached.filter(|last| *last != admission.site) {

@@ -36,7 +36,7 @@ pub fn execute(mut command: Command, job: &Exec, context: &Context) -> Result<Co
     }
 
     let dialer = context.dialer();
-    let on_refusal = context.discreet_on_refusal();
+    let on_refusal = context.on_refusal_without_secrets();
     let denied = Mutex::new(Vec::new());
     let gateway = |to: &Destination, ended: &Cancel| {
         let dialed = egress::dial(&dialer, to, ended);

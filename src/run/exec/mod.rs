@@ -34,7 +34,7 @@ enum Error {
 }
 
 /// Why this machine cannot run commands with this access, or `None` if it can.
-pub fn obstacle(home: &Home, settings: &Settings, access: &Access) -> Option<String> {
+pub fn why_unavailable(home: &Home, settings: &Settings, access: &Access) -> Option<String> {
     if !needs_sandbox(settings, access) {
         return None;
     }

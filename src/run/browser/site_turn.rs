@@ -9,7 +9,7 @@ use crate::browser::Pacer;
 use crate::polite::{Admission, Pace, Turn};
 
 /// Dropping it ends the turn, and any wait for another.
-pub struct Visiting(Arc<Shared>);
+pub struct SiteTurn(Arc<Shared>);
 
 struct Shared {
     pace: Arc<Pace>,
@@ -18,9 +18,9 @@ struct Shared {
     turn: Mutex<Option<Turn>>,
 }
 
-impl Visiting {
-    pub fn new(turn: Option<Turn>, pace: &Arc<Pace>, delay: Duration, cancel: &Cancel) -> Visiting {
-        Visiting(Arc::new(Shared {
+impl SiteTurn {
+    pub fn new(turn: Option<Turn>, pace: &Arc<Pace>, delay: Duration, cancel: &Cancel) -> SiteTurn {
+        SiteTurn(Arc::new(Shared {
             pace: Arc::clone(pace),
             delay,
             cancel: cancel.child(),
@@ -34,7 +34,7 @@ impl Visiting {
     }
 }
 
-impl Drop for Visiting {
+impl Drop for SiteTurn {
     fn drop(&mut self) {
         self.0.cancel.stop(Stop::Shutdown);
         *lock(&self.0.turn) = None;
