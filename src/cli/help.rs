@@ -30,7 +30,7 @@ const ENVIRONMENT: [(&str, &str); 8] = [
     ("NO_COLOR", "Turns colour off."),
 ];
 
-const STATUSES: [(&str, &str); 4] = [
+const STATUSES: [(&str, &str); 5] = [
     (
         "0",
         "The job ran. An item's error or a command's exit code is part of the results.",
@@ -40,7 +40,11 @@ const STATUSES: [(&str, &str); 4] = [
         "The job failed as a whole, or the command could not be done.",
     ),
     ("2", "Bad usage, job file or settings."),
-    ("130", "Interrupted."),
+    (
+        "3",
+        "The results were written, but have gaps: something that was asked for is missing.",
+    ),
+    ("130, 143", "Interrupted by Ctrl-C, or by SIGTERM."),
 ];
 
 pub const HELP: Command = Command {
@@ -93,8 +97,14 @@ pub fn overview() -> String {
             .iter()
             .map(|(name, what)| ((*name).to_owned(), *what)),
     );
+    let statuses = columns(
+        STATUSES
+            .iter()
+            .map(|(status, what)| ((*status).to_owned(), *what)),
+    );
     format!(
-        "{}.\n\nUsage: si-agent COMMAND [OPTIONS]\n\nCommands:\n{list}\nEnvironment:\n{environment}\nExample:\n  \
+        "{}.\n\nUsage: si-agent COMMAND [OPTIONS]\n\nCommands:\n{list}\nEnvironment:\n{environment}\n\
+         Exit status:\n{statuses}\nExample:\n  \
          si-agent submit job.json && si-agent once && si-agent jobs\n\nEvery command takes --help; --version prints the version.\n",
         env!("CARGO_PKG_DESCRIPTION")
     )

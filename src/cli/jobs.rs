@@ -36,7 +36,7 @@ pub const JOBS: Command = Command {
         Flag {
             name: "trouble",
             value: "",
-            help: "Only jobs that failed, expired, or have a bad item or exit code",
+            help: "Only jobs that failed, expired, or have a gap, a bad item or a bad exit code",
         },
         Flag {
             name: "group",
@@ -72,12 +72,13 @@ pub const RESULT: Command = Command {
     operands: "[ID]",
     count: 0..=1,
     summary: "Print a job's results",
-    about: "A job has results once it is done, or if it had gathered some when it failed or was canceled.",
+    about: "A job has results once it is done, or if it had gathered some when it failed or was \
+            canceled. If they have gaps, or are those of a crawl that is not done, it exits with 3.",
     flags: &[
         Flag {
             name: "name",
             value: "NAME",
-            help: "Instead of an ID, the newest done job of this name",
+            help: "Instead of an ID, the newest done job of this name that has no gaps",
         },
         FORMAT,
         FILES,
@@ -94,9 +95,9 @@ pub const RETRY: Command = Command {
     operands: "ID",
     count: 1..=1,
     summary: "Queue what went wrong in a job again",
-    about: "The new job has the same name and options, and the items that had an error, a 429 or a 5xx. \
-            POSTs and pages with steps are left out. It prints the new id, or nothing if there is \
-            nothing to retry.",
+    about: "A crawl with gaps is queued again as it is. Of a batch, the new job has the items that had \
+            an error, a 429 or a 5xx, but no page with steps and no POST that was sent. It prints \
+            the new id, or nothing if there is nothing to retry.",
     flags: &[Flag {
         name: "all",
         value: "",
@@ -195,6 +196,7 @@ fn note(job: &Summary) -> String {
     }
     let mut parts = Vec::new();
     parts.extend(job.cancel_requested.then(|| "being canceled".into()));
+    parts.extend(job.gaps.iter().map(|gap| format!("gap {}", gap.kind)));
     parts.extend(job.item_errors.map(|count| format!("{count} with errors")));
     parts.extend(
         job.http_errors
@@ -233,6 +235,7 @@ fn show(args: &Args) -> Result {
         ("device", job.device),
         ("labels", Some(Vec::from_iter(job.labels).join(","))),
         ("group", job.group),
+        ("retry of", job.retry_of),
         ("submitted", Some(job.created_at)),
         ("by", job.submitted_by),
         ("expires", job.expires_at),
@@ -249,9 +252,11 @@ fn show(args: &Args) -> Result {
         ("type", Some(job.kind.name().into())),
         ("state", Some(job.state.name().into())),
     ];
+    let gaps = job.gaps.iter().map(|gap| ("gap", Some(gap.to_string())));
     let warnings = job.warnings.into_iter().map(|text| ("warning", Some(text)));
     let mut text = String::new();
-    for (label, value) in identity.into_iter().chain(facts).chain(warnings) {
+    let remarks = gaps.chain(warnings);
+    for (label, value) in identity.into_iter().chain(facts).chain(remarks) {
         if let Some(value) = value.filter(|value| !value.is_empty()) {
             text += &format!("{label:9}  {}\n", printable(&value));
         }
@@ -267,7 +272,7 @@ fn result(args: &Args) -> Result {
     let presentation = results::presentation(args)?;
     let backend = Backend::open()?;
     let job = match name {
-        Some(name) => backend.newest_done(&name)?,
+        Some(name) => backend.newest_of_name(&name)?,
         None => backend.job(&args.operand(0))?,
     };
     let verdict = backend.write_results(&job, results::stdout(presentation)?)?;

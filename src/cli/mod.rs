@@ -75,6 +75,8 @@ enum Exit {
     Usage(String),
     /// It could not be done: status 1.
     Failed(String),
+    /// The results were written, and have gaps: status 3.
+    Incomplete(String),
     /// Exit with this status and no further message.
     Status(u8),
 }
@@ -89,6 +91,7 @@ pub fn main() -> ExitCode {
         Err(Exit::Status(status)) => (status, None),
         Err(Exit::Failed(message)) => (1, Some(message)),
         Err(Exit::Usage(message)) => (2, Some(message)),
+        Err(Exit::Incomplete(message)) => (3, Some(message)),
     };
     if let Some(message) = message {
         print::error(&message);

@@ -4,7 +4,7 @@
 use super::{Args, Exit, Flag, Result, print};
 use crate::base::json_input::choose;
 use crate::results::export::Format;
-use crate::service::{Destination, Presentation, Verdict};
+use crate::service::{Destination, Ending, Presentation, Verdict};
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
@@ -37,13 +37,25 @@ pub fn stdout(presentation: Presentation) -> Result<Destination> {
     ))
 }
 
-/// Ends a command whose results have been written.
+/// Ends a command whose results have been written, and names their gaps. The status of an
+/// interrupted run is left to the caller, which knows the signal.
 pub fn conclude(verdict: Verdict) -> Result {
-    let Some(mut message) = verdict.failure else {
-        return Ok(());
-    };
-    if let Some(path) = verdict.set_aside {
-        message += &format!("; its results are in {}", path.display());
+    for gap in &verdict.gaps {
+        log::warn!("gap {gap}");
     }
-    Err(Exit::Failed(message))
+    let place = match &verdict.set_aside {
+        Some(path) => format!("; its results are in {}", path.display()),
+        None => String::new(),
+    };
+    match verdict.ending {
+        Ending::Whole => Ok(()),
+        Ending::Incomplete(why) => Err(Exit::Incomplete(why + &place)),
+        Ending::Failed(why) => Err(Exit::Failed(why + &place)),
+        Ending::Interrupted => {
+            if verdict.set_aside.is_some() {
+                log::warn!("the job was interrupted{place}");
+            }
+            Ok(())
+        }
+    }
 }

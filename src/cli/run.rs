@@ -13,12 +13,12 @@ use std::path::Path;
 pub const OUT: Flag = Flag {
     name: "out",
     value: "FILE",
-    help: "Write the results to a file, which appears whole or not at all",
+    help: "Replace a file with whole results; any others go to FILE.failed",
 };
 pub const FAIL: Flag = Flag {
     name: "fail",
     value: "",
-    help: "Fail the job if an item has an error or a status of 400 or more, or its command fails",
+    help: "Fail the job if it has a gap, an item with an error or a status of 400 or more, or a command that fails",
 };
 
 pub const RUN: Command = Command {
@@ -27,8 +27,9 @@ pub const RUN: Command = Command {
     count: 1..=1,
     summary: "Run one job now and print its results",
     about: "The job runs on this device, under its settings, and is not queued. A FILE of - is \
-            standard input. Ctrl-C cancels the job and prints the results so far. If the job misses \
-            what it is expected to do, the results for --out go to FILE.failed instead.",
+            standard input. Ctrl-C cancels the job and prints the results so far. If the results \
+            have gaps, it names them and exits with 3. Then, and if the job fails, is interrupted \
+            or has only bad items, the file of --out stays as it was.",
     flags: &[FORMAT, FILES, OUT, FAIL],
     examples: &[
         "si-agent run job.json --out results.json",
@@ -56,8 +57,8 @@ pub fn run_job(mut file: JobFile, args: &Args) -> Result {
         None => results::stdout(presentation)?,
     };
     let verdict = run.execute(destination, &|now| progress::show("job", now))?;
-    interruption.check()?;
-    results::conclude(verdict)
+    let concluded = results::conclude(verdict);
+    interruption.check().and(concluded)
 }
 
 /// Reads and checks a job file, and shows its warnings.

@@ -5,7 +5,7 @@
 //! working, while a client refuses a hub that is older than itself.
 
 use crate::fleet::queue::waiting::BlockedJob;
-use crate::fleet::queue::{DeviceReport, Snapshot, Summary};
+use crate::fleet::queue::{DeviceReport, Missing, Snapshot, Summary};
 use crate::home::requests::NetworkRequest;
 use crate::job::Kind;
 use crate::rules::policy::{Allowlist, Host};
@@ -61,6 +61,10 @@ pub struct Poll {
     /// Whether that run goes on when it has nothing to do.
     #[serde(default)]
     pub stays: bool,
+    /// The jobs of which the device still has a journal or results. It goes on with those under
+    /// their old claims, so the hub must not hand them to it afresh.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holding: Vec<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -93,9 +97,6 @@ pub struct Lease {
 #[serde(rename_all = "camelCase")]
 pub struct Heartbeat {
     pub claim: String,
-    /// Set after a restart of the agent, which may not take a lapsed claim up again.
-    #[serde(default)]
-    pub resuming: bool,
     /// Asks for the last of these to become the claim's key. The claim may be under any of the
     /// others by now, since the answers to earlier such requests may have been lost.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -124,7 +125,7 @@ pub enum LeaseStatus {
     Canceled,
     /// The job failed when its lease ran out, but a late result is welcome.
     Lapsed,
-    /// The job is queued again, claimed by another device, or gone. The device must drop it.
+    /// The job was claimed again, has its results, or is gone. The device must drop it.
     Lost,
 }
 
@@ -148,6 +149,14 @@ pub struct RefusedHost {
 pub struct JobWarnings {
     pub claim: String,
     pub warnings: Vec<String>,
+}
+
+/// Sent just ahead of the results that it is about, whose own call has no room for it.
+#[derive(Serialize, Deserialize)]
+pub struct JobMissing {
+    pub claim: String,
+    #[serde(flatten)]
+    pub missing: Missing,
 }
 
 /// What a submission or a retry has queued.

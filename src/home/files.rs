@@ -219,9 +219,15 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub fn new(path: &Path, mut options: OpenOptions) -> io::Result<Draft> {
+    pub fn new(path: &Path, options: OpenOptions) -> io::Result<Draft> {
+        Draft::with_prefix(path, ".", options)
+    }
+
+    /// Until it is whole, its name begins with `prefix`.
+    pub fn with_prefix(path: &Path, prefix: &str, mut options: OpenOptions) -> io::Result<Draft> {
         let path = std::path::absolute(path)?;
-        let temporary = path.with_file_name(format!(".{}.part", crate::base::crypto::random(6)?));
+        let temporary =
+            path.with_file_name(format!("{prefix}{}.part", crate::base::crypto::random(6)?));
         let file = options
             .read(true)
             .write(true)
@@ -233,6 +239,10 @@ impl Draft {
             temporary,
             path,
         })
+    }
+
+    pub fn exists(&self) -> io::Result<bool> {
+        self.temporary.try_exists().map_err(about(&self.path))
     }
 
     /// Syncs the file and gives it its name, so that it survives a power cut.

@@ -55,7 +55,10 @@ impl Backend {
         match self {
             Self::Local(queue) => {
                 let plan = queue.plan_retry(id, is_whole)?;
-                let id = plan.file.map(|file| queue.submit(&file)).transpose()?;
+                let id = match plan.job {
+                    Some((file, retry_of)) => Some(queue.submit(&file, Some(retry_of))?),
+                    None => None,
+                };
                 Ok(Queued {
                     id,
                     warnings: plan.warnings,

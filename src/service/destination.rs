@@ -1,12 +1,14 @@
 //! Where a job's results go, and in which format. A job that runs now and a job that has ended in a
 //! queue both write through a [`Destination`]. The formats themselves are in `results::export`.
 
-use super::Result;
+use super::out_file::OutFile;
+use super::{Ending, Result, Verdict};
+use crate::base::gaps::Gap;
 use crate::home::Home;
-use crate::home::files::{self, Draft};
+use crate::home::files;
 use crate::results::export::{Columns, Export, Format};
 use crate::results::journal::Shape;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
@@ -35,20 +37,7 @@ enum Place {
         scratch: File,
         stream: Stream,
     },
-    /// The results gather in a draft, which replaces the file at the end.
-    File {
-        draft: Draft,
-        path: PathBuf,
-    },
-}
-
-/// What the user must be told about results that have been written.
-#[must_use]
-pub struct Verdict {
-    /// A sentence that says why the job does not count as a success, if it does not.
-    pub failure: Option<String>,
-    /// Where the results went, if they were not fit to replace the file that was asked for.
-    pub set_aside: Option<PathBuf>,
+    File(OutFile),
 }
 
 impl Destination {
@@ -74,7 +63,7 @@ impl Destination {
         })
     }
 
-    /// A file that appears whole or not at all.
+    /// A file that only whole results replace.
     pub fn file(path: &Path, presentation: Presentation) -> io::Result<Destination> {
         // A rename would replace a device or a pipe instead of writing to it.
         if path.exists() && !path.is_file() {
@@ -87,19 +76,16 @@ impl Destination {
                 presentation,
             ));
         }
-        // If the path is a link, the file behind it is the one to replace.
-        let real_path = fs::canonicalize(path).unwrap_or(path.into());
-        let draft = Draft::new(&real_path, File::options())?;
-        // A private file stays private. Some file systems have no permissions to set.
-        if let Ok(earlier) = path.metadata() {
-            let _ = draft.file.set_permissions(earlier.permissions());
-        }
-        let path = path.into();
         Ok(Destination {
             presentation,
-            place: Place::File { draft, path },
+            place: Place::File(OutFile::create(path)?),
             is_terminal: false,
         })
+    }
+
+    /// Whether the results are to replace a file.
+    pub(super) fn is_file(&self) -> bool {
+        matches!(self.place, Place::File(_))
     }
 
     /// Begins to write items. `columns` may cost a call to the hub, so it is called only for CSV.
@@ -141,9 +127,8 @@ impl Destination {
         Ok(())
     }
 
-    /// Makes the results final. If the job has a `failure`, or was cut short, an existing file stays
-    /// as it was, and the results go to `FILE.failed`.
-    pub(super) fn close(self, failure: Option<String>, is_cut_short: bool) -> Result<Verdict> {
+    /// Makes the results final. Unless they are whole, a file stays as it was.
+    pub(super) fn close(self, ending: Ending, gaps: Vec<Gap>) -> Result<Verdict> {
         let mut set_aside = None;
         match self.place {
             Place::Stream(_) => {}
@@ -155,15 +140,14 @@ impl Destination {
                 io::copy(&mut scratch, &mut stream)?;
                 stream.flush()?;
             }
-            Place::File { draft, path } if failure.is_some() || is_cut_short => {
-                let mut name = path.into_os_string();
-                name.push(".failed");
-                draft.commit_as(name.as_ref())?;
-                set_aside = Some(name.into());
-            }
-            Place::File { draft, .. } => draft.commit()?,
+            Place::File(out) if ending == Ending::Whole => out.commit()?,
+            Place::File(out) => set_aside = Some(out.set_aside()?),
         }
-        Ok(Verdict { failure, set_aside })
+        Ok(Verdict {
+            ending,
+            gaps,
+            set_aside,
+        })
     }
 }
 
@@ -172,7 +156,7 @@ impl Place {
         let out: &mut (dyn Write + Send) = match self {
             Place::Stream(stream) => stream,
             Place::Deferred { scratch, .. } => scratch,
-            Place::File { draft, .. } => &mut draft.file,
+            Place::File(out) => &mut out.draft.file,
         };
         BufWriter::with_capacity(BUFFER_BYTES, out)
     }

@@ -6,14 +6,17 @@
 
 mod backend;
 mod destination;
+mod out_file;
 mod results;
 mod run;
 mod submit;
+mod verdict;
 
 pub use backend::Backend;
-pub use destination::{Destination, Presentation, Verdict};
+pub use destination::{Destination, Presentation};
 pub use run::Run;
 pub use submit::{Overrides, Target};
+pub use verdict::{Ending, Verdict};
 
 use crate::base::json_input::Invalid;
 use crate::fleet::{client, queue};

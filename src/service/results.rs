@@ -1,7 +1,9 @@
 //! Gets the results of a queued job: at once, or after waiting for the job to end.
 
-use super::{Backend, Destination, Error, Result, Verdict};
+use super::verdict::kinds;
+use super::{Backend, Destination, Ending, Error, Result, Verdict};
 use crate::fleet::queue::{Filter, State, Summary};
+use crate::job::Kind;
 use crate::results::export::Columns;
 use crate::results::journal::Shape;
 use std::io::Read;
@@ -12,26 +14,44 @@ const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const MAX_PAUSE: Duration = Duration::from_millis(400);
 
 impl Backend {
-    /// The newest done job of this name.
-    pub fn newest_done(&self, name: &str) -> Result<Summary> {
+    /// The newest done job of this name that has no gaps, or else the newest done one. A retry of
+    /// only some items stands for no run, and is passed over.
+    pub fn newest_of_name(&self, name: &str) -> Result<Summary> {
         let filter = Filter {
             name: Some(name.into()),
-            ..Filter::in_state(State::Done)
+            ..Filter::default()
         };
-        let found = match self {
-            Self::Local(queue) => queue.jobs(&filter)?.pop(),
-            Self::Hub(api) => api.newest_job(&filter)?,
+        let mut jobs = match self {
+            Self::Local(queue) => queue.jobs(&filter)?.into_iter().rev().collect(),
+            Self::Hub(api) => api.newest_jobs(&filter, is_whole)?,
         };
-        found.ok_or_else(|| {
-            Error::Failed(format!(
+        jobs.retain(|job| !job.partial);
+        let newest_done = jobs.iter().position(|job| job.state == State::Done);
+        let Some(at) = jobs.iter().position(is_whole).or(newest_done) else {
+            return Err(Error::Failed(format!(
                 "no job named {name:?} is done; `si-agent jobs` lists them"
-            ))
-        })
+            )));
+        };
+        if let Some(newer) = jobs[..at].iter().find(|job| !job.gaps.is_empty()) {
+            log::warn!(
+                "the newer job {} has gaps ({}), so these are the results of job {}, submitted at {}",
+                newer.id,
+                kinds(&newer.gaps),
+                jobs[at].id,
+                jobs[at].created_at
+            );
+        }
+        Ok(jobs.swap_remove(at))
     }
 
     /// Writes whatever results the job has, however it ended.
     pub fn write_results(&self, job: &Summary, destination: Destination) -> Result<Verdict> {
-        self.deliver(job, destination, None)
+        // Unlike a batch's, a crawl's items do not show that it fell short.
+        let ending = match why_not_done(job) {
+            Some(why) if job.kind == Kind::Crawl => Ending::Incomplete(why),
+            _ => Ending::of_gaps(&job.gaps),
+        };
+        self.deliver(job, destination, ending)
     }
 
     /// Waits for the job to end, and writes its results. A job that did not end as done is a
@@ -43,12 +63,11 @@ impl Backend {
         on_wait: &dyn Fn(&str),
     ) -> Result<Verdict> {
         let job = self.await_end(id, on_wait)?;
-        let failure = match (job.state, &job.error) {
-            (State::Done, _) => None,
-            (state, Some(why)) => Some(format!("job {id} is {state}: {why}")),
-            (state, None) => Some(format!("job {id} is {state}")),
+        let ending = match why_not_done(&job) {
+            Some(why) => Ending::Failed(why),
+            None => Ending::of_gaps(&job.gaps),
         };
-        self.deliver(&job, destination, failure)
+        self.deliver(&job, destination, ending)
     }
 
     /// A hub that is away for a while is only one more reason to wait.
@@ -77,11 +96,11 @@ impl Backend {
         &self,
         job: &Summary,
         mut destination: Destination,
-        failure: Option<String>,
+        ending: Ending,
     ) -> Result<Verdict> {
         let document = self.results(&job.id)?;
         destination.copy(document, Shape::of(job.kind), || self.columns(job))?;
-        destination.close(failure, false)
+        destination.close(ending, job.gaps.clone())
     }
 
     fn results(&self, id: &str) -> Result<Box<dyn Read>> {
@@ -96,5 +115,18 @@ impl Backend {
             Self::Local(queue) => Ok(queue.columns(&job.id)?),
             Self::Hub(api) => Ok(api.columns(job)?),
         }
+    }
+}
+
+fn is_whole(job: &Summary) -> bool {
+    job.state == State::Done && job.gaps.is_empty() && !job.partial
+}
+
+fn why_not_done(job: &Summary) -> Option<String> {
+    let id = &job.id;
+    match (job.state, &job.error) {
+        (State::Done, _) => None,
+        (state, Some(why)) => Some(format!("job {id} is {state}: {why}")),
+        (state, None) => Some(format!("job {id} is {state}")),
     }
 }

@@ -1,8 +1,9 @@
 //! Runs one job now, on this device and outside any queue. The work itself is done by `run`.
 
-use super::{Destination, Device, Error, Result, Verdict};
-use crate::base::Halt;
+use super::{Destination, Device, Ending, Error, Result, Verdict};
 use crate::base::cancel::Cancel;
+use crate::base::gaps::Gap;
+use crate::base::{ErrorName, Failure, Halt};
 use crate::home::secrets;
 use crate::job::{Expect, Job, JobFile};
 use crate::results::export::Columns;
@@ -35,43 +36,102 @@ impl Run {
         })
     }
 
-    /// Runs the job, and writes each item as it is finished. A job that is canceled still writes
-    /// what it has.
+    /// Runs the job, and writes each item as it is finished. A job that is canceled, or fails
+    /// midway, still writes what it has.
     pub fn execute(
         self,
         mut destination: Destination,
         on_progress: &(dyn Fn(Option<Progress>) + Sync),
     ) -> Result<Verdict> {
-        let tally = self.write_items(&mut destination, on_progress)?;
-        let Some(expect) = &self.expect else {
-            return destination.close(None, false);
+        let (tally, halt) = self.write_items(&mut destination, on_progress)?;
+        let (ending, gaps) = match halt {
+            None => {
+                let gaps = tally.gaps(self.expect.as_ref());
+                (self.judge(&tally, &gaps, destination.is_file()), gaps)
+            }
+            Some(Halt::Stopped(_)) => (
+                Ending::Interrupted,
+                self.gaps_when_stopped(&tally, "was interrupted"),
+            ),
+            Some(halt) => (
+                Ending::Failed(as_error(halt).to_string()),
+                self.gaps_when_stopped(&tally, "failed"),
+            ),
         };
-        let miss = expect.check(&tally).err();
-        let failure = miss.map(|miss| format!("the job failed: {miss}"));
-        destination.close(failure, self.context.cancel.check().is_err())
+        destination.close(ending, gaps)
     }
 
+    /// Writes a finished document, and gives what kept the job from its end, if anything did.
     /// `on_progress` is given `None` once the work has ended.
     fn write_items(
         &self,
         destination: &mut Destination,
         on_progress: &(dyn Fn(Option<Progress>) + Sync),
-    ) -> Result<Tally> {
+    ) -> Result<(Tally, Option<Halt>)> {
         let Run { job, context, .. } = self;
+        let is_file = destination.is_file();
         let export = destination.export(Shape::of(job.kind()), || Ok(Columns::of(job)))?;
         let mut output = Output::new(export, context.home.clone());
         let report = |progress| on_progress(Some(progress));
         let results =
             Results::new(&mut output, job, &context.warnings, &report).map_err(io::Error::from)?;
-        let outcome = run::run(job, context, &results);
+        let halt = run::run(job, context, &results).err();
+        let is_worth_finishing = match &halt {
+            None | Some(Halt::Stopped(_)) => true,
+            // The stream may be what failed, and a document that it has holes in must stay open.
+            Some(Halt::Machine(_)) if !is_file => false,
+            Some(halt) => results.progress().finished > 0 && abandon(job, &results, halt).is_ok(),
+        };
         let tally = results.tally();
         on_progress(None);
-        match outcome {
-            Ok(()) | Err(Halt::Stopped(_)) => output.finish().map_err(unfinished)?,
-            Err(Halt::Failed(why)) => return Err(Error::Failed(why.to_string())),
-            Err(Halt::Machine(error)) => return Err(unfinished(error).into()),
+        match halt {
+            Some(halt) if !is_worth_finishing => Err(as_error(halt)),
+            halt => {
+                output.finish().map_err(unfinished)?;
+                Ok((tally, halt))
+            }
         }
-        Ok(tally)
+    }
+
+    /// How a job ended that ran to its end.
+    fn judge(&self, tally: &Tally, gaps: &[Gap], replaces_file: bool) -> Ending {
+        if self.context.cancel.check().is_err() {
+            return Ending::Interrupted;
+        }
+        if let Some(miss) = self.expect.as_ref().and_then(|it| it.check(tally).err()) {
+            return Ending::Failed(format!("the job failed: {miss}"));
+        }
+        if gaps.is_empty() && replaces_file && self.has_only_bad_items(tally) {
+            return Ending::Incomplete("every item has an error or a status of 400 or more".into());
+        }
+        Ending::of_gaps(gaps)
+    }
+
+    /// A status that `expect` lists is not bad.
+    fn has_only_bad_items(&self, tally: &Tally) -> bool {
+        let listed = self.expect.iter().flat_map(|it| &it.statuses).flatten();
+        let mut expected = listed.filter_map(|&status| u16::try_from(status).ok());
+        tally.is_all_bad() && !expected.any(|status| tally.by_status.contains_key(&status))
+    }
+
+    fn gaps_when_stopped(&self, tally: &Tally, why: &str) -> Vec<Gap> {
+        match self.job.can_have_gaps() {
+            true => tally.gaps_when_stopped(self.expect.as_ref(), why),
+            false => Vec::new(),
+        }
+    }
+}
+
+/// Gives each remaining item of a batch an error, so that its results say what is missing.
+fn abandon(job: &Job, results: &Results, halt: &Halt) -> io::Result<()> {
+    let failure = Failure::new(ErrorName::Interrupted, format!("The job failed: {halt}."));
+    run::abandon(job, results, &failure)
+}
+
+fn as_error(halt: Halt) -> Error {
+    match halt {
+        Halt::Machine(error) => unfinished(error).into(),
+        other => Error::Failed(other.to_string()),
     }
 }
 

@@ -106,7 +106,7 @@ impl Backend {
             (Self::Local(queue), _) => {
                 check_local(file, target)?;
                 Queued {
-                    id: Some(queue.submit(file)?),
+                    id: Some(queue.submit(file, None)?),
                     ..Queued::default()
                 }
             }

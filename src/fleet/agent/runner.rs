@@ -8,15 +8,18 @@ use super::error::{AgentError, Recovery};
 use super::pool::{CHECK_INTERVAL, Isolation, Pool, RunningJob};
 use crate::base::Halt;
 use crate::base::cancel::{Cancel, Stop};
+use crate::base::gaps::Gap;
 use crate::base::panics;
 use crate::base::warnings::Warnings;
 use crate::base::{ErrorName, Failure};
-use crate::fleet::queue::{Claim, History, Outcome, Queue, State};
+use crate::fleet::queue::{Claim, History, Missing, Outcome, Queue, State};
 use crate::home::{Settings, files, secrets};
-use crate::job::{JobFile, Kind};
+use crate::job::{Job, JobFile, Kind, http};
 use crate::polite::Idleness;
-use crate::results::journal::Journal;
+use crate::results::gaps::stopped;
+use crate::results::journal::{self, Journal, Mark};
 use crate::run::{self, Context, Results};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -38,6 +41,7 @@ pub struct JobRunner<'a, Q> {
 #[derive(Debug)]
 enum JobFailure {
     CommandCutShort,
+    LastClaimLapsed,
     WrongType,
     KeepsKillingTheAgent,
 }
@@ -87,10 +91,7 @@ where
         };
         match &outcome {
             _ if matches!(self.claim.history, History::Ended(_)) => {}
-            Some(Outcome {
-                error: Some(why), ..
-            }) => log::error!("job {id} ({kind}) failed: {why}"),
-            Some(outcome) => log::info!("job {id} ({kind}) is {}", outcome.state),
+            Some(outcome) => self.log_outcome(outcome),
             None => log::info!("job {id} ({kind}) is left unfinished"),
         }
         let handed_back = panics::catch(|| Ok(agent.queue.finish(&self.claim, outcome)?))
@@ -116,12 +117,30 @@ where
             (agent.on_progress)(&self.claim.id, Some(progress));
         };
         let results = Results::new(&mut journal, job, &self.warnings, &on_progress)?;
-        let ran = panics::catch(|| self.run_remaining(&file, &results));
-        let is_shutting_down = agent.shutdown.check().is_err();
+        let Some(mut outcome) = self.run_to_outcome(&file, &results)? else {
+            return Ok(None);
+        };
+        if outcome.item_errors > 0 {
+            let unsent_posts = unsent_posts(job, &journal)?;
+            if !unsent_posts.is_empty() {
+                outcome.missing.get_or_insert_default().unsent_posts = unsent_posts;
+            }
+        }
+        Ok(Some(outcome))
+    }
+
+    fn run_to_outcome(
+        &self,
+        file: &JobFile,
+        results: &Results,
+    ) -> Result<Option<Outcome>, AgentError> {
+        let job = &file.job;
+        let ran = panics::catch(|| self.run_remaining(file, results));
+        let is_shutting_down = self.agent.shutdown.check().is_err();
         let why = match ran.unwrap_or_else(|panic| Err(panic.into())) {
-            Ok(()) => return Ok(Some(self.completed(&file, &results))),
+            Ok(()) => return Ok(Some(self.completed(file, results))),
             Err(Halt::Stopped(Stop::Canceled)) => {
-                return Ok(Some(self.ended(&results, State::Canceled)));
+                return Ok(Some(self.cut_short(file, results, None)));
             }
             Err(Halt::Stopped(Stop::Shutdown)) if job.kind() == Kind::Exec => {
                 JobFailure::CommandCutShort.into()
@@ -135,28 +154,49 @@ where
         // The remaining items are closed, so that what the job had gathered stays readable.
         if results.progress().finished > 0 {
             let failure = Failure::new(ErrorName::Interrupted, format!("The job failed: {why}."));
-            run::abandon(job, &results, &failure)
-                .map_err(|error| AgentError::Halt(error.into()))?;
+            run::abandon(job, results, &failure).map_err(|error| AgentError::Halt(error.into()))?;
         }
-        Ok(Some(self.failed(&results, why)))
+        Ok(Some(self.cut_short(file, results, Some(why.to_string()))))
     }
 
     /// The outcome of a job that ran to its end: done, unless it missed its `expect`.
     fn completed(&self, file: &JobFile, results: &Results) -> Outcome {
         let tally = results.tally();
-        if let Some(expect) = &file.expect
-            && let Err(miss) = expect.check(&tally)
-        {
-            return self.failed(results, miss);
+        let expect = file.expect.as_ref();
+        let gaps = tally.gaps(expect);
+        if let Some(miss) = expect.and_then(|expect| expect.check(&tally).err()) {
+            return self.ended(results, State::Failed, Some(miss.to_string()), gaps);
         }
-        if tally.is_all_bad() {
+        if tally.is_all_bad() && gaps.is_empty() {
             log::warn!(
                 "every item of job {0} has an error or a status of 400 or more; \
                  `si-agent result {0}` shows why",
                 self.claim.id
             );
         }
-        self.ended(results, State::Done)
+        self.ended(results, State::Done, None, gaps)
+    }
+
+    /// The outcome of a job that failed with `error` before its end, or else was canceled.
+    fn cut_short(&self, file: &JobFile, results: &Results, error: Option<String>) -> Outcome {
+        let (state, why) = match error {
+            Some(_) => (State::Failed, "failed"),
+            None => (State::Canceled, "was canceled"),
+        };
+        let gaps = results.tally().gaps_when_stopped(file.expect.as_ref(), why);
+        self.ended(results, state, error, gaps)
+    }
+
+    /// A job that is done or canceled, and has no gaps, leaves `once` silent.
+    fn log_outcome(&self, outcome: &Outcome) {
+        let (id, kind) = (&self.claim.id, self.claim.kind.name());
+        match &outcome.error {
+            Some(why) => log::error!("job {id} ({kind}) failed: {why}"),
+            None => log::info!("job {id} ({kind}) is {}", outcome.state),
+        }
+        for gap in outcome.gaps() {
+            log::warn!("job {id} ({kind}) has the gap {gap}");
+        }
     }
 
     fn read_input(&self) -> Result<JobFile, AgentError> {
@@ -190,8 +230,15 @@ where
                     _ => Err(JobFailure::CommandCutShort.into()),
                 }
             }
+            // This never holds for a crawl. One that had reached its end runs once more, with
+            // nothing left to fetch, and so finds again the gaps that show only at the end.
             _ if results.is_complete() => Ok(()),
+            // A crawl has no items that could say what is missing.
+            History::Lapsed if job.grows() => Err(JobFailure::LastClaimLapsed.into()),
             History::Lapsed => {
+                if job.can_have_gaps() {
+                    results.report(stopped("was cut short on its device"));
+                }
                 let why =
                     "The device stopped during the job, and its claim lapsed before it came back.";
                 let failure = Failure::new(ErrorName::Interrupted, why);
@@ -268,26 +315,48 @@ where
         context
     }
 
-    fn ended(&self, results: &Results, state: State) -> Outcome {
+    /// `gaps` count only for a job that can have some.
+    fn ended(
+        &self,
+        results: &Results,
+        state: State,
+        error: Option<String>,
+        gaps: Vec<Gap>,
+    ) -> Outcome {
         let tally = results.tally();
+        let missing = Missing {
+            gaps,
+            ..Missing::default()
+        };
         Outcome {
             state,
-            error: None,
+            error,
             results: results.is_complete().then_some(tally.items),
             item_errors: tally.errors.count,
             http_errors: tally.http_errors,
             exit_code: tally.command.and_then(|end| end.code),
             timed_out: tally.command.map(|end| end.timed_out),
             warnings: self.warnings.kept(),
+            missing: results.can_have_gaps().then(|| Box::new(missing)),
         }
     }
+}
 
-    fn failed(&self, results: &Results, why: impl fmt::Display) -> Outcome {
-        Outcome {
-            error: Some(why.to_string()),
-            ..self.ended(results, State::Failed)
-        }
+/// The indexes of the POSTs that never left. Each is noted in the journal before it does.
+fn unsent_posts(job: &Job, journal: &Journal) -> Result<BTreeSet<usize>, journal::Error> {
+    let mut unsent = BTreeSet::new();
+    if let Job::Http(batch) = job {
+        let is_post = |&index: &usize| batch.requests[index].method == http::Method::Post;
+        unsent.extend((0..batch.requests.len()).filter(is_post));
     }
+    if !unsent.is_empty() {
+        journal.replay(&mut |record: journal::Record| {
+            if record.mark == Mark::Sending {
+                unsent.remove(&record.index);
+            }
+        })?;
+    }
+    Ok(unsent)
 }
 
 impl fmt::Display for JobFailure {
@@ -295,6 +364,9 @@ impl fmt::Display for JobFailure {
         match self {
             Self::CommandCutShort => f.write_str(
                 "the agent stopped while the command ran, and a command is never run again",
+            ),
+            Self::LastClaimLapsed => f.write_str(
+                "its device stopped during its last attempt, and came back after the claim had lapsed",
             ),
             Self::WrongType => f.write_str("its input is of another type than its record"),
             Self::KeepsKillingTheAgent => write!(

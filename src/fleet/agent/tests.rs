@@ -27,7 +27,7 @@ impl Bench {
 
     fn submit(&self) -> String {
         let file = JobFile::parse(BATCH.as_bytes()).unwrap();
-        self.queue.submit(&file).unwrap()
+        self.queue.submit(&file, None).unwrap()
     }
 
     fn run(

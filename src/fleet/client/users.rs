@@ -15,6 +15,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use std::io::Read;
 
+/// The job that is sought is nearly always among the very newest.
+const NEWEST_PER_PAGE: usize = 20;
+
 #[derive(Deserialize)]
 pub struct ListedDevice {
     pub name: String,
@@ -56,9 +59,25 @@ impl Api {
         }
     }
 
-    pub fn newest_job(&self, filter: &Filter) -> Result<Option<Summary>> {
-        let call = self.list(filter).with("order", "newest").with("limit", 1);
-        Ok(call.fetch::<JobPage>()?.jobs.pop())
+    /// Lists jobs, newest first, and fetches no page after one with a job that `is_enough`.
+    pub fn newest_jobs(
+        &self,
+        filter: &Filter,
+        is_enough: impl Fn(&Summary) -> bool,
+    ) -> Result<Vec<Summary>> {
+        let mut jobs = Vec::new();
+        let mut after = None;
+        loop {
+            let call = self.list(filter).with("order", "newest");
+            let call = call.with("limit", NEWEST_PER_PAGE).with_any("after", after);
+            let page: JobPage = call.fetch()?;
+            let has_enough = page.jobs.iter().any(&is_enough);
+            jobs.extend(page.jobs);
+            after = page.next;
+            if has_enough || after.is_none() {
+                return Ok(jobs);
+            }
+        }
     }
 
     fn list(&self, filter: &Filter) -> OutgoingCall<'_> {

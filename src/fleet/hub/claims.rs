@@ -11,7 +11,7 @@ use crate::fleet::protocol::{Heartbeat, LeaseStatus, Poll};
 use crate::fleet::queue::add_warnings;
 use crate::fleet::queue::waiting::BlockedJob;
 use crate::fleet::queue::{
-    DeviceRef, DeviceReport, Event, Filter, Outcome, Record, Requirements, State,
+    DeviceRef, DeviceReport, Event, Filter, Missing, Outcome, Record, Requirements, State,
 };
 use crate::job::Kind;
 use std::collections::HashSet;
@@ -26,6 +26,8 @@ pub struct PollingDevice {
     browser_is_busy: bool,
     /// The key of the claim, in its stored form.
     claim: String,
+    /// The jobs that it must not be handed, because it goes on with them under its old claims.
+    holding: Vec<String>,
 }
 
 impl PollingDevice {
@@ -36,6 +38,7 @@ impl PollingDevice {
             report: poll.report.clone(),
             browser_is_busy: poll.browser_is_busy,
             claim: device.stored_claim(&poll.claim),
+            holding: poll.holding.clone(),
         }
     }
 
@@ -115,8 +118,9 @@ impl Drop for Reservation<'_> {
 
 impl Reservations {
     fn look(&self, store: &dyn Store, poller: &PollingDevice, now: u64) -> Result<Choice> {
-        let reserved = Vec::from_iter(lock(&self.ids).iter().cloned());
-        let heads = store.heads(&poller.device.name, &poller.claim, &reserved)?;
+        let mut skipped = poller.holding.clone();
+        skipped.extend(lock(&self.ids).iter().cloned());
+        let heads = store.heads(&poller.device.name, &poller.claim, &skipped)?;
         Ok(poller.choose(heads, now))
     }
 
@@ -247,8 +251,8 @@ pub fn heartbeat(
             return Ok(LeaseStatus::Lost);
         };
         let before = job.clone();
-        // The device was only out of touch, and nobody has taken the job, so it may finish.
-        if job.state == State::Queued && !heartbeat.resuming {
+        // The device is back, and nobody has taken the job, so it may go on.
+        if job.state == State::Queued {
             job.apply(Event::Reclaim { claim: key }, now)?;
         }
         let standing = lease::standing(&job, key);
@@ -289,6 +293,26 @@ pub fn add_job_warnings(
         let before = job.warnings.len();
         add_warnings(&mut job.warnings, warnings);
         if job.warnings.len() > before {
+            store.commit(vec![JobWrite::update(&mut job)], &Change::default())?;
+        }
+        Ok(())
+    })
+}
+
+/// Keeps what a held job's results will lack, until they come.
+pub fn announce_missing(
+    store: &dyn Store,
+    device: &Account,
+    id: &str,
+    claim: &str,
+    missing: &Missing,
+) -> Result<()> {
+    retry_on_conflict(|| {
+        let mut job = held(store, device, id, claim)?;
+        let mut missing = missing.clone();
+        missing.unsent_posts.retain(|&index| index < job.items);
+        if job.outcome.is_none() && job.announced.as_deref() != Some(&missing) {
+            job.announced = Some(Box::new(missing));
             store.commit(vec![JobWrite::update(&mut job)], &Change::default())?;
         }
         Ok(())

@@ -10,7 +10,7 @@ use crate::base::crypto;
 use crate::fleet::protocol::Queued;
 use crate::fleet::queue::folder::ID_BYTES;
 use crate::fleet::queue::retry::{self, Plan};
-use crate::fleet::queue::{DeviceRef, Event, Filter, JobError, Record};
+use crate::fleet::queue::{DeviceRef, Event, Filter, JobError, Record, RetryOf};
 use crate::job::{Job, JobFile};
 use crate::results::export::Columns;
 use serde_json::Value;
@@ -33,6 +33,7 @@ pub struct Submission<'a> {
     pub recipients: Recipients,
     /// The id that an idempotency key gives the job, or the first job of a group.
     pub id: Option<String>,
+    pub retry_of: Option<RetryOf>,
 }
 
 /// Derives a job's id from an idempotency key. A repeated submission then finds the first one in
@@ -106,6 +107,7 @@ fn new_records(
         };
         let mut record = Record::new(id, submission.file, target, actor.now);
         record.group = group.clone();
+        record.retry_of = submission.retry_of.clone();
         record.submitted_by = Some(actor.name.clone());
         records.push(record);
     }
@@ -176,12 +178,8 @@ pub fn columns(store: &dyn Store, record: &Record) -> Result<Columns> {
 
 pub fn plan_retry(store: &dyn Store, record: &Record, is_whole: bool) -> Result<Plan> {
     let input = input(store, &record.id)?;
-    if is_whole {
-        return Ok(retry::whole(record, &input)?);
-    }
-    retry::check_items(record)?;
-    let (results, _length) = blob(store, &record.id, Blob::Results)?;
-    Ok(retry::of_items(record, &input, results)?)
+    let open_results = || blob(store, &record.id, Blob::Results).map(|(results, _length)| results);
+    retry::plan(record, &input, is_whole, open_results)
 }
 
 pub fn cancel(store: &dyn Store, actor: &Actor, typed: &str) -> Result<Record> {

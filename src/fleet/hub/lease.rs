@@ -9,8 +9,8 @@
 //!   |   safe to repeat  v   not safe, or its third attempt
 //!   '------------------ * ------------------------------> failed: Lapsed -- late upload --> done
 //!
-//! While it is queued again, a device that was only out of touch gets back to Held with its next
-//! heartbeat. One that has restarted, or whose job was claimed again, is told Lost.
+//! While it is queued again, its device gets back to Held with its next heartbeat, after a restart
+//! too, and that spends no attempt. Once the job was claimed again, the device is told Lost.
 //! ```
 
 use crate::fleet::protocol::LeaseStatus;

@@ -57,6 +57,7 @@ impl Bench {
         file["input"] = json!({"requests": []});
         let file = JobFile::parse(file.to_string().as_bytes()).unwrap();
         let submission = Submission {
+            retry_of: None,
             file: &file,
             recipients,
             id: None,
@@ -155,7 +156,6 @@ fn of_two_copies_of_a_claim_the_first_to_take_it_over_keeps_it() {
     let take_over = |new_keys: &[&str]| {
         let heartbeat = Heartbeat {
             claim: "copied".into(),
-            resuming: true,
             new_keys: new_keys.iter().map(|&key| key.into()).collect(),
             progress: None,
         };

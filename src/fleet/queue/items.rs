@@ -6,12 +6,11 @@ use std::io::{BufReader, Read};
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ItemEnd {
-    pub url: Option<String>,
     pub status: u16,
     pub error: Option<String>,
 }
 
-/// Reads the results of a batch or a crawl.
+/// Reads the results of a batch.
 pub fn read(results: impl Read) -> serde_json::Result<Vec<ItemEnd>> {
     serde_json::from_reader(BufReader::with_capacity(64 * 1024, results))
 }

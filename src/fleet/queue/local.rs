@@ -5,7 +5,7 @@ use super::error::{Error, JobError};
 use super::filter::Filter;
 use super::folder::{Folder, ID_BYTES};
 use super::outcome::State;
-use super::record::{Event, Record};
+use super::record::{Event, Record, RetryOf};
 use super::retry::{self, Plan};
 use super::summary::Summary;
 use super::waiting::{self, Waiting};
@@ -37,8 +37,9 @@ impl LocalQueue {
     }
 
     /// Queues a job, durably, and gives its id.
-    pub fn submit(&self, file: &JobFile) -> Result<String, Error> {
+    pub fn submit(&self, file: &JobFile, retry_of: Option<RetryOf>) -> Result<String, Error> {
         let mut record = Record::new(crypto::random(ID_BYTES)?, file, None, clock::now());
+        record.retry_of = retry_of;
         self.folder.create(&mut record, &mut file.text.as_bytes())?;
         Ok(record.id)
     }
@@ -82,11 +83,7 @@ impl LocalQueue {
     pub fn plan_retry(&self, id: &str, is_whole: bool) -> Result<Plan, Error> {
         let record = self.record(id)?;
         let input = self.input(&record.id)?;
-        if is_whole {
-            return Ok(retry::whole(&record, &input)?);
-        }
-        retry::check_items(&record)?;
-        Ok(retry::of_items(&record, &input, self.results(&record.id)?)?)
+        retry::plan(&record, &input, is_whole, || self.results(&record.id))
     }
 
     pub fn cancel(&self, id: &str) -> Result<Summary, Error> {

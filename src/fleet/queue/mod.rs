@@ -5,6 +5,7 @@
 mod error;
 mod filter;
 pub mod folder;
+mod gaps;
 mod items;
 mod local;
 mod outcome;
@@ -18,13 +19,16 @@ pub mod waiting;
 pub use error::{Error, JobError};
 pub use filter::Filter;
 pub use local::LocalQueue;
-pub use outcome::{Outcome, Snapshot, State};
-pub use record::{Event, Record};
+pub use outcome::{Missing, Outcome, Snapshot, State};
+pub use record::{Event, Record, RetryOf};
 pub use requirements::Requirements;
 pub use scheduler::LocalScheduler;
 pub use summary::Summary;
 #[cfg(feature = "hub")]
-pub use {record::DeviceRef, summary::add_warnings};
+pub use {
+    record::DeviceRef,
+    summary::{MAX_WARNINGS, add_warnings},
+};
 
 use crate::base::cancel::Stop;
 use crate::home::Settings;

@@ -1,6 +1,8 @@
 //! Where a job stands, how far a running one is, and how a run ended.
 
+use crate::base::gaps::Gap;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -80,6 +82,20 @@ pub struct Outcome {
     pub timed_out: Option<bool>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// `None` if the run did not say. Releases before 0.3.0 never do, and later ones have nothing
+    /// to say of most batches.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missing: Option<Box<Missing>>,
+}
+
+/// What a run was asked to get or to send, and did not.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Missing {
+    pub gaps: Vec<Gap>,
+    /// The indexes of the POSTs that never left the device, so that `retry` may take them.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub unsent_posts: BTreeSet<usize>,
 }
 
 impl Outcome {
@@ -94,6 +110,7 @@ impl Outcome {
             exit_code: None,
             timed_out: None,
             warnings: Vec::new(),
+            missing: None,
         }
     }
 
@@ -102,6 +119,11 @@ impl Outcome {
             error: Some(why.to_string()),
             ..Outcome::new(State::Failed)
         }
+    }
+
+    /// The gaps that the run itself reported. `Record::gaps` has all of a job's.
+    pub fn gaps(&self) -> &[Gap] {
+        self.missing.as_ref().map_or(&[], |missing| &missing.gaps)
     }
 
     pub fn has_trouble(&self) -> bool {

@@ -7,7 +7,7 @@
 //! ```
 
 use super::error::JobError;
-use super::outcome::{Outcome, Snapshot, State};
+use super::outcome::{Missing, Outcome, Snapshot, State};
 use super::requirements::Requirements;
 use crate::base::clock;
 use crate::job::JobFile;
@@ -23,6 +23,15 @@ pub struct DeviceRef {
     pub serial: String,
 }
 
+/// The job that another one tries again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RetryOf {
+    pub id: String,
+    /// The retry has only the items that went wrong, so its results stand for no whole run.
+    pub is_partial: bool,
+}
+
 /// Something that happens to a job. A `claim` is the key of one attempt, and a device's own queue
 /// uses none.
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +44,7 @@ pub enum Event<'a> {
         device: Option<&'a DeviceRef>,
         claim: Option<&'a str>,
     },
-    /// The holder of a lapsed claim turns out to be still at work.
+    /// The holder of a lapsed claim is back, and goes on. That spends no attempt.
     Reclaim {
         claim: &'a str,
     },
@@ -74,6 +83,11 @@ pub struct Record {
     /// How many it was known to have when it was submitted.
     pub items: usize,
     pub repeatable: bool,
+    /// Earlier releases did not store this, not even for a crawl.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub can_have_gaps: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_of: Option<RetryOf>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -108,6 +122,9 @@ pub struct Record {
     /// Those of its file, and on a hub those that its device sent.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// On a hub, what the last claim sent ahead of its results. It becomes part of their outcome.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub announced: Option<Box<Missing>>,
     /// What the last claim reported.
     pub outcome: Option<Outcome>,
     /// Its progress while it runs, which is stored apart from the record.
@@ -126,6 +143,8 @@ impl Record {
             demand: Requirements::of(file),
             items: file.job.items(),
             repeatable: file.job.is_repeatable(),
+            can_have_gaps: file.job.can_have_gaps(),
+            retry_of: None,
             name: file.options.name.clone(),
             group: None,
             submitted_by: None,
@@ -145,6 +164,7 @@ impl Record {
             has_expired: false,
             was_late: false,
             warnings: file.warnings.clone(),
+            announced: None,
             outcome: None,
             snapshot: None,
         }
@@ -160,6 +180,7 @@ impl Record {
                 self.state = State::Running;
                 self.started_at = Some(now);
                 self.attempts += 1;
+                self.announced = None;
             }
             (Event::Reclaim { claim }, State::Queued) if self.is_claimed_by(Some(claim)) => {
                 self.state = State::Running;
@@ -226,7 +247,10 @@ impl Record {
         if self.outcome.is_some() {
             return;
         }
-        self.outcome = Some(outcome.clone());
+        self.outcome = Some(Outcome {
+            missing: outcome.missing.clone().or(self.announced.take()),
+            ..outcome.clone()
+        });
         self.reason = None;
         self.was_late = self.state == State::Failed;
         if self.state != State::Canceled {
@@ -311,6 +335,7 @@ impl Record {
         let snapshot = self.running_snapshot();
         self.state == State::Failed
             || self.has_expired
+            || !self.gaps().is_empty()
             || self.outcome.as_ref().is_some_and(Outcome::has_trouble)
             || snapshot.is_some_and(|so_far| so_far.item_errors > 0 || so_far.http_errors > 0)
     }

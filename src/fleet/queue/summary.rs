@@ -3,12 +3,15 @@
 use super::outcome::State;
 use super::record::Record;
 use crate::base::clock;
+use crate::base::gaps::Gap;
 use crate::job::Kind;
 use crate::job::options::Labels;
 use serde::{Deserialize, Serialize};
 use std::ops::Not;
 
-const MAX_WARNINGS: usize = 20;
+/// A bound against a hostile device. An honest one keeps its first 20 warnings and the first of each
+/// further kind, which is far fewer, with those of the job file too.
+pub const MAX_WARNINGS: usize = 200;
 
 /// What `jobs --json` and the hub's routes give. `docs/openapi.json` describes each field.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -22,6 +25,12 @@ pub struct Summary {
     pub state: State,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub trouble: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<Gap>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_of: Option<String>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub partial: bool,
     pub items: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub items_done: Option<usize>,
@@ -68,6 +77,9 @@ impl Summary {
             kind: record.demand.kind,
             state: record.state,
             trouble: record.has_trouble(),
+            gaps: record.gaps(),
+            retry_of: record.retry_of.as_ref().map(|earlier| earlier.id.clone()),
+            partial: record.retry_of.as_ref().is_some_and(|it| it.is_partial),
             items: record.items,
             items_done: None,
             item_errors: None,

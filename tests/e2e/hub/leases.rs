@@ -39,8 +39,13 @@ pub fn heartbeats_keep_a_lease_and_a_lapse_repeats_only_what_is_safe(hub: Hub) {
     );
     assert_eq!(
         [gets.paths().join(" "), posts.paths().join(" ")],
-        ["/a /held /a /held", "/a /held"]
+        ["/a /held /held", "/a /held"]
     );
+    assert_eq!(user.job(&repeatable)["attempts"], 1);
+    // Only the POST that never left is tried again.
+    let retry = user.ok(&["retry", &risky]).stdout;
+    let file = user.ok(&["job", retry.trim(), "--input"]).json();
+    assert_eq!(column(&file["input"]["requests"], "id"), ["1", "2"]);
 }
 
 pub fn a_device_that_was_only_out_of_touch_may_finish(hub: Hub) {
@@ -69,10 +74,11 @@ pub fn a_device_that_was_only_out_of_touch_may_finish(hub: Hub) {
         )
         .0
     };
-    assert_eq!(
-        standing(&kept, json!({"claim": "k", "resuming": true})),
-        "lost"
-    );
+    // It is not handed the jobs that it holds, which would spend an attempt.
+    let mut holding = poll("m", 0);
+    holding["holding"] = json!([kept, taken]);
+    let answer = hub.call(&first, "POST /v1/device/poll", &holding);
+    assert_eq!(answer, (200, json!({"job": null})));
     assert_eq!(
         (standing(&kept, json!({"claim": "k"})), upload(&kept, "k")),
         (json!("held"), 200)

@@ -93,6 +93,12 @@ fn every_described_operation_answers_as_described() {
         json!({"claim": "k", "warnings": ["w"]}),
     );
     hold(
+        &device,
+        "POST /v1/device/jobs/{id}/missing",
+        &run,
+        json!({"claim": "k", "gaps": [{"kind": "page_cut", "count": 1, "detail": "d"}]}),
+    );
+    hold(
         &hub.admin(&["device", "invite"]),
         "POST /v1/join",
         "",

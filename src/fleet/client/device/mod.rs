@@ -131,6 +131,7 @@ impl HubQueue {
             wait_ms: if request.can_wait { MAX_WAIT_MS } else { 0 },
             run: self.run.clone(),
             stays: request.stays,
+            holding: self.store.ids()?,
         };
         let answer: PollAnswer = api.call(Method::POST, "device/poll").send_json(&poll)?;
         let Some(lease) = answer.job else {
@@ -143,11 +144,9 @@ impl HubQueue {
             waiting::explain(&self.store.waiting_path(), blocked)?;
             return Ok(None);
         };
-        // A job whose lease lapsed may be handed out again while it is still ending here. It is
-        // left for the next poll, which has the same key and so gets it again.
-        let is_active = |held: &Held| held.postponed_until.is_none();
-        let is_winding_down = lock(&self.jobs).get(&lease.id).is_some_and(is_active);
-        let is_usable = is_id(&lease.id) && lease.claim == poll.claim && !is_winding_down;
+        // Accepting a job that is held here already would delete what it has gathered.
+        let is_new = !poll.holding.contains(&lease.id);
+        let is_usable = is_id(&lease.id) && lease.claim == poll.claim && is_new;
         Ok(is_usable.then_some(lease))
     }
 
@@ -239,7 +238,6 @@ impl HubQueue {
         let mut lease = stored.lease;
         let heartbeat = Heartbeat {
             claim: lease.claim.clone(),
-            resuming: true,
             new_keys: stored.new_keys,
             progress: None,
         };

@@ -1,11 +1,11 @@
-//! Sends an ended job to the hub: its refused hosts, its warnings, and then its results. Retrying
-//! is left to the caller.
+//! Sends an ended job to the hub: its refused hosts, its warnings, its gaps, and then its results.
+//! Retrying is left to the caller.
 
 use super::claim_store::ClaimStore;
 use crate::fleet::client::api::Api;
 use crate::fleet::client::error::Result;
-use crate::fleet::protocol::{JobWarnings, Lease, RefusedHosts};
-use crate::fleet::queue::Outcome;
+use crate::fleet::protocol::{JobMissing, JobWarnings, Lease, RefusedHosts};
+use crate::fleet::queue::{Missing, Outcome};
 use crate::net::Payload;
 use crate::net::http::Method;
 use crate::results::journal::{self, Journal, Shape};
@@ -40,6 +40,9 @@ impl ResultUpload<'_> {
         if !outcome.warnings.is_empty() {
             let (claim, warnings) = (claim.clone(), outcome.warnings.clone());
             self.send_report("warnings", &JobWarnings { claim, warnings })?;
+        }
+        if let Some(missing) = &outcome.missing {
+            self.send_missing(missing)?;
         }
         let Some(items) = outcome.results else {
             return self.upload(outcome, Payload::Bytes(&[]));
@@ -76,6 +79,18 @@ impl ResultUpload<'_> {
             Err(error) if error.is_about_the_jobs_state() => {}
             Err(error) => log::warn!("job {id}: its {route} stay on this device: {error}"),
         }
+        Ok(())
+    }
+
+    /// Any error holds the results back, since without their gaps they would look whole.
+    fn send_missing(&self, missing: &Missing) -> Result<()> {
+        let body = JobMissing {
+            claim: self.lease.claim.clone(),
+            missing: missing.clone(),
+        };
+        let path = format!("device/jobs/{}/missing", self.lease.id);
+        let call = self.api.call(Method::POST, path).within(self.time);
+        call.send_json::<IgnoredAny>(&body)?;
         Ok(())
     }
 

@@ -29,6 +29,7 @@ export function troubles(job) {
   const wasKilled = job.type === "exec" && job.state === "done" && job.exitCode === undefined && job.trouble;
   return [
     job.error,
+    ...(job.gaps ?? []).map(({ kind, count, detail }) => `Gap ${kind} (${count.toLocaleString("en")}): ${detail}`),
     job.itemErrors && `${counted(job.itemErrors, "item")} with an error`,
     job.httpErrors && `${counted(job.httpErrors, "item")} with a status of 400 or more`,
     job.exitCode && `exit ${job.exitCode}`,

@@ -20,6 +20,8 @@ type Job = {
   waitingFor?: string;
   warnings?: string[];
   trouble?: boolean;
+  gaps?: Gap[];
+  retryOf?: string;
   cancelRequested?: boolean;
   itemsDone?: number;
   itemErrors?: number;
@@ -27,6 +29,8 @@ type Job = {
   exitCode?: number;
   timedOut?: boolean;
 };
+
+type Gap = { kind: string; count: number; detail: string };
 
 type JobPage = { jobs: Job[]; next?: string };
 

@@ -54,6 +54,7 @@ const ROUTES: &[(&str, &str, Handler)] = &[
     ("POST",   "/v1/device/jobs/{id}/heartbeat",    ForDevice(claims::heartbeat)),
     ("POST",   "/v1/device/jobs/{id}/refusals",     ForDevice(requests::file)),
     ("POST",   "/v1/device/jobs/{id}/warnings",     ForDevice(claims::warnings)),
+    ("POST",   "/v1/device/jobs/{id}/missing",      ForDevice(claims::missing)),
     ("PUT",    "/v1/device/jobs/{id}/result",       ForDevice(claims::upload)),
 ];
 

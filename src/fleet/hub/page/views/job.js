@@ -5,7 +5,7 @@ import { withQuery } from "../address.js";
 import { duration, moment } from "../clock.js";
 import { bar, lines, link, make, quiet, update } from "../dom.js";
 import { blob, get, queueOnce } from "../hub.js";
-import { cancelButton, isOpen, openQueued, stateBadge, troubles } from "../job-parts.js";
+import { cancelButton, isOpen, jobLink, openQueued, stateBadge, troubles } from "../job-parts.js";
 import { downloadButton } from "../results/download.js";
 import { textBlock } from "../results/item.js";
 import { ResultsPanel } from "../results/panel.js";
@@ -21,6 +21,7 @@ function facts(job) {
     ["Device", device ? link(withQuery("#devices", { find: device }), device) : "any"],
     ["Labels", job.labels?.join(", ")],
     ["Group", job.group && link(`#groups/${job.group}`, job.group)],
+    ["Retry of", job.retryOf && jobLink(job.retryOf)],
     ["Submitted by", job.submittedBy],
     ["Submitted", moment(job.createdAt)],
     ["Expires", job.state === "queued" && job.expiresAt && moment(job.expiresAt)],
@@ -58,7 +59,7 @@ function remarks(job) {
 async function queueAgain(path) {
   const queued = await queueOnce(path);
   const warnings = queued.warnings?.join("; ") ?? "";
-  if (!queued.id) return notify(`Nothing was queued. ${warnings || "No item needs another try."}`);
+  if (!queued.id) return notify(`Nothing was queued. ${warnings || "Nothing needs another try."}`);
   // A change of address clears the notice.
   addEventListener("hashchange", () => notify(warnings), { once: true });
   openQueued(queued);

@@ -9,22 +9,28 @@ use crate::fleet::hub::server::reply::{Answer, Rejection, Reply};
 use crate::fleet::hub::server::waiters::Wakeup;
 use crate::fleet::hub::store::Blob;
 use crate::fleet::protocol::{Heartbeat, HeartbeatAnswer, JobWarnings, Lease, MAX_WAIT_MS};
-use crate::fleet::protocol::{LeaseStatus, Poll, PollAnswer};
-use crate::fleet::queue::{DeviceReport, Outcome, Record, State};
+use crate::fleet::protocol::{JobMissing, LeaseStatus, Poll, PollAnswer};
+use crate::fleet::queue::folder::is_id;
+use crate::fleet::queue::{DeviceReport, MAX_WARNINGS, Outcome, Record, State};
 use crate::net::server::Framing;
 use serde_json::json;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// This is more than a batch of 2,000 bodies of 5 MB can come to.
 const MAX_RESULT_BYTES: u64 = 64 << 30;
 const MAX_REPORT_BYTES: usize = 64 * 1024;
-const MAX_WARNING_CHARS: usize = 500;
+/// For a warning, or the detail of a gap.
+const MAX_MESSAGE_CHARS: usize = 1000;
 
 pub fn poll(call: &mut Call) -> Answer {
     let poll: Poll = call.json()?;
     if size_of_report(&poll.report) + poll.run.len() > MAX_REPORT_BYTES {
         return Err(Rejection::new(400, "the report is too long"));
+    }
+    if !poll.holding.iter().all(|id| is_id(id)) {
+        return Err(Rejection::new(400, "holding: give the ids of jobs"));
     }
     let hub = call.hub;
     // The permit is for the first try only. A poll that is woken for a job does not queue behind
@@ -118,7 +124,7 @@ pub fn input(call: &mut Call) -> Answer {
 pub fn heartbeat(call: &mut Call) -> Answer {
     let mut heartbeat: Heartbeat = call.json()?;
     if let Some(progress) = &mut heartbeat.progress {
-        progress.warnings.truncate(20);
+        progress.warnings.truncate(MAX_WARNINGS);
         progress
             .warnings
             .iter_mut()
@@ -154,8 +160,23 @@ pub fn warnings(call: &mut Call) -> Answer {
     Ok(Reply::json(200, &json!({"id": call.subject})))
 }
 
+pub fn missing(call: &mut Call) -> Answer {
+    let JobMissing { claim, mut missing } = call.json()?;
+    let mut kinds = BTreeSet::new();
+    for gap in &mut missing.gaps {
+        shorten(&mut gap.detail);
+        if !kinds.insert(gap.kind) || gap.count == 0 || gap.detail.trim().is_empty() {
+            let why = "gaps: give one for each kind, with a count and a detail";
+            return Err(Rejection::new(400, why));
+        }
+    }
+    let (device, id) = (&call.account, &call.subject);
+    claims::announce_missing(call.store(), device, id, &claim, &missing)?;
+    Ok(Reply::json(200, &json!({"id": id})))
+}
+
 fn shorten(text: &mut String) {
-    if let Some((cut, _)) = text.char_indices().nth(MAX_WARNING_CHARS) {
+    if let Some((cut, _)) = text.char_indices().nth(MAX_MESSAGE_CHARS) {
         text.truncate(cut);
     }
 }

@@ -61,11 +61,14 @@ pub fn retry(call: &mut Call) -> Answer {
     require_right_to_submit(call, record.demand.kind)?;
     let plan = jobs::plan_retry(call.store(), &record, call.switch("all")?)?;
     let mut queued = Queued::default();
-    if let Some(file) = &plan.file {
+    if let Some((file, retry_of)) = plan.job {
         let recipients = record
             .target
             .map_or(Recipients::AnyDevice, Recipients::Device);
-        let submission = submission(call, file, recipients);
+        let submission = Submission {
+            retry_of: Some(retry_of),
+            ..submission(call, &file, recipients)
+        };
         queued = jobs::submit(call.store(), &call.actor(), &submission).map_err(as_bad_device)?;
     }
     queued.warnings = plan.warnings;
@@ -90,6 +93,7 @@ fn submission<'a>(call: &Call, file: &'a JobFile, recipients: Recipients) -> Sub
         file,
         recipients,
         id,
+        retry_of: None,
     }
 }
 
