@@ -8,6 +8,8 @@ mod cli;
 mod crawl;
 mod doctor;
 mod exec;
+#[cfg(feature = "crawl")]
+mod gaps;
 mod http;
 #[cfg(feature = "hub")]
 mod hub;

@@ -5,7 +5,7 @@ use super::*;
 use std::fs;
 
 /// Passes calls on to the hub, but for those that `refuse` has a status for.
-fn proxy(hub: &Hub, refuse: impl Fn(&Visit) -> Option<u16> + Send + Sync + 'static) -> Site {
+pub fn proxy(hub: &Hub, refuse: impl Fn(&Visit) -> Option<u16> + Send + Sync + 'static) -> Site {
     let url = hub.url.clone();
     Site::new(move |visit| {
         if let Some(status) = refuse(visit) {

@@ -1,10 +1,12 @@
-//! The hub. The tests in `suite`, `fleet` and `leases` run on both stores.
+//! The hub. The tests in `suite`, `fleet`, `gaps` and `leases` run on both stores.
 
 mod chromium;
 #[cfg(unix)]
 mod exec;
 mod fixture;
 mod fleet;
+#[cfg(feature = "crawl")]
+mod gaps;
 mod leases;
 mod limits;
 mod link;
@@ -41,6 +43,15 @@ macro_rules! on_store {
         on_store!($hub; leases, ["--lease-seconds", "3"]:
             heartbeats_keep_a_lease_and_a_lapse_repeats_only_what_is_safe
             a_device_that_was_only_out_of_touch_may_finish);
+        #[cfg(feature = "crawl")]
+        on_store!($hub; gaps, []:
+            a_name_gives_the_newest_whole_results_and_a_retry_is_the_whole_crawl
+            unsent_posts_and_every_kind_of_warning_reach_the_hub);
+        #[cfg(feature = "crawl")]
+        on_store!($hub; gaps, ["--lease-seconds", "3"]:
+            gaps_are_checked_and_count_only_for_the_claim_that_sent_them
+            a_crawl_whose_last_lease_lapsed_stays_failed_with_what_it_had
+            results_wait_for_their_gaps_and_outlive_their_lease);
     };
     ($hub:expr; $module:ident, $flags:tt: $($case:ident)*) => {
         $(#[test] fn $case() { crate::hub::$module::$case($hub(&$flags)) })*

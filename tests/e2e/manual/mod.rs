@@ -140,6 +140,7 @@ fn the_guides_to_requests_and_results_run() {
 #[test]
 fn the_guide_to_unattended_jobs_runs() {
     Reader::follow("docs/unattended.md");
+    Reader::follow("docs/secrets.md");
 }
 
 mod chromium {

@@ -60,6 +60,7 @@ impl ResultUpload<'_> {
             Err(journal::Error::Io(error)) => Err(error.into()),
             Err(damage) => {
                 let why = format!("its results were damaged on the device ({damage})");
+                log::error!("job {id} ({}) failed: {why}", kind.name());
                 self.upload(&Outcome::failed(why), Payload::Bytes(&[]))
             }
         }

@@ -85,3 +85,18 @@ fn the_short_form_crawls_a_site_into_a_table_and_numbers_keep_their_spelling() {
     tab.shows("\"price\": 19.90");
     assert_eq!(tab.complaints, [""; 0]);
 }
+
+#[cfg(feature = "crawl")]
+#[test]
+fn a_gap_shows_as_trouble_with_its_detail_as_text_and_is_retried_whole() {
+    let (hub, shop) = (Hub::start(&[]), crate::gaps::Shop::new());
+    let rows = json!({"rows": {"each": "[title='<i>x</i>']", "fields": {"name": "h2"}}});
+    let id = hub.submit(&with(shop.job(), rows));
+    hub.device("office").ok(&["once"]);
+    let mut tab = Tab::signed_in(&format!("{}/#jobs/{id}", hub.url), &hub.owner);
+    tab.shows("done, trouble");
+    tab.shows("Gap no_match (1): rows.each ([title='<i>x</i>']) matched on no page.");
+    tab.activate("Retry what failed");
+    tab.shows("Retry of");
+    assert_eq!(jobs(&hub).len(), 2);
+}
