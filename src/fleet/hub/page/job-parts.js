@@ -24,12 +24,12 @@ export function stateBadge({ state, trouble }) {
   return badge(state, { queued: "", running: "busy", done: "good", canceled: "" }[state]);
 }
 
-/** @param {Job} job @returns {string[]} what went wrong in it */
-export function troubles(job) {
+/** @param {Job} job @param {boolean} [withDetails] of its gaps, which are too long for a list @returns {string[]} what went wrong in it */
+export function troubles(job, withDetails = false) {
   const wasKilled = job.type === "exec" && job.state === "done" && job.exitCode === undefined && job.trouble;
   return [
     job.error,
-    ...(job.gaps ?? []).map(({ kind, count, detail }) => `Gap ${kind} (${count.toLocaleString("en")}): ${detail}`),
+    ...(job.gaps ?? []).map(({ kind, count, detail }) => (withDetails ? `Gap ${kind} (${count}): ${detail}` : `gap ${kind}`)),
     job.itemErrors && `${counted(job.itemErrors, "item")} with an error`,
     job.httpErrors && `${counted(job.httpErrors, "item")} with a status of 400 or more`,
     job.exitCode && `exit ${job.exitCode}`,

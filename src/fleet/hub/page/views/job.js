@@ -50,7 +50,7 @@ function remarks(job) {
   return lines(
     isOpen(job) && job.cancelRequested ? paragraph("remark", "It is being canceled.") : "",
     job.waitingFor && paragraph("remark", `It waits: ${job.waitingFor}`),
-    ...troubles(job).map((text) => paragraph("problem", text)),
+    ...troubles(job, true).map((text) => paragraph("problem", text)),
     ...(job.warnings ?? []).map((text) => paragraph("remark", `Warning: ${text}`)),
   );
 }
