@@ -23,6 +23,9 @@ pub enum GapKind {
     LeftOver,
     /// The job was canceled, or failed, before its end.
     Stopped,
+    /// A kind that a later release has added, as a newer hub may report.
+    #[serde(other)]
+    Other,
 }
 
 /// All of a job's gaps of one kind, as its summary shows them.
@@ -54,6 +57,8 @@ pub enum Finding {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Search {
+    /// A page that `rows.on` names.
+    On,
     Each(String),
     Main(String),
     Field(String),

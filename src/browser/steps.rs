@@ -118,11 +118,13 @@ impl StepRunner<'_, '_> {
             self.click_at(point)?;
             let next_click = self.after(BETWEEN_CLICKS);
             self.settle(REPEAT_REQUEST_TIME)?;
+            let is_loading = self.tab.has_open_requests();
             self.tab.pause(next_click, |_| false)?;
-            point = match self.aim_again(&aim) {
+            point = match self.aim_again(&aim, is_loading) {
                 Ok(Some(point)) => point,
                 Ok(None) => {
-                    self.has_more = false;
+                    // A page whose request for more has failed may leave its button as it is.
+                    self.has_more = self.tab.has_failed_request;
                     break;
                 }
                 Err(StepError::Element(_)) if click.is_optional => break,
@@ -137,6 +139,7 @@ impl StepRunner<'_, '_> {
     fn aim_again(
         &mut self,
         aim: &Script<Result<Point, ElementProblem>>,
+        mut is_loading: bool,
     ) -> Result<Option<Point>, StepError> {
         let mut since = self.tab.clock.now();
         loop {
@@ -147,7 +150,9 @@ impl StepRunner<'_, '_> {
             let is_absent = matches!(problem, ElementProblem::Absent);
             let now = self.tab.clock.now();
             // The element's time begins when the click's request has ended, however slow that is.
-            if self.tab.has_open_requests() && !is_absent {
+            // Requests that begin later are the page's own, such as a poll's.
+            is_loading &= self.tab.has_open_requests();
+            if is_loading && !is_absent {
                 since = now;
             }
             if now >= since + if is_absent { REDRAW_TIME } else { ELEMENT_TIME } {

@@ -111,6 +111,7 @@ impl Crawl {
         let headers = headers.unwrap_or_default();
         recipe.session = match &login {
             Some(login) => Some(SessionSigns {
+                url: Some(login.url.clone()),
                 form: login.form.clone(),
                 success: login.success.clone(),
             }),

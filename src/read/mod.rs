@@ -23,9 +23,9 @@ mod value;
 
 pub use document::{Document, Payload, Payloads, Syntax};
 pub use reader::read;
-pub use reading::{FormOutline, Reading};
+pub use reading::{FormOutline, Reading, SessionClues};
 pub use recipe::{Dataset, Extract, Recipe};
-pub use request::{Purpose, Request, Source, normalized};
+pub use request::{Purpose, Request, Source, leads_to, normalized};
 pub use value::{Table, Value};
 
 /// Whether this build has the Cargo feature `crawl`, without which it parses no HTML.

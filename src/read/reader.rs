@@ -41,7 +41,7 @@ pub fn read(recipe: &Recipe, document: &Document, cancel: &Cancel) -> Result<Rea
     let mut markup = reader.parse_markup(cancel)?;
     reader.reading.title = markup.title.take();
     reader.reading.has_links = markup.has_links;
-    reader.reading.login_forms = mem::take(&mut markup.login_forms);
+    reader.reading.session = mem::take(&mut markup.session);
     reader.decode_data(document.payloads.as_ref().unwrap_or(&markup.payloads))?;
     reader.add_links(&mut markup);
     reader.add_rows(&mut markup)?;
@@ -251,7 +251,14 @@ impl Reader<'_> {
     }
 
     fn add_row_searches(&mut self, asked: &Rows, table: &Table) {
+        let is_named = self.recipe.rows_on(&self.document.url).is_some();
         let searches = &mut self.reading.searches;
+        if asked.on.is_some() {
+            searches.push((Search::On, is_named));
+        }
+        if !is_named {
+            return;
+        }
         if let Some(each) = asked.each() {
             searches.push((Search::Each(each.to_owned()), table.candidates > 0));
             // Where `each` has no match, no field was looked for.
@@ -286,11 +293,25 @@ impl Reader<'_> {
                 chose_links || (document.syntax == Syntax::Html && recipe.has(Extract::Markdown));
             return (!is_meant).then(|| "is not JSON".to_owned());
         };
-        // Such as an error that is sent with status 200. A list of further pages has links instead.
-        let each = json_rows?.each()?;
-        let is_empty = matches!(json.root().text(), "{}" | "[]");
-        let is_other = !exists(json.root(), each) && !has_links && !is_empty;
-        is_other.then(|| format!("is JSON without {}", excerpt(each)))
+        // A list of further pages has links instead of rows, and the last page may be empty.
+        let root = json.root();
+        if has_links || self.reading.row_count() > 0 || matches!(root.text(), "{}" | "[]") {
+            return None;
+        }
+        let errors = ["error", "errors"].map(|key| root.get(key).map_or("null", data::Node::text));
+        if json_rows.is_some()
+            && errors
+                .iter()
+                .any(|it| !matches!(*it, "null" | "false" | "[]" | "\"\"" | "0"))
+        {
+            return Some("is JSON that reports an error".to_owned());
+        }
+        match json_rows?.each()? {
+            "" | "*" => root
+                .is_object()
+                .then(|| "is a JSON object, not a list".to_owned()),
+            each => (!exists(root, each)).then(|| format!("is JSON without {}", excerpt(each))),
+        }
     }
 
     fn add_extracts(&mut self, mut markup: Markup) -> Result<(), Halt> {

@@ -21,8 +21,8 @@ pub struct Reading {
     pub has_links: bool,
     /// Whether its links are left out of `links` because it says `nofollow`.
     pub is_nofollow: bool,
-    /// For a recipe with a session: the forms with which the page may be asking for a login.
-    pub login_forms: Vec<FormOutline>,
+    /// Empty unless the recipe has a session.
+    pub session: SessionClues,
     pub warnings: Vec<(WarningKind, String)>,
     /// What is missing from the page, each as the rest of a sentence that begins with the page's name.
     pub gaps: BTreeMap<GapKind, String>,
@@ -48,11 +48,23 @@ pub struct Markup {
     pub links_to_follow: Vec<Url>,
     pub follow_searches: Vec<(Search, bool)>,
     pub has_links: bool,
-    pub login_forms: Vec<FormOutline>,
+    pub session: SessionClues,
     /// Whether a robots `<meta>` says not to follow its links.
     pub is_nofollow: bool,
     pub rows: Table,
     pub payloads: Payloads,
+}
+
+/// What a page shows of whether its reader is logged in.
+#[derive(Default)]
+pub struct SessionClues {
+    /// If it is not, the rest is empty and says nothing.
+    pub is_html: bool,
+    /// Whether `login.success` has a match. Then the rest is empty.
+    pub has_success: bool,
+    /// The forms with which it may be asking for a login.
+    pub forms: Vec<FormOutline>,
+    pub links_to_login: bool,
 }
 
 /// Enough of a form to know it again on another page.

@@ -23,6 +23,8 @@ pub struct Recipe {
 
 #[derive(Clone, Debug, Default)]
 pub struct SessionSigns {
+    /// The login's page, if the job has one.
+    pub url: Option<Url>,
     /// The login's form, if the job names it. A form with a password input counts in any case.
     pub form: Option<Selector>,
     /// What only someone who is logged in is shown.

@@ -62,3 +62,12 @@ pub fn normalized(url: &Url) -> String {
     let rest = &url[Position::BeforeHost..Position::AfterQuery];
     format!("{}://{rest}", url.scheme())
 }
+
+/// Whether `url` is `place`, perhaps with more parameters, such as one for the way back.
+pub fn leads_to(url: &Url, place: &Url) -> bool {
+    url.path() == place.path()
+        && url.origin() == place.origin()
+        && place
+            .query_pairs()
+            .all(|pair| url.query_pairs().any(|own| own == pair))
+}

@@ -75,7 +75,7 @@ impl Findings {
     pub fn gaps(&self, items: usize, allowed: &Allowed) -> Vec<Gap> {
         let mut gaps = self.gaps_of_pages(items, allowed);
         for search in self.unmatched() {
-            let is_of_rows = matches!(search, Search::Each(_) | Search::Field(_));
+            let is_of_rows = matches!(search, Search::On | Search::Each(_) | Search::Field(_));
             if let Some(detail) = no_match_detail(search)
                 && !(is_of_rows && allowed.no_rows)
             {
@@ -173,6 +173,10 @@ fn add_to(gaps: &mut BTreeMap<GapKind, Gap>, gap: Gap) {
 /// `None` for a search that may be meant to find nothing.
 fn no_match_detail(search: &Search) -> Option<String> {
     Some(match search {
+        Search::On => {
+            "rows.on names no page of the job. It is held against a URL's path and query."
+                .to_owned()
+        }
         Search::Each(each) => format!(
             "rows.each ({}) matched on no page. Check it against a page, or allow a job without \
              rows with \"expect\": {{\"minRows\": 0}}.",

@@ -16,7 +16,7 @@ pub use results::{Progress, Results, Sink};
 use crate::base::Failure;
 use crate::base::Halt;
 use crate::base::cancel::{Cancel, Stop};
-use crate::base::text::{excerpt, printable};
+use crate::base::text::printable;
 use crate::base::warnings::{WarningKind, Warnings};
 use crate::home::{Home, Settings, requests};
 use crate::job::{Job, Kind};
@@ -28,6 +28,9 @@ use crate::rules::policy::Access;
 use crate::rules::secret::Secrets;
 use std::io;
 use std::sync::Arc;
+
+/// How many characters of a long URL a message shows.
+const SHOWN_AT_EACH_END: usize = 60;
 
 /// All that a job may use of its device.
 pub struct Context {
@@ -89,9 +92,16 @@ impl Context {
         printable(&self.secrets.mask().message(message)).into_owned()
     }
 
-    /// A URL as a message shows it: masked, and then cut short.
+    /// A URL as a message shows it: masked, and if it is long without its middle, since its end tells
+    /// the pages of a list apart.
     pub fn shown(&self, url: &str) -> String {
-        excerpt(&self.secrets.mask().text(url.to_owned()))
+        let masked: Vec<char> = self.secrets.mask().text(url.to_owned()).chars().collect();
+        if masked.len() <= 2 * SHOWN_AT_EACH_END {
+            return masked.into_iter().collect();
+        }
+        let start = &masked[..SHOWN_AT_EACH_END];
+        let end = &masked[masked.len() - SHOWN_AT_EACH_END..];
+        start.iter().chain(&['…']).chain(end).collect()
     }
 
     pub fn dialer(&self) -> Dialer {

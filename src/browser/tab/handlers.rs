@@ -114,6 +114,10 @@ impl Tab<'_> {
         match event {
             Event::RequestWillBeSent(began) if is_stream(began.resource_type) => return,
             Event::RequestWillBeSent(began) => open.insert(began.request_id.clone()),
+            Event::ResponseReceived(received) if open.contains(&received.request_id) => {
+                self.has_failed_request |= matches!(received.response.status, 429 | 500..);
+                return;
+            }
             Event::RequestFinished(finished) => open.remove(&finished.request_id),
             Event::RequestFailed(failed) => open.remove(&failed.request_id),
             _ => return,

@@ -51,6 +51,8 @@ pub struct Tab<'a> {
     navigate_call: Option<Call<Navigated>>,
     /// The requests under way that began since [`Tab::watch_requests`].
     open_requests: Option<HashSet<RequestId>>,
+    /// Whether one of them was answered with 429 or 5xx.
+    pub has_failed_request: bool,
     /// The document on which a step last acted.
     acted_on: u32,
     logins_given: HashSet<PauseId>,
@@ -102,6 +104,7 @@ impl<'a> Tab<'a> {
             replies: HashMap::new(),
             navigate_call: None,
             open_requests: None,
+            has_failed_request: false,
             acted_on: 0,
             logins_given: HashSet::new(),
             world: None,
@@ -235,6 +238,7 @@ impl<'a> Tab<'a> {
     /// Keeps count of the requests that begin from now on.
     pub fn watch_requests(&mut self) {
         self.open_requests = Some(HashSet::new());
+        self.has_failed_request = false;
     }
 
     /// Call just before a step acts on the page.

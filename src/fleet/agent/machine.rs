@@ -4,7 +4,8 @@ use crate::fleet::queue::{DeviceReport, Requirements};
 use crate::home::{Home, Settings, secrets};
 use crate::job::{MAX_FILE_BYTES, needs};
 use crate::rules::policy::Access;
-use crate::{run, sys};
+use crate::run;
+use crate::sys;
 use std::collections::BTreeSet;
 use std::sync::Once;
 

@@ -2,8 +2,8 @@
 
 use super::Selector;
 use super::page::{Error, Page, attribute, name_of};
-use crate::read::FormOutline;
 use crate::read::recipe::SessionSigns;
+use crate::read::{FormOutline, SessionClues, leads_to};
 use crate::rules::secret::Hidden;
 use dom_query::{NodeRef, local_name};
 use encoding_rs::Encoding;
@@ -46,16 +46,27 @@ impl Page {
         form.map(|form| self.read_form(form)).transpose()
     }
 
-    /// The forms with which the page may be asking for a login. There are none if it shows `success`.
-    pub fn login_forms(&self, signs: &SessionSigns) -> Result<Vec<FormOutline>, Error> {
-        let mut forms = Vec::from_iter(self.form(None)?);
+    pub fn session_clues(&self, signs: &SessionSigns) -> Result<SessionClues, Error> {
+        let mut clues = SessionClues {
+            is_html: true,
+            ..SessionClues::default()
+        };
+        if let Some(success) = &signs.success
+            && self.has(success)?
+        {
+            clues.has_success = true;
+            return Ok(clues);
+        }
+        clues.forms.extend(self.form(None)?.map(|it| it.outline()));
         if signs.form.is_some() {
-            forms.extend(self.form(signs.form.as_ref())?);
+            clues
+                .forms
+                .extend(self.form(signs.form.as_ref())?.map(|it| it.outline()));
         }
-        match &signs.success {
-            Some(success) if !forms.is_empty() && self.has(success)? => Ok(Vec::new()),
-            _ => Ok(forms.iter().map(Form::outline).collect()),
+        if let Some(login) = &signs.url {
+            clues.links_to_login = self.links()?.iter().any(|link| leads_to(link, login));
         }
+        Ok(clues)
     }
 
     pub fn has_password_input(&self) -> bool {
@@ -78,8 +89,17 @@ impl Page {
             ancestors
                 .iter()
                 .find(|ancestor| ancestor.has_name("table"))
-                .and_then(stray_form)
+                .and_then(|table| self.stray_form(table))
         })
+    }
+
+    /// A form that opens between a table's rows is left empty by the parser, yet browsers give it the
+    /// table's inputs. The page's few forms are searched, as the table may have thousands of inputs.
+    fn stray_form(&self, table: &NodeRef) -> Option<NodeRef<'_>> {
+        let mut empty_forms = self
+            .elements(local_name!("form"))
+            .filter(|form| form.first_child().is_none());
+        empty_forms.find(|form| form.ancestors_it(None).any(|it| it.id == table.id))
     }
 
     fn read_form(&self, form: NodeRef) -> Result<Form, Error> {
@@ -249,14 +269,6 @@ impl Form {
         url.set_query(Some(&pairs));
         Submission::Get(url)
     }
-}
-
-/// A form that opens between a table's rows is left empty by the parser, yet browsers give it the
-/// table's inputs.
-fn stray_form<'a>(table: &NodeRef<'a>) -> Option<NodeRef<'a>> {
-    table
-        .descendants_it()
-        .find(|node| node.has_name("form") && node.first_child().is_none())
 }
 
 fn is_control(node: &NodeRef) -> bool {

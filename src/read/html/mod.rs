@@ -38,7 +38,7 @@ pub fn read_markup(
     };
     markup.links_to_follow = page.links_to_follow(&recipe.follow, &mut markup.follow_searches)?;
     if let Some(signs) = &recipe.session {
-        markup.login_forms = page.login_forms(signs)?;
+        markup.session = page.session_clues(signs)?;
     }
     if recipe.has(Extract::Links) {
         markup.all_links = page.links()?;

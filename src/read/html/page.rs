@@ -141,7 +141,9 @@ impl Page {
         selector: &Selector,
         most: usize,
     ) -> Result<Vec<NodeRef<'a>>, Error> {
-        let elements = within.descendants_it().filter(NodeRef::is_element);
+        // The iterator borrows the tree, so it must not begin before the scope has been marked.
+        let descendants = std::iter::once(&within).flat_map(NodeRef::descendants_it);
+        let elements = descendants.filter(NodeRef::is_element);
         self.select_among(within, elements, selector, most)
     }
 
@@ -375,6 +377,17 @@ mod tests {
         let resolved = (0..1000).map(|_| page.resolve("a").map(drop));
         let all = resolved.collect::<Result<(), _>>();
         assert!(matches!(all, Err(Error::TooMuchOutput)));
+    }
+
+    #[test]
+    fn scope_is_the_element_that_is_searched() {
+        let page = Page::example("<ul><li><b>1</b><i><b>2</b></i><li><i><b>3</b></i></ul>");
+        for (css, expected) in [(":scope > b", [1, 0]), (":is(:scope):has(> b) b", [2, 0])] {
+            let selector = Selector::parse(css).unwrap();
+            let count = |row| page.select(row, &selector, usize::MAX).unwrap().len();
+            let counts: Vec<_> = page.elements(local_name!("li")).map(count).collect();
+            assert_eq!(counts, expected, "{css}");
+        }
     }
 
     #[test]

@@ -234,9 +234,11 @@ fn has_gone_wrong(item: &OrderedObject) -> bool {
     let status = item
         .get("status")
         .and_then(|status| status.get().parse::<u16>().ok());
-    item.get("error").is_some()
-        || item.get("truncated").is_some()
-        || status.is_some_and(|status| status >= 400)
+    // A 404 or 410 behind a link is a dead link, which never had any rows.
+    let is_linked = !matches!(item.json("depth"), "null" | "0");
+    let is_bad =
+        status.is_some_and(|status| status >= 400 && !(is_linked && matches!(status, 404 | 410)));
+    is_bad || item.get("error").is_some() || item.get("truncated").is_some()
 }
 
 fn cell(value: Option<&RawValue>) -> String {

@@ -52,6 +52,10 @@ impl PreferredName {
         }
     }
 
+    pub fn add_ending(&mut self, ending: &str) {
+        self.ending += ending;
+    }
+
     /// By host and path. An `ending` takes the place of `.html`, and follows any other.
     pub fn of_url(url: &Url, ending: &str) -> PreferredName {
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();

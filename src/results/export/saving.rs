@@ -60,10 +60,15 @@ impl Saver {
             .text("finalUrl")
             .map(|url| url.replace(MASKED, "_secret_"));
         let url = url.and_then(|url| url.parse().ok());
-        let preferred = match (item.text("id"), url) {
+        let mut preferred = match (item.text("id"), url) {
             (None, Some(url)) => PreferredName::of_url(&url, ending),
             (id, _) => PreferredName::of_id(&id.unwrap_or_default(), ending),
         };
+        // An error page must not replace the file that an earlier run saved.
+        let status = item.json("status").parse::<u16>();
+        if item.get("error").is_some() || status.is_ok_and(|status| status >= 400) {
+            preferred.add_ending(".failed");
+        }
         // A link is never followed: it could lead out of the folder.
         let fits = |name: &str, kind| match self.folder.join(name).symlink_metadata() {
             Ok(found) => found.is_dir() == (kind == EntryKind::Folder),

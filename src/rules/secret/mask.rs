@@ -210,16 +210,21 @@ mod tests {
 
     #[test]
     fn a_secret_is_found_as_urls_markdown_and_a_fields_text_write_it() {
-        let mask = mask(&["p*ss_w+rd=é", "two  spaces", "TenantName"]);
-        for written in [
-            r"p\*ss\_w\+rd=é",
-            "p*ss_w%2Brd%3d%C3%A9",
-            "two spaces",
-            "two++spaces",
-            "tenantname",
+        for (secret, written) in [
+            ("p*ss_w+rd=é", r"p\*ss\_w\+rd=é"),
+            ("p*ss_w+rd=é", "p*ss_w%2Brd%3d%C3%A9"),
+            ("Grüße", "Gr%FC%DFe"),
+            ("50%24off", "50%2524off"),
+            ("two  spaces", "two++spaces"),
+            ("no\u{a0}break", "no break"),
+            ("long-part#1", "long-part"),
         ] {
-            assert_eq!(mask.text(format!("<{written}>")), "<[secret]>");
+            assert_eq!(mask(&[secret]).text(format!("<{written}>")), "<[secret]>");
         }
+        assert_eq!(
+            mask(&["Acme"]).text("acme at https://www.acme.example/acme".into()),
+            "acme at https://www.[secret].example/acme"
+        );
     }
 
     #[test]
@@ -236,6 +241,7 @@ mod tests {
         let mask = mask(&["k9+w/7=", "TenantName"]);
         for url in [
             "http://a.example/plain",
+            "http://a.example/k9%2Bw/7%3D/page",
             "http://tenantname.example/?key=k9+w/7=&again=k9%2Bw%2F7%3D",
         ] {
             let stored = serde_json::to_string(&mask.seal(url)).unwrap();

@@ -2,15 +2,8 @@
 //! crawl whose links carry its token can resume, and the token is stored in one place only.
 
 use super::search::{Match, Needles};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::percent_encode_byte;
 use serde::{Deserialize, Serialize};
-
-/// All but RFC 3986's unreserved characters. A site may have escaped fewer, which means the same.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
 
 /// In JSON, `"https://a.example/"` or `["https://a.example/?key=", {"secret": "api", ...}]`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -27,8 +20,9 @@ pub enum Part {
     Secret {
         secret: String,
         variant: usize,
-        /// Whether the URL had it percent-encoded.
-        escaped: bool,
+        /// Which of its bytes the URL had percent-encoded. A `/` and a `%2F` are not the same in a path.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        escaped: Vec<usize>,
     },
 }
 
@@ -45,7 +39,7 @@ impl SealedUrl {
             parts.push(Part::Secret {
                 secret: needle.secret.clone(),
                 variant: needle.variant,
-                escaped: &url[place] != needle.text.reveal(),
+                escaped: escaped_bytes(needle.text.reveal(), &url[place]),
             });
         }
         if parts.is_empty() {
@@ -70,13 +64,32 @@ impl SealedUrl {
                     escaped,
                 } => {
                     let text = needles.get(&secret, variant)?.text.reveal();
-                    match escaped {
-                        true => url.extend(utf8_percent_encode(text, ESCAPED)),
-                        false => url += text,
+                    for (index, byte) in text.bytes().enumerate() {
+                        match byte.is_ascii_graphic() && escaped.binary_search(&index).is_err() {
+                            true => url.push(byte.into()),
+                            false => url += percent_encode_byte(byte),
+                        }
                     }
                 }
             }
         }
         Some(url)
     }
+}
+
+/// The places of the secret's bytes that do not stand as themselves in `written`.
+fn escaped_bytes(secret: &str, written: &str) -> Vec<usize> {
+    let mut escaped = Vec::new();
+    let mut rest = written.as_bytes();
+    for (index, byte) in secret.bytes().enumerate() {
+        let code = percent_encode_byte(byte).as_bytes();
+        let is_escaped = rest
+            .get(..3)
+            .is_some_and(|it| it.eq_ignore_ascii_case(code));
+        if is_escaped && secret != written {
+            escaped.push(index);
+        }
+        rest = rest.get(if is_escaped { 3 } else { 1 }..).unwrap_or(&[]);
+    }
+    escaped
 }

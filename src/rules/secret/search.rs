@@ -5,11 +5,16 @@
 //! and the secret are both normalized, which undoes those three.
 
 use super::Hidden;
+use encoding_rs::WINDOWS_1252;
 use memchr::memmem::Finder;
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use std::ops::Range;
 
-/// A shorter line, or a shorter secret in another letter case, is too likely to be ordinary text.
-const MIN_DERIVED_CHARS: usize = 8;
+/// A shorter part of a secret is too likely to be ordinary text.
+const MIN_PART_CHARS: usize = 8;
+/// The number of the variant in lower case. Outside a host's name, that is ordinary text.
+const LOWER_CASE: usize = 2;
+const MAX_HOST_BYTES: usize = 253;
 
 /// All that is searched for. It has no `Debug`, as it holds the secrets.
 #[derive(Default)]
@@ -22,7 +27,8 @@ pub struct Needle {
     pub variant: usize,
     pub text: Hidden,
     exact: Finder<'static>,
-    normalized: Finder<'static>,
+    /// One for each of its [`normalized_forms`].
+    normalized: Vec<Finder<'static>>,
 }
 
 pub struct Match<'a> {
@@ -39,12 +45,15 @@ impl Needles {
                 if text.is_empty() || is_repeat {
                     continue;
                 }
-                let normalized: Vec<u8> = normalize(&text).map(|(byte, _)| byte).collect();
+                let forms = normalized_forms(&text);
                 needles.push(Needle {
                     secret: name.to_owned(),
                     variant,
                     exact: Finder::new(&text).into_owned(),
-                    normalized: Finder::new(&normalized).into_owned(),
+                    normalized: forms
+                        .iter()
+                        .map(|it| Finder::new(it).into_owned())
+                        .collect(),
                     text: Hidden::new(text),
                 });
             }
@@ -80,7 +89,7 @@ impl Needles {
                 matches.push(Match { place, needle });
             }
         }
-        sorted(matches)
+        sorted(text, matches)
     }
 
     /// Where a secret stands, exactly or respelled, in the order of [`sorted`].
@@ -89,11 +98,15 @@ impl Needles {
         if self.is_empty() {
             return matches;
         }
-        let normalized: Vec<u8> = normalize(text).map(|(byte, _)| byte).collect();
+        let normalized = normalized_bytes(text);
         // Most texts hold no secret, so the way back to the text is worked out only for a match.
         let mut sources: Option<Vec<Range<usize>>> = None;
         for needle in &self.0 {
-            for found in places(&needle.normalized, &normalized) {
+            for found in needle
+                .normalized
+                .iter()
+                .flat_map(|it| places(it, &normalized))
+            {
                 let sources =
                     sources.get_or_insert_with(|| normalize(text).map(|(_, at)| at).collect());
                 let place = sources[found.start].start..sources[found.end - 1].end;
@@ -103,33 +116,72 @@ impl Needles {
                 }
             }
         }
-        sorted(matches)
+        sorted(text, matches)
     }
 }
 
-/// The forms in which a secret comes back: whole; trimmed, as a header's value is; in lower case,
-/// as in a host's name; and line by line. Journals store a variant's number, so the order is fixed.
+/// The forms in which a secret comes back: whole; trimmed, as a header's value is; in lower case, as in
+/// a host's name; up to a `#`, as a link keeps it; and line by line. Journals store a variant's number, so
+/// the order is fixed. One that is too short is empty.
 fn variants(secret: &str) -> Vec<String> {
     let trimmed = secret.trim();
-    let mut variants = vec![secret.to_owned(), trimmed.to_owned()];
-    let mut derived = vec![trimmed.to_ascii_lowercase()];
-    derived.extend(trimmed.lines().map(|line| line.trim().to_owned()));
-    derived.retain(|text| text.chars().count() >= MIN_DERIVED_CHARS);
-    variants.extend(derived);
+    let mut variants = vec![
+        secret.to_owned(),
+        trimmed.to_owned(),
+        trimmed.to_ascii_lowercase(),
+    ];
+    let before_fragment = trimmed.split('#').take(1);
+    for part in before_fragment.chain(trimmed.lines().map(str::trim)) {
+        let is_long = part.chars().count() >= MIN_PART_CHARS;
+        variants.push(if is_long { part } else { "" }.to_owned());
+    }
     variants
+}
+
+/// What normalizing makes of a secret as it stands, as a URL in UTF-8 has it, and as one in Latin-1 does.
+fn normalized_forms(secret: &str) -> Vec<Vec<u8>> {
+    let mut encodings = vec![secret.as_bytes().to_vec()];
+    if let (latin_1, _, false) = WINDOWS_1252.encode(secret) {
+        encodings.push(latin_1.into_owned());
+    }
+    let mut forms = vec![normalized_bytes(secret)];
+    for bytes in encodings {
+        let escaped = percent_encode(&bytes, NON_ALPHANUMERIC).to_string();
+        forms.push(normalized_bytes(&escaped));
+    }
+    forms.dedup();
+    forms
 }
 
 fn places<'a>(finder: &'a Finder, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> {
     let length = finder.needle().len();
-    // An empty needle would match everywhere.
-    let starts = finder.find_iter(text).take_while(move |_| length > 0);
+    // An empty needle would match everywhere. Most values are shorter than a secret, and cost nothing.
+    let may_match = (1..=text.len()).contains(&length);
+    let starts = may_match
+        .then(|| finder.find_iter(text))
+        .into_iter()
+        .flatten();
     starts.map(move |start| start..start + length)
 }
 
-/// By where they start, and the longest first.
-fn sorted(mut matches: Vec<Match>) -> Vec<Match> {
+/// By where they start, and the longest first. A match in lower case stays only inside a URL's host.
+fn sorted<'a>(text: &str, mut matches: Vec<Match<'a>>) -> Vec<Match<'a>> {
+    matches.retain(|it| it.needle.variant != LOWER_CASE || is_in_host(&text[..it.place.start]));
     matches.sort_by_key(|found| (found.place.start, std::cmp::Reverse(found.place.end)));
     matches
+}
+
+/// Whether a URL's host has begun at the end of this text.
+fn is_in_host(before: &str) -> bool {
+    let bytes = before.bytes().rev().take(MAX_HOST_BYTES);
+    let length = bytes
+        .take_while(|it| it.is_ascii_alphanumeric() || b".-_".contains(it))
+        .count();
+    before[..before.len() - length].ends_with("://")
+}
+
+fn normalized_bytes(text: &str) -> Vec<u8> {
+    normalize(text).map(|(byte, _)| byte).collect()
 }
 
 /// The bytes of `text` with percent-encoding undone, without backslashes, and with one space for each
@@ -142,7 +194,7 @@ fn normalize(text: &str) -> impl Iterator<Item = (u8, Range<usize>)> {
             let start = next;
             let (byte, length) = match percent_encoded_byte(text, start) {
                 Some(byte) => (byte, 3),
-                None => (*text.as_bytes().get(start)?, 1),
+                None => plain_byte(text, start)?,
             };
             next += length;
             let is_space = byte == b'+' || byte.is_ascii_whitespace();
@@ -153,6 +205,14 @@ fn normalize(text: &str) -> impl Iterator<Item = (u8, Range<usize>)> {
             return Some((if is_space { b' ' } else { byte }, start..next));
         }
     })
+}
+
+/// The byte at `at` and its length in the text. Any white space, a no-break space too, reads as a space.
+fn plain_byte(text: &str, at: usize) -> Option<(u8, usize)> {
+    match text.get(at..).and_then(|rest| rest.chars().next()) {
+        Some(space) if space.is_whitespace() => Some((b' ', space.len_utf8())),
+        _ => Some((*text.as_bytes().get(at)?, 1)),
+    }
 }
 
 fn percent_encoded_byte(text: &str, at: usize) -> Option<u8> {

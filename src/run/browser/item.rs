@@ -89,11 +89,11 @@ impl PageResult {
             result.add_content(page, content, context)?;
         }
         if let Some(step) = loaded.unfinished_click {
-            let message = format!("{name}: {step} ran out while there was more");
+            let message = format!("{name}: {step} ended while there was more");
             context.warn("clicks ran out", &message);
             let gap = context.gap(
                 GapKind::LeftOver,
-                message + ". Raise repeat, or load the rest as further pages.",
+                message + ". Raise repeat, or run the job again if the page's request failed.",
             );
             result.findings.push(Finding::Gap(gap));
         }

@@ -32,6 +32,7 @@ impl Crawler<'_, '_> {
         let mut due = Vec::new();
         for Candidate { url, mut request } in candidates {
             if !self.is_wanted(state, &url, &request) {
+                gap = gap.or(self.report_other_host(state, &url, &request));
                 continue;
             }
             if request.url.len() > MAX_LINK_BYTES {
@@ -65,33 +66,44 @@ impl Crawler<'_, '_> {
         gap
     }
 
-    fn is_wanted(&self, state: &mut State, url: &Url, request: &Request) -> bool {
-        let Some((host, _)) = Host::of(url) else {
-            return false;
-        };
-        if request.purpose != Purpose::Page {
-            return true;
+    fn is_wanted(&self, state: &State, url: &Url, request: &Request) -> bool {
+        match request.purpose {
+            Purpose::Page => self.is_within_depth(request) && state.scope.has_page(url),
+            Purpose::Sitemap | Purpose::Site => Host::of(url).is_some(),
         }
-        if self
-            .crawl
+    }
+
+    fn is_within_depth(&self, request: &Request) -> bool {
+        self.crawl
             .max_depth
-            .is_some_and(|most| request.depth > most)
-        {
-            return false;
+            .is_none_or(|most| request.depth <= most)
+    }
+
+    /// `only`, `except` and `maxDepth` are the job's own choice, but it may not know of the other host.
+    fn report_other_host(&self, state: &mut State, url: &Url, request: &Request) -> Option<Gap> {
+        let (host, _) = Host::of(url)?;
+        if state.scope.has_host_of(url) || !self.is_within_depth(request) {
+            return None;
         }
-        if state.scope.has_page(url) {
-            return true;
-        }
-        if !state.scope.has_host_of(url) {
-            if request.source == Source::NextPage {
-                let warning =
-                    format!("the next page is on {host}, and is not fetched; add that to hosts");
-                self.context.warn("next page elsewhere", warning);
-            } else if state.unfollowed.is_none() {
-                state.unfollowed = Some(Unfollowed::OtherHost(host.to_string()));
+        match request.source {
+            // An API that moves to another host in the middle of its pages cannot be meant to end there.
+            Source::NextPage if request.depth > 1 => {
+                let detail =
+                    format!("The next page is on {host}, and was not fetched. Add that to hosts.");
+                return Some(self.context.gap(GapKind::LeftOver, detail));
             }
+            Source::NextPage | Source::Listed => {
+                let warning = format!(
+                    "pages on {host} are named by a sitemap or as the next, and are not fetched; start there, or add it to hosts"
+                );
+                self.context.warn("other host", warning);
+            }
+            _ if state.unfollowed.is_none() => {
+                state.unfollowed = Some(Unfollowed::OtherHost(host.to_string()))
+            }
+            _ => {}
         }
-        false
+        None
     }
 }
 

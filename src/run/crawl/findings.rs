@@ -1,6 +1,7 @@
 //! Decides what a crawled page's outcome means for the whole job, and says at the end what the crawl
 //! left undone. Adding the findings up is left to `results::gaps`.
 
+use super::logout::is_chosen;
 use super::page::CrawledPage;
 use super::{Claim, Crawler, parse_stored};
 use crate::base::cancel::lock;
@@ -14,6 +15,9 @@ use crate::results::gaps::is_failure_status;
 use crate::rules::robots::Rules;
 use crate::run::web::VisitResult;
 use url::Position;
+
+/// So many pages in a row that redirect to one place give a warning.
+const SUSPICIOUS_REDIRECTS: usize = 3;
 
 /// What an item's error or status means.
 #[derive(Debug, PartialEq, Eq)]
@@ -60,13 +64,14 @@ impl Crawler<'_, '_> {
             let detail = format!("The site ended the session at {name}, and {why}.");
             return vec![Finding::Gap(context.gap(GapKind::LoggedOut, detail))];
         }
-        if let Some(what) = self.why_not_the_json(request, page) {
+        if let Some(what) = self.unexpected_answer(request, page) {
             let cause = format!(
                 "{what}, and may be an error or a block page. Look at it with `si-agent crawl URL \
                  --extract body --max-pages 1`."
             );
             page.reading.gaps.insert(GapKind::NotUnderstood, cause);
         }
+        self.warn_of_redirect(request, &page.visit);
         let mut findings = context.take_findings(&name, &mut page.reading);
         let visit = &page.visit;
         match outcome(self.crawl, request.source, visit) {
@@ -92,16 +97,43 @@ impl Crawler<'_, '_> {
     /// end, or a block page with status 200, and nothing in the page says which.
     fn is_empty_end(&self, request: &Request, page: &CrawledPage) -> bool {
         let recipe = &self.crawl.recipe;
-        let is_chosen =
-            request.source == Source::Link && matches!(recipe.follow, Follow::Matches(_));
+        let is_chosen = request.source == Source::Link && is_chosen(self.crawl, request);
         let has_rows = recipe.rows_on(&page.visit.final_url).is_some();
         let gave_nothing =
             page.reading.row_count() == 0 && page.reading.links.is_empty() && page.file.is_none();
         is_chosen && has_rows && gave_nothing
     }
 
+    /// A redirect that is not followed is usually a second name of a page. But so a site also turns a
+    /// crawl away, to a check for robots or to another host, and nothing in the answer says which.
+    fn warn_of_redirect(&self, request: &Request, visit: &VisitResult) {
+        let mut state = lock(&self.state);
+        if !visit.is_unfollowed_redirect() {
+            state.last_redirects = None;
+            return;
+        }
+        let target = &visit.final_url[..Position::AfterPath];
+        let in_a_row = match &state.last_redirects {
+            Some((last, count)) if last == target => count + 1,
+            _ => 1,
+        };
+        state.last_redirects = Some((target.to_owned(), in_a_row));
+        let (page, shown) = (self.context.shown(&request.url), self.context.shown(target));
+        if in_a_row == SUSPICIOUS_REDIRECTS {
+            let warning = format!(
+                "{page} and the pages before it only redirect to {shown}; if that turns crawls away, they are missing"
+            );
+            self.context.warn("same redirect", warning);
+        } else if is_chosen(self.crawl, request) && !state.scope.has_host_of(&visit.final_url) {
+            let warning = format!(
+                "{page} redirects to {shown}, which is not fetched; add that host to hosts"
+            );
+            self.context.warn("redirect elsewhere", warning);
+        }
+    }
+
     /// Only a page that the job names, or that an API names as the next, must be its JSON.
-    fn why_not_the_json(&self, request: &Request, page: &mut CrawledPage) -> Option<String> {
+    fn unexpected_answer(&self, request: &Request, page: &mut CrawledPage) -> Option<String> {
         let is_redirect = page.visit.failure.is_none() && (300..400).contains(&page.visit.status);
         match request.source {
             // The redirect leads out of scope, or back to a page that has been fetched.
@@ -124,11 +156,15 @@ impl Crawler<'_, '_> {
     }
 
     /// A link that robots.txt forbids gets no item. But if the job chose that very link, it is told.
-    pub(super) fn report_forbidden(&self, request: &Request, visit: &VisitResult) {
+    pub(super) fn report_forbidden(&self, request: &Request) {
         let chooses_links = matches!(self.crawl.recipe.follow, Follow::Matches(_));
         if request.source == Source::NextPage {
-            let gap = Gap::new(GapKind::PageFailed, self.detail_of(request, visit));
-            self.results.report(gap);
+            let url = self.context.shown(&request.url);
+            let detail = format!(
+                "The next page, {url}, is forbidden by robots.txt. Set maxPages to end before it."
+            );
+            self.results
+                .report(self.context.gap(GapKind::PageFailed, detail));
         } else if request.source == Source::Link && chooses_links {
             let url = self.context.shown(&request.url);
             let warning = format!("follow leads to {url}, which robots.txt forbids");
@@ -151,7 +187,7 @@ impl Crawler<'_, '_> {
             let (option, written) = match search {
                 Search::Follow(selector) => ("follow", excerpt(selector)),
                 Search::FollowJson(path) => ("followJson", excerpt(path)),
-                Search::Each(_) | Search::Main(_) | Search::Field(_) => continue,
+                Search::On | Search::Each(_) | Search::Main(_) | Search::Field(_) => continue,
             };
             let warning = format!(
                 "{option} ({written}) matched on no page; check it if there are more pages"

@@ -3,7 +3,7 @@
 //!
 //! ```text
 //! Waiting --it is sent, or a redirect leads to its URL--> Taken
-//!    '-----robots.txt forbids it--> Skipped <--it was the login's page--'
+//!    '-----robots.txt forbids it--> Skipped
 //! ```
 
 use super::checkpoint::Checkpoint;
@@ -31,8 +31,6 @@ pub struct Frontier {
     hashers: [RandomState; 2],
     mask: Mask,
     max_pages: usize,
-    /// The start pages have the first so many numbers.
-    start_pages: usize,
     /// The pages that have an item, or are on their way to one.
     items: usize,
     finished: usize,
@@ -67,7 +65,6 @@ impl Frontier {
             hashers: Default::default(),
             mask,
             max_pages,
-            start_pages: 0,
             items: 0,
             finished: 0,
             waiting_pages: 0,
@@ -77,7 +74,7 @@ impl Frontier {
         }
     }
 
-    /// Adds a request whatever the limits say, and returns its number. Start pages must come first.
+    /// Adds a request whatever the limits say, and returns its number.
     pub fn add(&mut self, request: Request) -> usize {
         let key = self.key(request.purpose, &request.url);
         if let Some(&number) = self.numbers.get(&key) {
@@ -86,13 +83,10 @@ impl Frontier {
             }
             return number as usize;
         }
-        match (request.purpose, request.source) {
-            (Purpose::Page, source) => {
-                self.waiting_pages += 1;
-                self.start_pages += usize::from(source == Source::Start);
-            }
-            (Purpose::Sitemap, _) => self.sitemaps += 1,
-            (Purpose::Site, _) => {}
+        match request.purpose {
+            Purpose::Page => self.waiting_pages += 1,
+            Purpose::Sitemap => self.sitemaps += 1,
+            Purpose::Site => {}
         }
         self.waiting_bytes += request.url.len();
         self.push(key, State::Waiting(request))
@@ -153,10 +147,10 @@ impl Frontier {
         }
     }
 
-    /// Whether the job names this URL as a start page.
+    /// Whether this URL waits as a start page.
     pub fn is_start(&self, purpose: Purpose, url: &str) -> bool {
-        let number = self.find(purpose, url);
-        number.is_some_and(|number| number < self.start_pages)
+        let request = self.find(purpose, url).and_then(|number| self.get(number));
+        request.is_some_and(|it| it.purpose == Purpose::Page && it.source == Source::Start)
     }
 
     /// Gives a waiting request to the caller, and a page its place among the items, if one is left.
@@ -181,20 +175,18 @@ impl Frontier {
         number.is_some_and(|number| matches!(self.states[number], State::Taken))
     }
 
-    /// Says whether a redirect may go on to `url`, which then gets no item of its own.
-    pub fn take_for_redirect(&mut self, url: &str) -> bool {
-        if self.is_taken(url) {
-            return false;
-        }
+    /// Takes a URL that is not taken yet for a redirect, so that it gets no item of its own. Returns the
+    /// request that was waiting for it.
+    pub fn take_for_redirect(&mut self, url: &str) -> Option<Request> {
+        let number = self.find(Purpose::Page, url);
+        let waiting = number.and_then(|number| self.get(number)).cloned();
         self.mark_taken(Purpose::Page, url);
-        true
+        waiting
     }
 
-    /// Gives back a URL that a redirect has taken, so that another redirect may go there.
-    pub fn release(&mut self, url: &str) {
-        if let Some(number) = self.find(Purpose::Page, url) {
-            self.settle(number, State::Skipped);
-        }
+    /// Makes a URL that a redirect has taken unknown again.
+    pub fn forget(&mut self, url: &str) {
+        self.numbers.remove(&self.key(Purpose::Page, url));
     }
 
     /// Counts an item that has ended.
@@ -307,7 +299,8 @@ mod tests {
                     break;
                 }
                 let redirect = random.usize(..120).to_string();
-                if random.usize(..4) == 0 && frontier.take_for_redirect(&redirect) {
+                if random.usize(..4) == 0 && !frontier.is_taken(&redirect) {
+                    frontier.take_for_redirect(&redirect);
                     checkpoint.redirects.push(redirect);
                 }
                 for _ in 0..3 {

@@ -90,9 +90,12 @@ impl HopPolicy for FrontierPolicy<'_, '_, '_> {
         let Some(url) = destination else {
             return Ok(());
         };
-        if !state.frontier.take_for_redirect(&url) {
+        if state.frontier.is_taken(&url) {
             return Err(HopRefusal::NotWanted);
         }
+        claim
+            .displaced
+            .extend(state.frontier.take_for_redirect(&url));
         claim.redirects.push(url);
         if claim.is_start_page() {
             state.scope.widen_to(&hop.url);

@@ -2,8 +2,8 @@
 
 use super::Crawler;
 use super::hops::HeadersOnly;
+use super::logout::LoginForm;
 use super::outage::Health;
-use super::session::leads_to;
 use crate::base::cancel::lock;
 use crate::base::text::excerpt;
 use crate::base::{ErrorName, Halt, crypto};
@@ -12,8 +12,8 @@ use crate::job::crawl::Login;
 use crate::job::http::Method;
 use crate::net::fetch::{Headers, Hop};
 use crate::net::http::header::{CONTENT_TYPE, ORIGIN, REFERER};
-use crate::read::FormOutline;
 use crate::read::html::{self, Form, Page, Submission};
+use crate::read::leads_to;
 use crate::rules::policy::Host;
 use crate::rules::secret::Denied;
 use crate::run::web::{FetchError, Fetched, HopPolicy, HopRefusal, Visit, VisitResult};
@@ -23,7 +23,7 @@ use url::{Position, Url};
 const MAX_NAMES_SHOWN: usize = 20;
 
 #[derive(Debug)]
-enum Error {
+pub enum Error {
     Halt(Halt),
     NoPage(FetchError),
     Unreadable(html::Error),
@@ -47,23 +47,17 @@ struct SubmitPolicy<'c, 'a, 'r> {
 }
 
 impl Crawler<'_, '_> {
-    /// Returns the form that it filled in, and the URL of the page that had it. If the crawl has had a
-    /// page before, an outage is waited out.
-    pub(super) fn log_in(&self, login: &Login) -> Result<(FormOutline, Url), Halt> {
-        loop {
-            let error = match self.try_login(login) {
-                Ok(form) => return Ok(form),
-                Err(Error::Halt(halt)) => return Err(halt),
-                Err(error) => error,
-            };
-            if !self.waits_out(login, &error)? {
-                return Err(Halt::Failed(self.mask().message(&error.to_string()).into()));
-            }
+    /// What a failed login tells the user, unless it only passes on a halt of the job.
+    pub(super) fn explain(&self, error: Error) -> Result<String, Halt> {
+        match error {
+            Error::Halt(halt) => Err(halt),
+            error => Ok(self.mask().message(&error.to_string())),
         }
     }
 
-    /// Whether the login's site was out, and is back.
-    fn waits_out(&self, login: &Login, error: &Error) -> Result<bool, Halt> {
+    /// Whether the login failed because its site was out, and that is back now. Only a crawl that has
+    /// had a page waits.
+    pub(super) fn waits_out(&self, login: &Login, error: &Error) -> Result<bool, Halt> {
         let (Error::NoPage(why) | Error::NotAccepted(why)) = error else {
             return Ok(false);
         };
@@ -76,7 +70,7 @@ impl Crawler<'_, '_> {
         Ok(health == Health::Back)
     }
 
-    fn try_login(&self, login: &Login) -> Result<(FormOutline, Url), Error> {
+    pub(super) fn log_in(&self, login: &Login) -> Result<LoginForm, Error> {
         let visit = self.visit(&login.url);
         let fetched = self
             .client
@@ -91,7 +85,10 @@ impl Crawler<'_, '_> {
         let outline = form.outline();
         let answer = self.submit(form, login, &document.url)?;
         self.check_answer(answer, login, &document.url)?;
-        Ok((outline, document.url))
+        Ok(LoginForm {
+            outline,
+            url: document.url,
+        })
     }
 
     /// Fills in the form of the page at `from`, and sends it.

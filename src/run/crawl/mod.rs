@@ -20,6 +20,7 @@ mod frontier;
 mod hops;
 mod item;
 mod login;
+mod logout;
 mod outage;
 mod page;
 mod parse_pool;
@@ -74,6 +75,8 @@ struct State<'a> {
     deferred: Vec<usize>,
     /// The first reason that was seen for not following a page's links.
     unfollowed: Option<Unfollowed>,
+    /// Where the last pages have all been redirected to, and how many they are.
+    last_redirects: Option<(String, usize)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -137,6 +140,7 @@ impl<'a, 'r> Crawler<'a, 'r> {
             state: Mutex::new(State {
                 deferred: frontier.waiting(),
                 unfollowed: None,
+                last_redirects: None,
                 frontier,
                 scope,
                 round: Round::StartPages,

@@ -56,8 +56,10 @@ impl Crawler<'_, '_> {
             SessionState::Valid => {}
             SessionState::Renewed => return Ok(Step::Done(vec![self.fetching(claim.clone())])),
             SessionState::Lost(why) => {
-                // The login's form is not the page's content.
-                page.reading = Reading::default();
+                // The login's form is not the page's content. Without a login, that is less sure.
+                if self.crawl.login.is_some() {
+                    page.reading = Reading::default();
+                }
                 page.logged_out = Some(why);
             }
         }
@@ -89,7 +91,7 @@ impl Crawler<'_, '_> {
         let frontier = &mut lock(&self.state).frontier;
         if failure.name == ErrorName::RobotsDisallowed && !claim.is_start_page() {
             frontier.skip(claim.number);
-            self.report_forbidden(&claim.request, result);
+            self.report_forbidden(&claim.request);
             return false;
         }
         claim.is_taken = frontier.take(claim.number);

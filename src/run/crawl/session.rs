@@ -1,20 +1,23 @@
-//! Notices that a site has ended the crawl's session, and logs in again. The login itself is left to
-//! `login`.
+//! Keeps a crawl logged in: when a page shows that the session has ended, it logs in again and has the
+//! page fetched again. Judging the page is left to `logout`, and the login itself to `login`.
 
+use super::logout::{LogoutDetector, Suspicion, Symptom};
 use super::page::CrawledPage;
 use super::{Claim, Crawler};
 use crate::base::Halt;
 use crate::base::cancel::lock;
 use crate::job::crawl::Login;
-use crate::read::{FormOutline, normalized};
-use url::Url;
+use crate::read::normalized;
+use std::sync::MutexGuard;
+
+const DID_NOT_HELP: &str = "logging in again did not help. Check that the account may see that page, \
+                            and that nothing else logs it out";
 
 #[derive(Default)]
 pub struct Session {
-    /// How often the crawl has logged in again.
+    detector: LogoutDetector,
+    /// How often the crawl has tried to log in again.
     renewals: u32,
-    /// The form of the last login, and the URL of the page that had it.
-    form: Option<(FormOutline, Url)>,
     /// Why the crawl logs in no more. It completes "The site ended the session, and …".
     failure: Option<String>,
 }
@@ -22,16 +25,23 @@ pub struct Session {
 /// What follows from a page, as far as the session goes.
 pub enum SessionState {
     Valid,
-    /// The page was refused, and the crawl has a new session. It must be fetched again.
+    /// The page must be fetched again, since the crawl has a new session.
     Renewed,
-    /// The page was refused, for good. The text completes "The site ended the session, and …".
+    /// The page was withheld, for good. The text completes "The site ended the session, and …".
     Lost(String),
 }
 
 impl Crawler<'_, '_> {
     /// Logs in before the first page, or fails the job.
     pub(super) fn open_session(&self, login: &Login) -> Result<(), Halt> {
-        lock(&self.session).form = Some(self.log_in(login)?);
+        let form = loop {
+            match self.log_in(login) {
+                Ok(form) => break form,
+                Err(error) if self.waits_out(login, &error)? => {}
+                Err(error) => return Err(Halt::Failed(self.explain(error)?.into())),
+            }
+        };
+        lock(&self.session).detector.form = Some(form);
         Ok(())
     }
 
@@ -45,119 +55,110 @@ impl Crawler<'_, '_> {
         claim: &mut Claim,
         page: &CrawledPage,
     ) -> Result<SessionState, Halt> {
-        let Some(login) = &self.crawl.login else {
-            return Ok(self.check_headers(page));
-        };
-        let mut session = lock(&self.session);
-        if !self.is_logged_out(&session, login, claim, page) {
+        if self.crawl.recipe.session.is_none() {
             return Ok(SessionState::Valid);
         }
-        // The login's page is no page of the crawl, and the next redirect must be free to go there.
-        for url in claim.redirects.drain(..) {
-            lock(&self.state).frontier.release(&url);
+        let mut session = lock(&self.session);
+        let Some(login) = &self.crawl.login else {
+            return Ok(self.check_headers(&mut session, claim, page));
+        };
+        let is_target_fetched = lock(&self.state)
+            .frontier
+            .is_taken(&normalized(&page.visit.final_url));
+        let suspicion = session
+            .detector
+            .judge(self.crawl, &claim.request, page, is_target_fetched);
+        // A page that was under way during another thread's login has not seen the new session.
+        let is_stale = claim.renewals_seen < session.renewals;
+        match suspicion {
+            Suspicion::None => return Ok(SessionState::Valid),
+            // The job has its gap already, and a mere suspicion is no reason to drop a page's content.
+            Suspicion::Weak(_) if session.failure.is_some() && !is_stale => {
+                return Ok(SessionState::Valid);
+            }
+            Suspicion::Weak(symptoms)
+                if claim.has_renewed && !is_stale && !still_asks(&symptoms) =>
+            {
+                session.detector.dismiss(symptoms);
+                return Ok(SessionState::Valid);
+            }
+            Suspicion::Weak(_) | Suspicion::Certain => {}
         }
-        if claim.renewals_seen < session.renewals {
+        self.release_redirects(claim);
+        if is_stale {
             return Ok(SessionState::Renewed);
         }
-        if claim.has_renewed && session.failure.is_none() {
-            let why = "logging in again did not help. Check that the account may see that page, and that nothing else logs it out";
-            session.failure = Some(why.to_owned());
+        if claim.has_renewed {
+            session.failure.get_or_insert(DID_NOT_HELP.to_owned());
         }
-        if session.failure.is_none() {
-            claim.has_renewed = true;
-            self.renew(&mut session, login)?;
+        match &session.failure {
+            Some(why) => Ok(SessionState::Lost(why.clone())),
+            None => self.renew(session, login, claim),
         }
-        Ok(match &session.failure {
-            Some(why) => SessionState::Lost(why.clone()),
-            None => SessionState::Renewed,
-        })
     }
 
     /// A site shows its form only to a visitor without a session, so the old cookies are set aside. They
     /// come back if the login fails, since other pages may still accept them.
-    fn renew(&self, session: &mut Session, login: &Login) -> Result<(), Halt> {
+    fn renew(
+        &self,
+        mut session: MutexGuard<Session>,
+        login: &Login,
+        claim: &mut Claim,
+    ) -> Result<SessionState, Halt> {
         let old_cookies = self.cookies.take();
-        match self.log_in(login) {
-            Ok(form) => session.form = Some(form),
-            Err(Halt::Failed(why)) => {
-                self.cookies.restore(old_cookies);
-                session.failure = Some(why.to_string());
-            }
-            Err(halt) => return Err(halt),
-        }
-        // Pages that were under way meanwhile went without cookies, and are fetched again.
+        let attempt = self.log_in(login);
         session.renewals += 1;
-        Ok(())
+        let error = match attempt {
+            Ok(form) => {
+                session.detector.form = Some(form);
+                claim.has_renewed = true;
+                return Ok(SessionState::Renewed);
+            }
+            Err(error) => error,
+        };
+        self.cookies.restore(old_cookies);
+        // Other sites go on while this one is waited for. The page then shows the need to log in anew.
+        drop(session);
+        if self.waits_out(login, &error)? {
+            return Ok(SessionState::Renewed);
+        }
+        let why = self.explain(error)?;
+        lock(&self.session).failure = Some(why.clone());
+        Ok(SessionState::Lost(why))
     }
 
-    fn is_logged_out(
-        &self,
-        session: &Session,
-        login: &Login,
-        claim: &Claim,
-        page: &CrawledPage,
-    ) -> bool {
-        let Some((form, form_url)) = &session.form else {
-            return false;
-        };
-        let login_urls = [&login.url, form_url];
-        if login_urls
-            .iter()
-            .any(|url| *normalized(url) == *claim.request.url)
-        {
-            return false;
+    /// Where a withheld page was sent is not that page. The next redirect must be free to go there, and
+    /// if that URL was waiting for its own turn, it still needs it.
+    fn release_redirects(&self, claim: &mut Claim) {
+        let state = &mut *lock(&self.state);
+        for url in claim.redirects.drain(..) {
+            state.frontier.forget(&url);
         }
-        let visit = &page.visit;
-        if visit.status == 401
-            || page
-                .reading
-                .login_forms
-                .iter()
-                .any(|it| is_same_form(it, form, login))
-        {
-            return true;
+        for request in claim.displaced.drain(..) {
+            state.deferred.push(state.frontier.add(request));
         }
-        // A redirect that was not followed shows only where it leads.
-        if !visit.is_redirected || !matches!(visit.status, 0 | 300..400) {
-            return false;
-        }
-        let target = normalized(&visit.final_url);
-        // A page that was fetched before and is not the login's own has been seen to have no such form.
-        if lock(&self.state).frontier.is_taken(&target) {
-            return login_urls.iter().any(|url| normalized(url) == target);
-        }
-        login_urls.iter().any(|url| leads_to(&visit.final_url, url))
     }
 
     /// A session in the job's own headers cannot be renewed, but its end can be told.
-    fn check_headers(&self, page: &CrawledPage) -> SessionState {
-        let asks_for_password =
-            !page.reading.login_forms.is_empty() && page.reading.row_count() == 0;
-        if page.visit.is_redirected && asks_for_password {
-            let why = "asked for a password. Renew what the job's headers hold, or give it a login";
-            return SessionState::Lost(why.to_owned());
+    fn check_headers(
+        &self,
+        session: &mut Session,
+        claim: &Claim,
+        page: &CrawledPage,
+    ) -> SessionState {
+        let is_in_scope = lock(&self.state).scope.has_host_of(&page.visit.final_url);
+        if !session
+            .detector
+            .has_ended_in_headers(self.crawl, &claim.request, page, is_in_scope)
+        {
+            return SessionState::Valid;
         }
-        SessionState::Valid
+        let why = "asked for a login. Renew what the job's headers hold, or give it a login";
+        SessionState::Lost(why.to_owned())
     }
 }
 
-/// A form to change the password has such an input too, but other fields and another action.
-fn is_same_form(shown: &FormOutline, known: &FormOutline, login: &Login) -> bool {
-    let takes_values = login
-        .values
-        .iter()
-        .all(|(name, _)| shown.names.contains(name));
-    let has_same_action = match (&shown.action, &known.action) {
-        (Some(shown), Some(known)) => leads_to(shown, known),
-        _ => false,
-    };
-    takes_values && (has_same_action || shown.typed_names == known.typed_names)
-}
-
-/// Whether `url` is `place`, perhaps with more parameters, such as one for the way back.
-pub fn leads_to(url: &Url, place: &Url) -> bool {
-    let parameters: Vec<_> = url.query_pairs().collect();
-    url.origin() == place.origin()
-        && url.path() == place.path()
-        && place.query_pairs().all(|pair| parameters.contains(&pair))
+/// A page with no rows and a link to the login asks for one, even just after the crawl has logged in.
+fn still_asks(symptoms: &[Symptom]) -> bool {
+    symptoms.contains(&Symptom::LinksToLogin) && symptoms.contains(&Symptom::GivesNothing)
 }

@@ -38,6 +38,8 @@ pub struct Claim {
     pub is_taken: bool,
     /// The URLs that its redirects have taken.
     pub redirects: Vec<String>,
+    /// The requests that were waiting for those URLs.
+    pub displaced: Vec<Request>,
     /// How often the crawl had logged in again when its visit began.
     pub renewals_seen: u32,
     /// Whether it has made the crawl log in again.
@@ -113,6 +115,7 @@ impl Crawler<'_, '_> {
             url: parse_stored(&request.url)?,
             is_taken: false,
             redirects: Vec::new(),
+            displaced: Vec::new(),
             renewals_seen: 0,
             has_renewed: false,
         }))

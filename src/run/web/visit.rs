@@ -2,6 +2,7 @@
 //! says how long to wait, and leaves the waiting to `lanes` or `blocking`.
 
 use super::PoliteClient;
+use crate::base::ErrorName;
 use crate::base::ItemError;
 use crate::base::{Failure, Halt};
 use crate::job::http::Method;
@@ -306,6 +307,17 @@ impl Wait {
 }
 
 impl VisitResult {
+    /// Whether it ended at a redirect whose target was not asked for, or that the gate refused.
+    pub fn is_unfollowed_redirect(&self) -> bool {
+        let is_refused = self.failure.as_ref().is_some_and(|it| {
+            matches!(
+                it.name,
+                ErrorName::RobotsDisallowed | ErrorName::NetworkDenied
+            )
+        });
+        self.is_redirected && (is_refused || (300..400).contains(&self.status))
+    }
+
     /// Whether it ended with a whole response of status 2xx.
     pub fn is_success(&self) -> bool {
         self.failure.is_none() && (200..300).contains(&self.status)

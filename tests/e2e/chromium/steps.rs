@@ -82,6 +82,30 @@ fn a_repeated_click_waits_for_an_element_that_is_away_for_a_moment() {
     assert_eq!(said(&load(stepping(site.url("/"), steps))), 4);
 }
 
+#[test]
+fn a_repeated_click_does_not_wait_for_a_pages_polls_and_notices_its_own_failed_request() {
+    let site = Site::new(|visit| match visit.path.as_str() {
+        "/poll" => {
+            std::thread::sleep(std::time::Duration::from_millis(300));
+            open_json("1")
+        }
+        "/more?fails" => Reply::status(500),
+        "/more" => open_json("1"),
+        _ => doc(
+            "<button id=more>more</button>",
+            "setInterval(() => get('/poll'), 2000);
+             more.onclick = () => { more.hidden = true; get('/more' + location.search) }",
+        ),
+    });
+    let device = Device::new(json!({}));
+    for (path, has_more) in [("/", false), ("/?fails", true)] {
+        let page = json!({"url": site.url(path), "steps": [{"click": "#more", "repeat": 9}]});
+        let ended = device.ok(&["run", &device.job_file(&pages([page]))]);
+        assert_eq!(outcome(&ended.json()[0]), "200");
+        assert_eq!(ended.stderr.contains("there was more"), has_more);
+    }
+}
+
 #[cfg(feature = "crawl")]
 #[test]
 fn clicks_that_run_out_while_there_is_more_are_a_gap_of_a_batch_with_rows() {

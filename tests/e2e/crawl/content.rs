@@ -28,7 +28,7 @@ fn one_command_turns_a_shop_into_a_table_and_can_print_its_job() {
         "pageUrl,name,link\r\nSITE/pans,\"Wok, 11\"\"\",SITE/p/1\r\nSITE/pans?page=2,'=Bräter,\r\n";
     assert_eq!(ended.stdout, table.replace("SITE", &site.origin));
     assert!(
-        ended.stderr.contains("1 of 3 pages failed"),
+        ended.stderr.contains("/gone, which answered 404"),
         "{}",
         ended.stderr
     );
@@ -49,7 +49,7 @@ fn pages_and_files_are_saved_by_host_and_path_and_never_outside_the_folder() {
         "/" => linking(&[
             "/guide/care.html",
             "/Guide/Care.html",
-            "/out/a.pdf",
+            "/out/0",
             "/..%2f..%2fescape.pdf",
             "/video",
         ]),
@@ -145,7 +145,9 @@ fn a_monstrous_page_costs_only_its_own_item() {
         "/attribute" => Reply::html(format!("<p>start</p><a href='{}", "a".repeat(6 << 20))),
         _ => Reply::html("fine"),
     });
-    let results = crawl(site.url("/"), json!({})).json();
+    let device = Device::new(json!({}));
+    let file = device.job_file(&job(site.url("/"), json!({})));
+    let results = device.exits(3, &["run", &file]).json();
     assert_eq!(outcomes(&results), ["200", "too_large", "200", "200"]);
     assert_eq!(
         json!([results[2]["truncated"], results[3]["markdown"]]),
@@ -168,4 +170,20 @@ fn a_secret_is_masked_however_a_page_spells_it() {
         json!(["[secret]", {"a": "[secret]"}])
     );
     assert!(!results.to_string().contains("cr3t"));
+}
+
+#[test]
+fn an_error_page_does_not_replace_the_file_of_an_earlier_run() {
+    let (site, device) = (
+        Site::new(|_| Reply::new(500, "text/plain", "oops")),
+        Device::new(json!({})),
+    );
+    std::fs::create_dir(device.path("out")).unwrap();
+    std::fs::write(device.path("out/0"), "yesterday").unwrap();
+    let job = batch([json!({"url": site.url("/"), "response": "base64"})]);
+    let results = device
+        .ok(&["run", &device.job_file(&job), "--files", "out"])
+        .json();
+    assert_eq!(results[0]["bodyPath"], "0.failed");
+    assert_eq!(std::fs::read(device.path("out/0")).unwrap(), b"yesterday");
 }

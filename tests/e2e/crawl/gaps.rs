@@ -30,18 +30,21 @@ fn an_api_that_stops_being_one_is_a_gap_and_its_proper_ends_are_none() {
                 "/empty" => Reply::status(204),
                 "/number" => json_reply(json!({"orders": [], "next": 3})),
                 "/error" => json_reply(json!({"error": "slow down"})),
+                "/errors" => json_reply(json!({"orders": null, "errors": ["slow down"]})),
+                "/none" => json_reply(json!({"orders": null, "errors": []})),
                 "/blocked" => Reply::html("<h1>One moment</h1>"),
                 _ => Reply::status(404),
             },
         }
     });
     let first = |next: &str| site.url(&format!("/first?{next}"));
-    for end in ["/null", "/empty"] {
+    for end in ["/null", "/none", "/empty"] {
         assert_eq!(crawl(first(end), orders()).stderr, "");
     }
     for (next, gap) in [
         ("/number", "not_understood (1)"),
         ("/error", "not_understood (1)"),
+        ("/errors", "not_understood (1)"),
         ("/blocked", "not_understood (1)"),
         ("/gone", "page_failed (1)"),
         ("/private", "page_failed (1)"),
@@ -71,7 +74,7 @@ fn a_selector_that_matches_on_no_page_is_a_gap_unless_its_field_is_optional() {
         ),
         (
             json!({"rows": {"on": "/none", "fields": {"name": "h2"}}}),
-            "name",
+            "rows.on",
         ),
         (json!({"main": "#story"}), "#story"),
     ] {
@@ -112,6 +115,8 @@ fn what_may_be_meant_gives_a_warning() {
         "/away" => linking(&[&elsewhere]),
         "/closed" => linking(&["/private"]),
         "/list" => product("a", "/a"),
+        "/checked" => linking(&["/a", "/turned1", "/turned2", "/turned3"]),
+        path if path.starts_with("/turned") => Reply::redirect(302, "/a"),
         "/a" => Reply::html("fine"),
         _ => Reply::status(404),
     });
@@ -139,6 +144,7 @@ fn what_may_be_meant_gives_a_warning() {
             json!({"follow": "a", "rows": products()["rows"]}),
             "/a has no row",
         ),
+        ("/checked", json!({}), "only redirect to"),
         ("/", json!({"delayMs": 1}), "so 250 is used"),
         ("/", json!({"maxPages": 1}), "pages are left over"),
     ] {

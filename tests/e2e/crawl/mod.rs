@@ -117,7 +117,8 @@ fn links_are_followed_breadth_first_once_each_and_within_the_rules() {
         "/out" => Reply::redirect(302, &away),
         _ => Reply::new(404, "text/html", "<title>Gone</title><a href=/never>"),
     });
-    let ended = crawl(
+    let ended = with_gap(
+        "page_failed (1)",
         [site.url("/"), site.url("/private/start")],
         json!({"except": "*.pdf$", "maxDepth": 2}),
     );
@@ -150,7 +151,7 @@ fn links_are_followed_breadth_first_once_each_and_within_the_rules() {
         json!(["Gone", null])
     );
     assert!(
-        outside.all_visits().is_empty() && ended.stderr.is_empty(),
+        outside.all_visits().is_empty() && ended.stderr.lines().count() == 2,
         "{}",
         ended.stderr
     );
@@ -240,7 +241,8 @@ fn sitemaps_of_each_kind_give_pages_at_depth_0() {
             _ => linking(&["/linked", "/2"]),
         }
     });
-    let ended = crawl(
+    let ended = with_gap(
+        "sitemap_failed (1)",
         site.url("/"),
         json!({"sitemaps": true, "follow": true, "except": "/skipped"}),
     );
@@ -248,7 +250,6 @@ fn sitemaps_of_each_kind_give_pages_at_depth_0() {
         summary(&ended.json(), &site),
         ["/ 0 200", "/2 0 200", "/1 0 200", "/linked 1 200"]
     );
-    assert_eq!(ended.stderr.lines().count(), 1, "{}", ended.stderr);
     assert!(
         ended
             .stderr
@@ -269,7 +270,8 @@ fn an_api_is_paged_by_its_json_and_its_link_header_into_rows() {
         _ => Reply::new(200, "application/json", "{broken"),
     });
     let rows = json!({"from": "json", "each": "items", "fields": {"n": "n"}});
-    let ended = crawl(
+    let ended = with_gap(
+        "not_understood (1)",
         site.url("/api"),
         json!({"followJson": "next", "rows": rows}),
     );

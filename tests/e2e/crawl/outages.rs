@@ -131,7 +131,10 @@ fn a_crawl_that_resumes_while_its_site_is_starting_waits_for_its_login() {
 
 #[test]
 fn a_session_that_ends_is_renewed_however_the_site_says_so() {
-    let refusals: [fn() -> Reply; 3] = [
+    let refusals: [fn() -> Reply; 6] = [
+        || Reply::html("<p>Please <a href=/login?back=3>log in</a>."),
+        || Reply::redirect(302, "/1"),
+        || Reply::redirect(302, "/5?denied"),
         || Reply::status(401),
         || Reply::redirect(302, "/login?next=3"),
         || Reply::html("<form><input name=user><input type=password name=password></form>"),
@@ -140,7 +143,7 @@ fn a_session_that_ends_is_renewed_however_the_site_says_so() {
         let refusals_left = AtomicUsize::new(1);
         let site = club(move |visit| match &*visit.path {
             "/3" if count_down(&refusals_left) => refusal(),
-            "/login?next=3" => Reply::html(super::login::FORM),
+            "/login?next=3" | "/5?denied" => Reply::html(super::login::FORM),
             "/4" => Reply::html(
                 "<div class=product><h2>4</h2></div><form><input type=password name=password><input type=password name=again>",
             ),
@@ -157,10 +160,42 @@ fn a_session_that_ends_is_renewed_however_the_site_says_so() {
 }
 
 #[test]
+fn a_page_that_showed_the_form_in_place_of_another_still_gets_its_own_item() {
+    let refusals_left = AtomicUsize::new(2);
+    let site = club(move |visit| match &*visit.path {
+        "/3" if count_down(&refusals_left) => Reply::redirect(302, "/5"),
+        "/5" if count_down(&refusals_left) => Reply::html(super::login::FORM),
+        path => product(&path[1..], ""),
+    });
+    let options = json!({"login": as_ann(&site), "rows": products()["rows"]});
+    assert_eq!(
+        names(&crawl(five_pages(&site), options).json()),
+        ["1", "2", "3", "4", "5"]
+    );
+}
+
+#[test]
+fn pages_that_are_only_empty_cost_one_more_login_and_are_no_gap() {
+    let site = club(|visit| match &*visit.path {
+        "/1" => product("1", ""),
+        _ => Reply::html("<p>No orders."),
+    });
+    let options = json!({"login": as_ann(&site), "rows": products()["rows"]});
+    assert_eq!(
+        outcomes(&crawl(five_pages(&site), options).json()),
+        ["200"; 5]
+    );
+    assert_eq!(
+        site.paths().iter().filter(|path| *path == "/enter").count(),
+        2
+    );
+}
+
+#[test]
 fn after_a_renewal_that_does_not_help_the_crawl_logs_in_no_more() {
     let site = club(|visit| match &*visit.path {
         "/1" => product("1", ""),
-        _ => Reply::redirect(302, "/login"),
+        _ => Reply::status(401),
     });
     let options = json!({"login": as_ann(&site), "rows": products()["rows"]});
     let ended = with_gap("logged_out (4)", five_pages(&site), options);
@@ -172,14 +207,26 @@ fn after_a_renewal_that_does_not_help_the_crawl_logs_in_no_more() {
 }
 
 #[test]
-fn a_session_in_a_cookie_header_that_ends_is_a_gap() {
-    let site = Site::new(|visit| match &*visit.path {
-        "/1" => product("1", ""),
-        "/login" => Reply::html(super::login::FORM),
-        _ => Reply::redirect(302, "/login"),
+fn a_session_in_a_cookie_header_that_ends_is_a_gap_and_a_login_box_beside_the_content_is_none() {
+    let options = json!({"headers": {"Cookie": "a=b"}, "follow": "a", "rows": products()["rows"]});
+    let sign_on = Site::echo().url("/");
+    let site = Site::new(move |visit| match visit.path.split_once('?') {
+        Some(("/first", next)) => product("1", next),
+        _ => match &*visit.path {
+            "/to-form" => Reply::redirect(302, "/form"),
+            "/to-other-host" => Reply::redirect(302, &sign_on),
+            "/docs" => Reply::redirect(301, "/docs/"),
+            _ => Reply::html(super::login::FORM),
+        },
     });
-    let options = json!({"headers": {"Cookie": "a=b"}, "rows": products()["rows"]});
-    with_gap("logged_out (1)", five_pages(&site), options);
+    for next in ["/form", "/to-form", "/to-other-host"] {
+        with_gap(
+            "logged_out (1)",
+            site.url(&format!("/first?{next}")),
+            options.clone(),
+        );
+    }
+    crawl(site.url("/docs"), json!({"headers": {"Cookie": "a=b"}}));
 }
 
 #[test]

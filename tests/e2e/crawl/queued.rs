@@ -68,7 +68,7 @@ fn cancel_keeps_the_finished_items_and_adds_none() {
     latch.open();
     assert_eq!(device.job(&id)["state"], "canceled");
     assert_eq!(
-        summary(&device.result(&id), &site),
+        summary(&device.exits(3, &["result", &id]).json(), &site),
         ["/ 0 200", "/a 1 200", "/moved 1 200"]
     );
 }

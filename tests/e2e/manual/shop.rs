@@ -26,7 +26,8 @@ pub fn shop() -> Site {
         }
         "/account/orders" | "/orders" if visit.header("cookie").is_some() => Reply::html(ACCOUNT),
         "/orders" | "/daily" if is_authorized(visit) => {
-            let orders = r#"{"orders": [{"id": 17, "total": {"amount": 39.90}}]}"#;
+            let orders =
+                r#"{"orders": [{"id": 17, "total": {"amount": 39.90}}], "links": {"next": null}}"#;
             Reply::new(200, "application/json", orders)
         }
         "/login" | "/account/orders" | "/orders" | "/daily" => Reply::status(403),
@@ -36,7 +37,7 @@ pub fn shop() -> Site {
         }
         "/manuals/" => Reply::html("<a href=/manual.pdf>Manual</a>"),
         "/manual.pdf" => Reply::new(200, "application/pdf", "%PDF-1.7"),
-        _ => Reply::html("<article><h1>Wok</h1><p class=price>39.90</article>"),
+        _ => Reply::html("<article><h1>Wok</h1><p class=price>39.90<p class=tag>steel</article>"),
     })
 }
 
