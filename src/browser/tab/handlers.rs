@@ -112,16 +112,16 @@ impl Tab<'_> {
             return;
         };
         match event {
-            Event::RequestWillBeSent(began) if is_stream(began.resource_type) => return,
-            Event::RequestWillBeSent(began) => open.insert(began.request_id.clone()),
+            Event::RequestWillBeSent(began) if !is_stream(began.resource_type) => {
+                open.insert(began.request_id.clone());
+            }
             Event::ResponseReceived(received) if open.contains(&received.request_id) => {
                 self.has_failed_request |= matches!(received.response.status, 429 | 500..);
-                return;
             }
-            Event::RequestFinished(finished) => open.remove(&finished.request_id),
-            Event::RequestFailed(failed) => open.remove(&failed.request_id),
-            _ => return,
-        };
+            Event::RequestFinished(finished) => _ = open.remove(&finished.request_id),
+            Event::RequestFailed(failed) => _ = open.remove(&failed.request_id),
+            _ => {}
+        }
     }
 
     fn note_request(&mut self, event: &Event) {
