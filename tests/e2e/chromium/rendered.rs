@@ -47,7 +47,14 @@ fn rows_come_from_embedded_data_or_a_json_response_and_only_on_their_pages() {
         ("/other", "nextData", json!([]), &json!([])),
     ] {
         let asked = json!({"on": ["/$", "/api"], "from": from, "each": "pans", "fields": {"price": "price"}});
-        let result = load(json!({"url": site.url(path), "rows": asked, "extract": extract}));
+        let job = pages([json!({"url": site.url(path), "rows": asked, "extract": extract})]);
+        // A job whose `on` names none of its pages has a gap.
+        let status = if *rows == pan { 0 } else { 3 };
+        let device = Device::new(json!({}));
+        let result = device
+            .exits(status, &["run", &device.job_file(&job)])
+            .json()[0]
+            .take();
         assert_eq!(&result["rows"], rows, "{result}");
         assert_eq!(
             result["nextData"].is_object(),

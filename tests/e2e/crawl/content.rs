@@ -49,7 +49,7 @@ fn pages_and_files_are_saved_by_host_and_path_and_never_outside_the_folder() {
         "/" => linking(&[
             "/guide/care.html",
             "/Guide/Care.html",
-            "/out/0",
+            "/out/a.pdf",
             "/..%2f..%2fescape.pdf",
             "/video",
         ]),

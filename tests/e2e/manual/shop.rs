@@ -14,7 +14,7 @@ const LOGIN: &str = "<form method=post><input id=user name=email>
 <input id=password name=password type=password><button>Log in</button></form>";
 
 const ACCOUNT: &str = "<nav class='account account-menu'>Hello</nav>
-<table><tr class=order><td>17<td>39.90</table>";
+<table><tr class=order><td>17<td>39.90</table><a class=next href=/account/orders>Again</a>";
 
 pub fn shop() -> Site {
     Site::new(|visit| match visit.path.as_str() {

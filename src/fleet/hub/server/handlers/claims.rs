@@ -1,6 +1,7 @@
 //! The routes with which devices claim jobs and hand them back.
 
 use crate::base::clock;
+use crate::base::gaps::GapKind;
 use crate::base::json_input::choose;
 use crate::fleet::hub::claims::{self, Claimed, PollingDevice};
 use crate::fleet::hub::jobs;
@@ -165,8 +166,9 @@ pub fn missing(call: &mut Call) -> Answer {
     let mut kinds = BTreeSet::new();
     for gap in &mut missing.gaps {
         shorten(&mut gap.detail);
-        if !kinds.insert(gap.kind) || gap.count == 0 || gap.detail.trim().is_empty() {
-            let why = "gaps: give one for each kind, with a count and a detail";
+        let is_new_kind = gap.kind != GapKind::Other && kinds.insert(gap.kind);
+        if !is_new_kind || gap.count == 0 || gap.detail.trim().is_empty() {
+            let why = "gaps: give one for each known kind, with a count and a detail";
             return Err(Rejection::new(400, why));
         }
     }
