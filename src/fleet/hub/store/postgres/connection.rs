@@ -232,13 +232,14 @@ impl DatabaseSocket {
         wire.write_all(&request)
             .and_then(|()| wire.read_exact(&mut answer))?;
         match &answer {
-            b"S" => Ok(DatabaseSocket::Tcp(net::tls::connect(
-                wire,
-                tls.clone(),
-                host,
-            )?)),
+            b"S" => match net::tls::connect(wire, tls.clone(), host) {
+                Ok(secured) => Ok(DatabaseSocket::Tcp(secured)),
+                Err(net::Error::Timeout) => Err(net::Error::Timeout.into()),
+                Err(error) => Err(tls_refusal(target, error)),
+            },
             b"N" if target.ssl_mode == SslMode::Prefer => Ok(DatabaseSocket::Tcp(wire)),
-            b"N" => Err(io::Error::other(
+            b"N" => Err(tls_refusal(
+                target,
                 "it does not offer TLS, which sslmode requires",
             )),
             _ => Err(io::Error::other("the answer is not PostgreSQL's")),
@@ -283,6 +284,17 @@ impl DatabaseSocket {
     }
 }
 
+/// Someone who never chose `verify-full` must learn where it comes from, and how to lift it.
+fn tls_refusal(target: &Target, cause: impl fmt::Display) -> io::Error {
+    if !target.is_default_ssl_mode || target.ssl_mode != SslMode::VerifyFull {
+        return io::Error::other(cause.to_string());
+    }
+    io::Error::other(format!(
+        "{cause}. A database on another machine needs sslmode=verify-full by default: name its \
+         authority's file with sslrootcert= in the URL, or add sslmode=prefer to check nothing"
+    ))
+}
+
 fn server_error(mut fields: ErrorFields) -> io::Error {
     let mut error = ServerError::default();
     while let Ok(Some(field)) = fields.next() {
@@ -303,3 +315,28 @@ impl fmt::Display for ServerError {
 }
 
 impl std::error::Error for ServerError {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::net::TcpListener;
+
+    #[test]
+    fn a_server_without_tls_gets_no_login_by_default_and_the_refusal_names_the_cure() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        // The mode is that of another machine, while the test stays on loopback.
+        let mut target = Target::parse("postgres://ann:secret@db.example/hub").unwrap();
+        target.server = Target::parse("postgres://ann@127.0.0.1").unwrap().server;
+        target.port = listener.local_addr().unwrap().port();
+        let server = std::thread::spawn(move || {
+            let (mut stream, _) = listener.accept().unwrap();
+            stream.read_exact(&mut [0; 8]).unwrap();
+            stream.write_all(b"N").unwrap();
+            io::read_to_string(stream).unwrap()
+        });
+        let tls = super::super::tls::config(&target, &net::tls::Trust::default()).unwrap();
+        let refusal = Connection::open(&target, &tls).err().unwrap().to_string();
+        assert!(refusal.contains("add sslmode=prefer"), "{refusal}");
+        assert_eq!(server.join().unwrap(), "");
+    }
+}

@@ -1,4 +1,5 @@
-//! A `postgres://` URL, read as libpq reads it. No message quotes the URL, which holds a password.
+//! A `postgres://` URL, read as libpq reads it, but that a server on another machine must prove its
+//! name by default. No message quotes the URL, which holds a password.
 
 use crate::base::json_input::{Invalid, choose};
 use crate::rules::policy::Host;
@@ -17,6 +18,8 @@ pub struct Target {
     pub password: Option<String>,
     pub database: String,
     pub ssl_mode: SslMode,
+    /// Whether neither the URL nor the environment named the mode.
+    pub is_default_ssl_mode: bool,
     pub root_certificates: Option<PathBuf>,
     pub channel_binding: ChannelBinding,
     pub connect_time: Duration,
@@ -111,16 +114,19 @@ impl Target {
             Some(seconds @ 1..60) => seconds,
             Some(_) => 60,
         };
-        let (ssl_mode, root_certificates) = verification(&mut given)?;
+        let server = server(given.remove("host").as_deref().unwrap_or("localhost"))?;
+        let is_default_ssl_mode = !given.contains_key("sslmode");
+        let (ssl_mode, root_certificates) = verification(&mut given, &server)?;
         let channel_binding = choice(&mut given, "channel_binding", &CHANNEL_BINDINGS)?;
         let passed_on = ["options", "application_name"].map(|key| given.remove_entry(key));
         let target = Target {
-            server: server(given.remove("host").as_deref().unwrap_or("localhost"))?,
+            server,
             port: number(&mut given, "port")?.unwrap_or(5432),
             password: given.remove("password"),
             database: given.remove("dbname").unwrap_or(user.clone()),
             user,
             ssl_mode,
+            is_default_ssl_mode,
             root_certificates,
             channel_binding: channel_binding.unwrap_or(ChannelBinding::Prefer),
             connect_time: Duration::from_secs(seconds),
@@ -179,13 +185,21 @@ fn server(host: &str) -> Result<Server, UrlError> {
 }
 
 /// The mode, and the file of the authorities unless they are the system's.
-fn verification(given: &mut Given) -> Result<(SslMode, Option<PathBuf>), UrlError> {
+fn verification(
+    given: &mut Given,
+    server: &Server,
+) -> Result<(SslMode, Option<PathBuf>), UrlError> {
+    // With libpq's default, anyone on the way could pose as the server and hand the fleet commands.
+    let default = match server {
+        Server::Host(host) if !host.is_loopback() => SslMode::VerifyFull,
+        _ => SslMode::Prefer,
+    };
     let mode = choice(given, "sslmode", &SSL_MODES)?;
     match (mode, given.remove("sslrootcert").as_deref()) {
         (None | Some(SslMode::VerifyFull), Some("system")) => Ok((SslMode::VerifyFull, None)),
         (Some(_), Some("system")) => Err(UrlError::WeakModeForSystemRoots),
         (Some(SslMode::Require), Some(file)) => Ok((SslMode::VerifyCa, Some(file.into()))),
-        (mode, file) => Ok((mode.unwrap_or(SslMode::Prefer), file.map(PathBuf::from))),
+        (mode, file) => Ok((mode.unwrap_or(default), file.map(PathBuf::from))),
     }
 }
 
@@ -279,8 +293,12 @@ mod tests {
                 .ok()
                 .map(|it| it.ssl_mode)
         };
-        assert_eq!(mode("", ""), Some(SslMode::Prefer));
-        assert_eq!(mode("", "verify-full"), Some(SslMode::VerifyFull));
+        assert_eq!(mode("", ""), Some(SslMode::VerifyFull));
+        assert_eq!(mode("", "prefer"), Some(SslMode::Prefer));
+        assert_eq!(mode("sslmode=prefer", ""), Some(SslMode::Prefer));
+        for host in ["localhost", "127.0.0.2", "::1", "/run/pg"] {
+            assert_eq!(mode(&format!("host={host}"), ""), Some(SslMode::Prefer));
+        }
         assert_eq!(
             mode("sslmode=require", "verify-full"),
             Some(SslMode::Require)
