@@ -120,7 +120,8 @@ impl Gathered {
     ) -> Result<(), CallError> {
         let gate = Arc::clone(&context.gate);
         let time = end.saturating_sub(tab.clock.now());
-        let task = tab.spawn(move || gate.fetch_file(&url, MAX_BYTES, time));
+        let initiator = tab.navigation_guard.document_space();
+        let task = tab.spawn(move || gate.fetch_file(&url, initiator, MAX_BYTES, time));
         self.nuxt_file = Some(match tab.join(&task, end) {
             Ok(Ok((text, false))) => Ok(text),
             Ok(Ok((_, true))) => Err(data::Error::TooLarge.to_string()),

@@ -39,7 +39,7 @@ pub use profile::{is_snap, sweep};
 
 use crate::base::cancel::Cancel;
 use crate::base::{ErrorName, Failure};
-use crate::home::{Channel, Home, Settings};
+use crate::home::{Home, Settings};
 use crate::job::browser::{Css, Page};
 use crate::net::Proxies;
 use crate::polite::Gate;
@@ -120,9 +120,8 @@ impl StartingBrowser {
             Some(allowlist_proxy) => (allowlist_proxy.proxies(), allowlist_proxy.flags()),
             None => (settings.proxies.clone(), proxy::flags(&settings.proxies)),
         };
-        let channel = Channel::of(settings, home);
         Ok(StartingBrowser {
-            process: Process::start(&executable, home, channel, &flags)?,
+            process: Process::start(&executable, home, settings.devtools, &flags)?,
             allowlist_proxy,
             proxies,
         })

@@ -1,6 +1,10 @@
 //! Pauses each navigation of a tab's main frame until the gate has admitted it. One that a step
 //! caused also waits for the site's turn. The checks run on other threads, so the tab goes on
 //! answering the browser.
+//!
+//! The browser looks a name up once more after the gate, and may get another answer. So the address
+//! that a document really came from is judged too, when it is too late to stop the request but not
+//! to keep the document out of the results.
 
 use crate::base::ItemError;
 use std::sync::Arc;
@@ -9,12 +13,13 @@ use url::Url;
 
 use super::PageContext;
 use super::devtools::commands::{ContinueRequest, FailRequest};
-use super::devtools::events::{PauseId, Paused};
+use super::devtools::events::{PauseId, Paused, RequestId, Status};
 use super::devtools::{BackgroundTask, DevTools, Session};
 use super::load::LoadTracker;
 use crate::base::Halt;
 use crate::base::{ErrorName, Failure};
 use crate::polite::{Admission, Gate};
+use crate::rules::policy::{AddressSpace, Host};
 
 /// A page that starts more navigations than this while their robots.txt are still being read loses
 /// the rest.
@@ -30,17 +35,28 @@ pub struct NavigationGuard {
     is_next_paced: bool,
     session: Session,
     checks: Vec<Check>,
-    /// The last URL that the main frame was allowed to ask for.
-    admitted: Option<Url>,
+    /// The last request that the main frame was allowed to make.
+    admitted: Option<Navigation>,
+    /// Where the document that the tab shows came from. The blank one that it starts with is ours.
+    document_space: AddressSpace,
+}
+
+/// One request of the main frame.
+struct Navigation {
+    url: Url,
+    request: Option<RequestId>,
+    initiator: AddressSpace,
+    /// Where its host lies. It counts as public until the gate has looked.
+    space: AddressSpace,
 }
 
 /// A navigation that is being checked.
 struct Check {
-    url: Url,
+    navigation: Navigation,
     /// `None` if the browser went there without asking.
     pause: Option<PauseId>,
     phase: Phase,
-    task: BackgroundTask<Result<Admission, ItemError>>,
+    task: BackgroundTask<Result<(Admission, AddressSpace), ItemError>>,
 }
 
 /// What a check is waiting for.
@@ -63,7 +79,13 @@ impl NavigationGuard {
             session,
             checks: Vec::new(),
             admitted: None,
+            document_space: AddressSpace::Private,
         }
+    }
+
+    /// The initiator of what the page asks for.
+    pub fn document_space(&self) -> AddressSpace {
+        self.document_space
     }
 
     /// Whether no navigation waits here.
@@ -96,24 +118,73 @@ impl NavigationGuard {
         if load.has_ended() || self.checks.len() >= MAX_OPEN_CHECKS {
             return self.abort(devtools, &paused.id);
         }
-        self.check(devtools, url, Some(paused.id));
+        let initiator = match (&paused.redirected_request_id, &self.admitted) {
+            (Some(_), Some(redirecting)) => redirecting.space,
+            _ => self.document_space,
+        };
+        let navigation = Navigation::new(url, paused.network_id, initiator);
+        self.check(devtools, navigation, Some(paused.id));
+    }
+
+    /// Judges the address that the response to an admitted request came from. Call it only where no
+    /// proxy is used.
+    pub fn examine_response(
+        &mut self,
+        load: &mut LoadTracker,
+        request: &RequestId,
+        response: &Status,
+    ) {
+        let admitted = self.admitted.as_mut();
+        let Some(navigation) = admitted.filter(|it| it.request.as_ref() == Some(request)) else {
+            return;
+        };
+        let Some(Ok(address)) = response.remote_address.as_deref().map(Host::parse) else {
+            return;
+        };
+        navigation.space = AddressSpace::of_host(&address);
+        let Navigation {
+            url,
+            space,
+            initiator,
+            ..
+        } = &*navigation;
+        if let Err(ItemError::Failed(failure)) = self.gate.check_space(url, *space, *initiator) {
+            load.block(url.as_str(), failure);
+        }
+        self.expect_document();
+    }
+
+    /// A new document's first navigation may reach us before the news that it has been committed. So
+    /// the tab counts as public from when a public document is on its way.
+    fn expect_document(&mut self) {
+        if self
+            .admitted
+            .as_ref()
+            .is_some_and(|it| it.space == AddressSpace::Public)
+        {
+            self.document_space = AddressSpace::Public;
+        }
     }
 
     /// Checks a document that has already been committed, unless we admitted it. A managed policy
     /// can turn prerendering back on, and then a document arrives that we were never asked about.
     pub fn examine_arrival(&mut self, devtools: &mut DevTools, url: &str) {
-        if let Ok(url) = Url::parse(url)
-            && url.scheme().starts_with("http")
-            && self.admitted.as_ref() != Some(&url)
-        {
-            self.check(devtools, url, None);
+        let Some(url) = Url::parse(url).ok().filter(|url| Host::of(url).is_some()) else {
+            return;
+        };
+        if let Some(admitted) = self.admitted.as_ref().filter(|it| it.url == url) {
+            self.document_space = admitted.space;
+            return;
         }
+        let navigation = Navigation::new(url, None, self.document_space);
+        self.document_space = AddressSpace::Public;
+        self.check(devtools, navigation, None);
     }
 
     /// Continues or aborts each navigation whose check has finished.
     pub fn tick(&mut self, devtools: &mut DevTools, load: &mut LoadTracker) {
         let mut due = Vec::new();
-        for check in std::mem::take(&mut self.checks) {
+        for mut check in std::mem::take(&mut self.checks) {
             let outcome = match check.task.take() {
                 None => {
                     self.checks.push(check);
@@ -123,8 +194,14 @@ impl NavigationGuard {
                 Some(Err(panic)) => Err(ItemError::Failed(panic.into())),
             };
             match outcome {
-                Ok(admission) if check.phase == Phase::GateThenPace => due.push((check, admission)),
-                Ok(_) => self.admit(devtools, load, check),
+                Ok(_) if check.phase == Phase::Pace => self.admit(devtools, load, check),
+                Ok((admission, space)) => {
+                    check.navigation.space = space;
+                    match check.phase {
+                        Phase::GateThenPace => due.push((check, admission)),
+                        _ => self.admit(devtools, load, check),
+                    }
+                }
                 Err(ItemError::Failed(failure)) => self.refuse(devtools, load, check, failure),
                 Err(ItemError::Halt(Halt::Stopped(stop))) => {
                     self.refuse(devtools, load, check, stop.into())
@@ -141,17 +218,17 @@ impl NavigationGuard {
         }
     }
 
-    fn check(&mut self, devtools: &mut DevTools, url: Url, pause: Option<PauseId>) {
+    fn check(&mut self, devtools: &mut DevTools, navigation: Navigation, pause: Option<PauseId>) {
         let gate = Arc::clone(&self.gate);
-        let asked = url.clone();
-        let task = devtools.spawn(move || gate.admit(&asked));
+        let (url, initiator) = (navigation.url.clone(), navigation.initiator);
+        let task = devtools.spawn(move || gate.admit_navigation(&url, initiator));
         let phase = if self.is_next_paced && pause.is_some() {
             Phase::GateThenPace
         } else {
             Phase::Gate
         };
         self.checks.push(Check {
-            url,
+            navigation,
             pause,
             phase,
             task,
@@ -171,12 +248,13 @@ impl NavigationGuard {
         // The browser drops a navigation for a newer one. The newer one takes over the wait that
         // has begun, or a page could stop its clock for ever by navigating again and again.
         if let Some(older) = self.checks.iter_mut().find(|it| it.phase == Phase::Pace) {
-            older.url = check.url;
+            older.navigation = check.navigation;
             older.pause = check.pause;
             return;
         }
         check.phase = Phase::Pace;
-        check.task = devtools.spawn(move || pacer(&admission).map(|()| admission));
+        let space = check.navigation.space;
+        check.task = devtools.spawn(move || pacer(&admission).map(|()| (admission, space)));
         self.checks.push(check);
     }
 
@@ -191,7 +269,8 @@ impl NavigationGuard {
         if check.phase != Phase::Gate {
             self.is_next_paced = false;
         }
-        self.admitted = Some(check.url);
+        self.admitted = Some(check.navigation);
+        self.expect_document();
     }
 
     fn refuse(
@@ -204,7 +283,7 @@ impl NavigationGuard {
         if let Some(pause) = &check.pause {
             self.abort(devtools, pause);
         }
-        load.block(check.url.as_str(), failure);
+        load.block(check.navigation.url.as_str(), failure);
     }
 
     fn abort(&self, devtools: &mut DevTools, request_id: &PauseId) {
@@ -213,5 +292,16 @@ impl NavigationGuard {
             error_reason: "Aborted",
         };
         devtools.send(&self.session, abort);
+    }
+}
+
+impl Navigation {
+    fn new(url: Url, request: Option<RequestId>, initiator: AddressSpace) -> Navigation {
+        Navigation {
+            url,
+            request,
+            initiator,
+            space: AddressSpace::Public,
+        }
     }
 }

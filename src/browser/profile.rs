@@ -17,9 +17,20 @@ use crate::sys;
 const RECORDS: &str = "browsers";
 /// The first line of a record. The second is the folder that holds the profile.
 const VERSION: &str = "1\n";
-/// Without this the browser connects to hosts before we can refuse them, and prerenders pages that
-/// we never see.
-const PREFERENCES: &str = r#"{"net":{"network_prediction_options":2}}"#;
+/// With network prediction, the browser connects to hosts before we can refuse them, and prerenders
+/// pages that we never see. The rest would tell its vendor about a job's pages, forms and passwords, or
+/// offer to save them in a dialog that takes the page's input.
+const PREFERENCES: &str = r#"{
+    "net": {"network_prediction_options": 2},
+    "credentials_enable_service": false,
+    "credentials_enable_autosignin": false,
+    "profile": {"password_manager_leak_detection": false},
+    "autofill": {"profile_enabled": false, "credit_card_enabled": false},
+    "safebrowsing": {"enabled": false},
+    "alternate_error_pages": {"enabled": false},
+    "search": {"suggest_enabled": false},
+    "translate": {"enabled": false}
+}"#;
 /// The browser creates a Unix socket inside its temporary folder, and a socket's path is limited to
 /// about 100 bytes. A longer `TMPDIR` is therefore not used.
 const MAX_PARENT_BYTES: usize = 40;

@@ -3,14 +3,12 @@
 //! `docs/queue.md` has the layout.
 
 pub mod agent_lock;
-mod channel;
 pub mod files;
 pub mod requests;
 pub mod secrets;
 mod settings;
 
-pub use channel::Channel;
-pub use settings::{BrowserNetwork, Settings};
+pub use settings::{BrowserNetwork, Channel, Settings};
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};

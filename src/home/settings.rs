@@ -1,7 +1,7 @@
 //! Reads `config.json` and checks it strictly, because a typo must not open the network. Enforcing
 //! the settings is left to those who use them.
 
-use super::{Channel, Home, files};
+use super::{Home, files};
 use crate::base::json_input::{self, Invalid, Node};
 use crate::net::tls::Trust;
 use crate::net::{Proxies, Proxy};
@@ -38,14 +38,32 @@ pub struct Settings {
     pub concurrency: usize,
     /// A path, or a name to look for on `PATH`.
     pub chrome: Option<PathBuf>,
-    /// `None` leaves the choice to [`Channel::of`].
-    pub devtools: Option<Channel>,
+    pub devtools: Channel,
     pub browser_network: BrowserNetwork,
     pub proxies: Proxies,
     /// The file that `trust` was read from.
     pub ca_file: Option<PathBuf>,
     pub trust: Trust,
     pub keep: Option<Duration>,
+}
+
+/// How the browser is driven.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Channel {
+    /// The browser listens on a loopback port without a password, which any local user can reach.
+    WebSocket,
+    Pipe,
+}
+
+impl Channel {
+    const ALL: [Channel; 2] = [Self::WebSocket, Self::Pipe];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::WebSocket => "websocket",
+            Self::Pipe => "pipe",
+        }
+    }
 }
 
 /// What the requests of a page may reach. Its navigations obey the allowlist either way.
@@ -132,7 +150,7 @@ impl Settings {
             writable,
             concurrency: concurrency.unwrap_or(4),
             chrome: chosen_chrome.map(PathBuf::from).or(saved_chrome),
-            devtools,
+            devtools: devtools.unwrap_or(Channel::Pipe),
             browser_network: browser_network.unwrap_or(BrowserNetwork::Open),
             proxies: Proxies::new(proxy, &no_proxy.unwrap_or_default(), variable),
             ca_file,

@@ -95,9 +95,12 @@ impl Crawl {
         let sitemaps = input.get("sitemaps", sitemaps)?.unwrap_or(Sitemaps::None);
         let login = input.get("login", |node| Login::parse(node, notes))?;
         let mut recipe = crawl_recipe(&input, notes)?;
+        let headers = input.get("headers", |node| headers(node, notes))?;
+        let headers = headers.unwrap_or_default();
         // Behind a login, a link may log out or delete.
+        let is_behind_login = login.is_some() || headers.iter().any(is_cookie);
         let follows_by_default =
-            recipe.follow_json.is_empty() && sitemaps == Sitemaps::None && login.is_none();
+            recipe.follow_json.is_empty() && sitemaps == Sitemaps::None && !is_behind_login;
         recipe.follow = match input.get("follow", follow)? {
             Some(written) => written,
             None if follows_by_default => Follow::Everything,
@@ -107,8 +110,6 @@ impl Crawl {
             node.whole_number_in(1..=MAX_ITEMS as u32)
         })?;
         let max_depth = input.get("maxDepth", |node| node.whole_number_in(0..=u32::MAX))?;
-        let headers = input.get("headers", |node| headers(node, notes))?;
-        let headers = headers.unwrap_or_default();
         recipe.session = match &login {
             Some(login) => Some(SessionSigns {
                 url: Some(login.url.clone()),
@@ -143,6 +144,25 @@ impl Crawl {
     pub fn has_login(&self) -> bool {
         self.login.is_some() || self.has_login_in_url
     }
+
+    /// The hosts that the job names, in a URL or without a wildcard in `hosts`.
+    pub fn named_hosts(&self) -> Allowlist {
+        let mut urls: Vec<&Url> = self.start.iter().collect();
+        if let Sitemaps::Listed(listed) = &self.sitemaps {
+            urls.extend(listed);
+        }
+        urls.extend(self.login.as_ref().map(|login| &login.url));
+        let exact = self.hosts.iter().filter(|entry| !entry.subdomains);
+        Allowlist::of_urls(urls)
+            .iter()
+            .chain(exact)
+            .cloned()
+            .collect()
+    }
+}
+
+fn is_cookie((name, _): &(String, Value)) -> bool {
+    name.trim().eq_ignore_ascii_case("cookie")
 }
 
 /// Whether a header may hold a session, which the site can end.

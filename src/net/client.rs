@@ -10,7 +10,7 @@ use super::{Dialer, Error, PermanentError, TimeLimit, USER_AGENT};
 use crate::base::Halt;
 use crate::base::cancel::{Cancel, lock};
 use crate::net::budget::{self, Permit};
-use crate::rules::policy::Host;
+use crate::rules::policy::{AddressSpace, Host};
 use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::sync::{Arc, Mutex};
@@ -51,6 +51,8 @@ pub enum Payload<'a> {
 pub struct Response {
     pub status: u16,
     pub headers: HeaderMap,
+    /// Where the address lies that it came from.
+    pub space: AddressSpace,
     /// The body as it was sent, perhaps compressed; see `compression::decoded`.
     pub body: Body,
 }
@@ -102,14 +104,20 @@ impl Client {
         TimeLimit::new(time, self.cancel())
     }
 
-    /// Returns once the response's head has arrived.
-    pub fn send(&self, request: Request) -> Result<Response, Error> {
-        self.send_spelled(request, &[])
+    pub fn dialer(&self) -> &Dialer {
+        &self.shared.dialer
     }
 
-    /// Header names that are among `spellings` go out in that letter case.
-    pub fn send_spelled(
+    /// Sends a request of the device's own. Returns once the response's head has arrived.
+    pub fn send(&self, request: Request) -> Result<Response, Error> {
+        self.send_for(AddressSpace::Private, request, &[])
+    }
+
+    /// Sends a request that `initiator` has led to. Header names that are among `spellings` go out in
+    /// that letter case.
+    pub fn send_for(
         &self,
+        initiator: AddressSpace,
         mut request: Request,
         spellings: &[String],
     ) -> Result<Response, Error> {
@@ -122,15 +130,21 @@ impl Client {
         if let Some(login) = forwarder.and_then(|proxy| proxy.authorization()?.try_into().ok()) {
             request.headers.insert(PROXY_AUTHORIZATION, login);
         }
-        let session = match self.idle.take(&host, port, secure) {
+        // Where the initiator makes no difference, all requests share their connections.
+        let access = &self.shared.dialer.access;
+        let is_trusted = access.allows_space(&host, port, AddressSpace::Private, initiator);
+        let origin = Origin {
+            shared: self.shared.clone(),
+            host,
+            port,
+            secure,
+            initiator: AddressSpace::private_if(is_trusted),
+            space: Arc::default(),
+            exchange: Arc::default(),
+        };
+        let session = match self.idle.take(&origin) {
             Some(kept) if request.repeatable => kept,
-            _ => OriginSession::new(Origin {
-                shared: self.shared.clone(),
-                host,
-                port,
-                secure,
-                exchange: Arc::default(),
-            }),
+            _ => OriginSession::new(origin),
         };
 
         let mut answer = session.exchange(&mut request, spellings);
@@ -148,9 +162,11 @@ impl Client {
         if let Some(proxy) = forwarder.filter(|_| head.status == 407) {
             return Err(proxy.refusal(head.status));
         }
+        let space = *lock(&session.origin.space);
         Ok(Response {
             status: head.status,
             headers: head.headers,
+            space,
             body: Body {
                 reader,
                 framing: head.framing,
@@ -162,12 +178,15 @@ impl Client {
 }
 
 impl IdleSessions {
-    fn take(&self, host: &Host, port: u16, secure: bool) -> Option<OriginSession> {
+    fn take(&self, wanted: &Origin) -> Option<OriginSession> {
         let mut sessions = lock(&self.0);
         let at = sessions
             .iter()
             .position(|(OriginSession { origin, .. }, _)| {
-                origin.port == port && origin.secure == secure && origin.host == *host
+                origin.port == wanted.port
+                    && origin.secure == wanted.secure
+                    && origin.initiator == wanted.initiator
+                    && origin.host == wanted.host
             })?;
         sessions.remove(at).map(|(session, _)| session)
     }

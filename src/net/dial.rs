@@ -5,7 +5,7 @@ use super::server::read_head_bytes;
 use super::{ConnectionError, Error, MaybeTlsStream, Proxies, Proxy, TimeLimit, USER_AGENT};
 use crate::base::cancel::POLL;
 use crate::base::panics::Panic;
-use crate::rules::policy::{Access, Host};
+use crate::rules::policy::{Access, AddressSpace, Host};
 use crate::sys::is_shortage;
 use std::io::{self, BufReader, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream, ToSocketAddrs, UdpSocket};
@@ -24,13 +24,15 @@ const TIME_FOR_ONE_ADDRESS: Duration = Duration::from_secs(3);
 pub struct Dialer {
     pub proxies: Proxies,
     pub access: Access,
+    /// Who has led to its connections. By default that is the device itself.
+    pub initiator: AddressSpace,
 }
 
 impl Dialer {
     /// A stream of bytes to the host, through the https proxy's CONNECT if there is one.
     pub fn tunnel(&self, host: &Host, port: u16, limit: &TimeLimit) -> Result<TcpStream, Error> {
-        let Some(proxy) = self.proxies.choose(true, host, port)? else {
-            return connect(host, port, &self.access, limit);
+        let Some(proxy) = self.proxy_for(true, host, port)? else {
+            return self.connect(host, port, limit);
         };
         proxy.tunnel(host, port, limit)
     }
@@ -43,10 +45,90 @@ impl Dialer {
         port: u16,
         limit: &TimeLimit,
     ) -> Result<(TcpStream, Option<&Proxy>), Error> {
-        match self.proxies.choose(false, host, port)? {
+        match self.proxy_for(false, host, port)? {
             Some(proxy) => Ok((proxy.connect(limit)?, Some(proxy))),
-            None => Ok((connect(host, port, &self.access, limit)?, None)),
+            None => Ok((self.connect(host, port, limit)?, None)),
         }
+    }
+
+    /// Where each address of the host lies, for a program that connects by itself.
+    pub fn locate(
+        &self,
+        secure: bool,
+        host: &Host,
+        port: u16,
+        limit: &TimeLimit,
+    ) -> Result<Vec<AddressSpace>, Error> {
+        if self.proxies.choose(secure, host, port)?.is_some() {
+            return Ok(vec![AddressSpace::of_host(host)]);
+        }
+        let host = host.clone();
+        let found = interruptible(limit, move || look_up(&host, port))?;
+        Ok(found.iter().map(|it| AddressSpace::of(it.ip())).collect())
+    }
+
+    /// A proxy looks names up itself, so the host is judged as it is written.
+    fn proxy_for(&self, secure: bool, host: &Host, port: u16) -> Result<Option<&Proxy>, Error> {
+        let proxy = self.proxies.choose(secure, host, port)?;
+        if proxy.is_some() {
+            self.check_space(host, port, AddressSpace::of_host(host))?;
+        }
+        Ok(proxy)
+    }
+
+    fn check_space(&self, host: &Host, port: u16, space: AddressSpace) -> Result<(), Error> {
+        match self.access.allows_space(host, port, space, self.initiator) {
+            true => Ok(()),
+            false => Err(Error::PrivateAddress(host.clone())),
+        }
+    }
+
+    fn check_address(&self, host: &Host, address: SocketAddr) -> Result<(), Error> {
+        if !self.access.allows_address(host, address) {
+            return Err(Error::AddressDenied(address.ip()));
+        }
+        self.check_space(host, address.port(), AddressSpace::of(address.ip()))
+    }
+
+    fn connect(&self, host: &Host, port: u16, limit: &TimeLimit) -> Result<TcpStream, Error> {
+        let (dialer, host, own_limit) = (self.clone(), host.clone(), limit.clone());
+        interruptible(limit, move || {
+            dialer.connect_blocking(&host, port, &own_limit)
+        })
+    }
+
+    /// Tries each permitted address in turn. The error is that of the last one.
+    fn connect_blocking(
+        &self,
+        host: &Host,
+        port: u16,
+        limit: &TimeLimit,
+    ) -> Result<TcpStream, Error> {
+        // This error, or that of a refused address, stands if no address is permitted.
+        let mut failure =
+            ConnectionError::NameNotFound(host.clone(), io::ErrorKind::NotFound.into()).into();
+        let mut allowed = Vec::new();
+        for address in look_up(host, port)? {
+            match self.check_address(host, address) {
+                Ok(()) => allowed.push(address),
+                Err(refusal) => failure = refusal,
+            }
+        }
+        for (index, address) in allowed.iter().enumerate() {
+            let mut time = limit.left()?;
+            if index + 1 < allowed.len() {
+                time = time.min(TIME_FOR_ONE_ADDRESS);
+            }
+            match TcpStream::connect_timeout(address, time) {
+                Ok(stream) => return Ok(stream),
+                Err(error) if is_shortage(&error) => return Err(Error::shortage(error)),
+                Err(error) => {
+                    failure = ConnectionError::Unreachable(host.clone(), port, error).into()
+                }
+            }
+        }
+        limit.left()?;
+        Err(failure)
     }
 }
 
@@ -81,63 +163,31 @@ impl Proxy {
 
     fn connect(&self, limit: &TimeLimit) -> Result<TcpStream, Error> {
         // The proxy comes from the settings, so no allowlist applies to its address.
-        connect(&self.host, self.port, &Access::default(), limit).map_err(|error| match error {
+        let connected = Dialer::default().connect(&self.host, self.port, limit);
+        connected.map_err(|error| match error {
             Error::Connection(why) => ConnectionError::OfProxy(Box::new(why)).into(),
             other => other,
         })
     }
 }
 
-/// Neither a name look-up nor a connect can be interrupted, so both run on a thread that is
+/// Neither a name look-up nor a connect can be interrupted, so `work` runs on a thread that is
 /// abandoned if the limit ends first.
-fn connect(host: &Host, port: u16, access: &Access, limit: &TimeLimit) -> Result<TcpStream, Error> {
+fn interruptible<T: Send + 'static>(
+    limit: &TimeLimit,
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
     let (sender, receiver) = mpsc::channel();
-    let dial = {
-        let (host, access, limit) = (host.clone(), access.clone(), limit.clone());
-        move || sender.send(connect_blocking(&host, port, &access, &limit))
-    };
     thread::Builder::new()
-        .spawn(dial)
+        .spawn(move || sender.send(work()))
         .map_err(Error::shortage)?;
     loop {
         match receiver.recv_timeout(limit.left()?.min(POLL)) {
-            Ok(connected) => return connected,
+            Ok(outcome) => return outcome,
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return Err(io::Error::other(Panic).into()),
         }
     }
-}
-
-/// Tries each permitted address in turn. The error is that of the last one.
-fn connect_blocking(
-    host: &Host,
-    port: u16,
-    access: &Access,
-    limit: &TimeLimit,
-) -> Result<TcpStream, Error> {
-    let found = look_up(host, port)?;
-    let allowed = found
-        .iter()
-        .filter(|&&address| access.allows_address(host, address));
-    let mut allowed = allowed.peekable();
-    // This error stands if no address is permitted.
-    let mut failure = match found.first() {
-        Some(address) => Error::AddressDenied(address.ip()),
-        None => ConnectionError::NameNotFound(host.clone(), io::ErrorKind::NotFound.into()).into(),
-    };
-    while let Some(address) = allowed.next() {
-        let mut time = limit.left()?;
-        if allowed.peek().is_some() {
-            time = time.min(TIME_FOR_ONE_ADDRESS);
-        }
-        match TcpStream::connect_timeout(address, time) {
-            Ok(stream) => return Ok(stream),
-            Err(error) if is_shortage(&error) => return Err(Error::shortage(error)),
-            Err(error) => failure = ConnectionError::Unreachable(host.clone(), port, error).into(),
-        }
-    }
-    limit.left()?;
-    Err(failure)
 }
 
 fn look_up(host: &Host, port: u16) -> Result<Vec<SocketAddr>, Error> {

@@ -14,6 +14,8 @@ pub enum Error {
     /// The name is on the allowlist, but it resolves to a loopback or link-local address that is
     /// not.
     AddressDenied(IpAddr),
+    /// A public site has led to this host, whose address is private.
+    PrivateAddress(Host),
     /// The exchange did not end by its deadline.
     Timeout,
 
@@ -86,6 +88,11 @@ impl fmt::Display for Error {
                     "the name resolves to {ip}, which must be on the allowlist too"
                 )
             }
+            Error::PrivateAddress(host) => write!(
+                f,
+                "a public site led to {host}, whose address is private; to allow that, name the host \
+                 in a URL of the job, or exactly in a crawl's hosts"
+            ),
             Error::Timeout => f.write_str("no complete answer came in time"),
             Error::Halt(halt) => halt.fmt(f),
             Error::Connection(error) => error.fmt(f),

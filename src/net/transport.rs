@@ -6,7 +6,7 @@ use super::normalize::{Head, Normalizer};
 use super::tls::Trust;
 use super::{Dialer, Error, MaybeTlsStream, TimeLimit};
 use crate::base::cancel::{Cancel, lock};
-use crate::rules::policy::Host;
+use crate::rules::policy::{AddressSpace, Host};
 use std::fmt;
 use std::io::{self, Read, Write};
 use std::sync::{Arc, Mutex};
@@ -38,6 +38,11 @@ pub struct Origin {
     pub host: Host,
     pub port: u16,
     pub secure: bool,
+    /// Who has led to its requests. Two initiators share no connection, since its address was judged
+    /// for one of them.
+    pub initiator: AddressSpace,
+    /// Where its latest connection leads.
+    pub space: Arc<Mutex<AddressSpace>>,
     pub exchange: Arc<Mutex<Exchange>>,
 }
 
@@ -89,13 +94,25 @@ impl Connector for Origin {
 impl Origin {
     /// The connection, and whether it leads to a proxy that forwards plain http.
     fn open(&self, limit: TimeLimit) -> Result<(MaybeTlsStream, bool), Error> {
-        let ClientShared { dialer, trust, .. } = &*self.shared;
+        let dialer = Dialer {
+            initiator: self.initiator,
+            ..self.shared.dialer.clone()
+        };
+        let (host, port) = (&self.host, self.port);
+        let stream = match self.secure {
+            true => dialer.tunnel(host, port, &limit)?,
+            false => dialer.plain(host, port, &limit)?.0,
+        };
+        let has_proxy = dialer.proxies.choose(self.secure, host, port)?.is_some();
+        *lock(&self.space) = match has_proxy {
+            true => AddressSpace::of_host(host),
+            false => AddressSpace::of(stream.peer_addr()?.ip()),
+        };
+        let stream = MaybeTlsStream::new(stream, limit)?;
         if self.secure {
-            let stream = MaybeTlsStream::new(dialer.tunnel(&self.host, self.port, &limit)?, limit)?;
-            return Ok((trust.secure(stream, &self.host)?, false));
+            return Ok((self.shared.trust.secure(stream, host)?, false));
         }
-        let (stream, proxy) = dialer.plain(&self.host, self.port, &limit)?;
-        Ok((MaybeTlsStream::new(stream, limit)?, proxy.is_some()))
+        Ok((stream, has_proxy))
     }
 
     fn buffers(&self) -> LazyBuffers {

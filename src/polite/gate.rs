@@ -1,10 +1,10 @@
-//! Checks a URL against the allowlist and its origin's robots.txt before it is requested. It
-//! fetches each robots.txt when it is first needed. Waiting for the site's turn is left to the
-//! `Pace`.
+//! Checks a URL against the allowlist, the rule on private addresses and its origin's robots.txt
+//! before it is requested. It fetches each robots.txt when it is first needed. The address behind a
+//! name is judged by the dialer, and waiting for the site's turn is left to the `Pace`.
 
 use super::OnRefusal;
 use super::retry::{Retries, RetryDecision};
-use super::robots_fetch::{self, RobotsError};
+use super::robots_fetch::{self, RobotsError, RobotsFile};
 use super::robots_store::{RobotsStore, StoredRules};
 use crate::base::ItemError;
 use crate::base::cancel::lock;
@@ -14,7 +14,7 @@ use crate::home::Home;
 use crate::net::fetch::{Fetcher, Headers, Hop, RedirectChain};
 use crate::net::text::Text;
 use crate::net::{self, PermanentError};
-use crate::rules::policy::{Access, Host};
+use crate::rules::policy::{Access, AddressSpace, Host};
 use crate::rules::robots::Rules;
 use std::collections::HashMap;
 use std::io;
@@ -26,6 +26,7 @@ use url::{Position, Url};
 const MAX_CRAWL_DELAY: Duration = Duration::from_secs(60);
 /// How long a robots.txt is cached. Only a long crawl lasts so long.
 const READ_AGAIN_AFTER: Duration = Duration::from_secs(24 * 3600);
+const LOOK_UP_TIME: Duration = Duration::from_secs(30);
 
 /// Each job has its own gate, so robots.txt is read once a job.
 pub struct Gate {
@@ -48,6 +49,15 @@ pub struct Admission {
     pub crawl_delay: Duration,
 }
 
+/// What the gate is asked about.
+#[derive(Clone, Copy)]
+struct Query<'a> {
+    url: &'a Url,
+    initiator: AddressSpace,
+    headers: &'a Headers,
+    on_refusal: &'a dyn Fn(&Host, u16),
+}
+
 pub enum GateDecision {
     Admitted(Admission),
     /// The site's robots.txt could not be read just now. Ask again after this time.
@@ -55,7 +65,7 @@ pub enum GateDecision {
 }
 
 /// The outcome of fetching a robots.txt, which every request to its origin shares.
-type RobotsOutcome = Result<StoredRules, Arc<RobotsError>>;
+type RobotsOutcome = Result<RobotsFile, Arc<RobotsError>>;
 
 /// What is known of an origin's robots.txt.
 #[derive(Default)]
@@ -80,21 +90,59 @@ impl Gate {
         }
     }
 
-    /// Checks a URL, and reports a refused host to `on_refusal`. The first URL of an origin blocks
-    /// while its robots.txt is fetched, retries included.
+    /// Checks a URL that the job names, and reports a refused host to `on_refusal`. The first URL of
+    /// an origin blocks while its robots.txt is fetched, retries included.
     pub fn admit(&self, url: &Url) -> Result<Admission, ItemError> {
-        self.check_with_retries(url, &*self.on_refusal)
+        self.check_with_retries(url, AddressSpace::Private, &*self.on_refusal)
+    }
+
+    /// Like `admit`, for a browser that `initiator` leads to `url`. A browser does not use our dialer,
+    /// so the name is looked up here. Also says where the host lies.
+    pub fn admit_navigation(
+        &self,
+        url: &Url,
+        initiator: AddressSpace,
+    ) -> Result<(Admission, AddressSpace), ItemError> {
+        let admission = self.check_with_retries(url, initiator, &*self.on_refusal)?;
+        // The browser may choose any of the addresses. So each must be allowed, and one public address
+        // makes the host a public initiator.
+        let spaces = self.locate(url, initiator)?;
+        for &space in &spaces {
+            self.check_space(url, space, initiator)?;
+        }
+        let is_private = !spaces.is_empty() && !spaces.contains(&AddressSpace::Public);
+        Ok((admission, AddressSpace::private_if(is_private)))
+    }
+
+    /// Refuses `url` if its address, which lies in `space`, is not for `initiator` to lead to.
+    pub fn check_space(
+        &self,
+        url: &Url,
+        space: AddressSpace,
+        initiator: AddressSpace,
+    ) -> Result<(), ItemError> {
+        match Host::of(url) {
+            Some((host, port)) if !self.access.allows_space(&host, port, space, initiator) => {
+                Err(private_address(&host))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Like `admit`, but returns instead of sleeping between two tries. If robots.txt needs a
-    /// login, it is fetched with the credentials in `headers`.
-    pub fn admit_request(&self, url: &Url, headers: &Headers) -> Result<GateDecision, ItemError> {
-        self.check(url, headers, &*self.on_refusal)
+    /// login, it is fetched with the credentials among the hop's headers.
+    pub fn admit_request(&self, hop: &Hop) -> Result<GateDecision, ItemError> {
+        self.check(Query {
+            url: &hop.url,
+            initiator: hop.initiator,
+            headers: &hop.headers,
+            on_refusal: &*self.on_refusal,
+        })
     }
 
-    /// Checks a URL that a page fetches by itself. A refused host is not reported.
-    pub fn permits(&self, url: &Url) -> Result<bool, Halt> {
-        match self.check_with_retries(url, &|_, _| {}) {
+    /// Checks a URL that a page from `initiator` fetches by itself. A refused host is not reported.
+    pub fn permits(&self, url: &Url, initiator: AddressSpace) -> Result<bool, Halt> {
+        match self.check_with_retries(url, initiator, &|_, _| {}) {
             Ok(_) => Ok(true),
             Err(ItemError::Failed(_) | ItemError::Halt(Halt::Stopped(_))) => Ok(false),
             Err(ItemError::Halt(halt)) => Err(halt),
@@ -106,21 +154,22 @@ impl Gate {
     pub fn fetch_file(
         &self,
         url: &Url,
+        initiator: AddressSpace,
         max_chars: usize,
         time: Duration,
     ) -> Result<(String, bool), net::Error> {
         let mut chain = RedirectChain::new(
-            Hop::get(url.clone(), Headers::default()),
+            Hop::get(url.clone(), Headers::default(), initiator),
             time,
             robots_fetch::MAX_REDIRECTS,
         );
-        let answer = self
-            .fetcher
-            .follow(&mut chain, |hop| match self.permits(&hop.url) {
+        let answer = self.fetcher.follow(&mut chain, |hop| {
+            match self.permits(&hop.url, hop.initiator) {
                 Ok(true) => Ok(()),
                 Ok(false) => Err(net::Error::from(PermanentError::NotPermitted)),
                 Err(halt) => Err(halt.into()),
-            })?;
+            }
+        })?;
         if answer.response.status != 200 {
             return Err(PermanentError::Status(answer.response.status).into());
         }
@@ -167,6 +216,7 @@ impl Gate {
                 (self.on_refusal)(&host, port);
                 address_denied(&host, &error)
             }
+            (net::Error::PrivateAddress(host), _) => private_address(&host),
             (net::Error::Timeout, _) => deny(
                 ErrorName::RequestTimeout,
                 "The request took more than 30 seconds.",
@@ -178,38 +228,70 @@ impl Gate {
         }
     }
 
-    /// Calls `ask` with the rules of `url`'s origin. `None` if its robots.txt has not been read.
+    /// Calls `ask` with the rules of `url`'s origin, and with where they came from. `None` if its
+    /// robots.txt has not been read.
     pub fn with_known_rules<T>(
         &self,
         url: &Url,
-        ask: impl FnOnce(Rules) -> T,
+        ask: impl FnOnce(Rules, AddressSpace) -> T,
     ) -> io::Result<Option<T>> {
         let origin = lock(&self.origins).get(&origin_of(url)).cloned();
-        let stored = origin.and_then(|origin| lock(&origin).rules().cloned());
-        stored
-            .map(|stored| self.store.with_rules(&stored, ask))
-            .transpose()
+        let Some(file) = origin.and_then(|origin| lock(&origin).file().cloned()) else {
+            return Ok(None);
+        };
+        let answer = self
+            .store
+            .with_rules(&file.rules, |rules| ask(rules, file.space))?;
+        Ok(Some(answer))
+    }
+
+    /// Where the addresses of `url`'s host lie, if that matters. A failed look-up is an error, since the
+    /// browser's may succeed, unless `initiator` may lead there wherever it lies.
+    fn locate(&self, url: &Url, initiator: AddressSpace) -> Result<Vec<AddressSpace>, ItemError> {
+        let Some((host, port)) = Host::of(url).filter(|_| self.access.is_full()) else {
+            return Ok(Vec::new());
+        };
+        let client = &self.fetcher.client;
+        let limit = client.limit(LOOK_UP_TIME);
+        let secure = url.scheme() == "https";
+        let may_be_private = self
+            .check_space(url, AddressSpace::Private, initiator)
+            .is_ok();
+        match client.dialer().locate(secure, &host, port, &limit) {
+            Ok(spaces) => Ok(spaces),
+            Err(net::Error::Halt(halt)) => Err(ItemError::Halt(halt)),
+            Err(_) if may_be_private => Ok(Vec::new()),
+            Err(error) => {
+                let detail = format!("The page went to a host that cannot be checked: {error}.");
+                Err(deny(ErrorName::NavigationFailed, detail))
+            }
+        }
     }
 
     fn check_with_retries(
         &self,
         url: &Url,
+        initiator: AddressSpace,
         on_refusal: &dyn Fn(&Host, u16),
     ) -> Result<Admission, ItemError> {
+        let query = Query {
+            url,
+            initiator,
+            headers: &Headers::default(),
+            on_refusal,
+        };
         loop {
-            match self.check(url, &Headers::default(), on_refusal)? {
+            match self.check(query)? {
                 GateDecision::Admitted(admission) => return Ok(admission),
                 GateDecision::RetryAfter(_, time) => self.fetcher.client.cancel().sleep(time)?,
             }
         }
     }
 
-    fn check(
-        &self,
-        url: &Url,
-        headers: &Headers,
-        on_refusal: &dyn Fn(&Host, u16),
-    ) -> Result<GateDecision, ItemError> {
+    fn check(&self, query: Query) -> Result<GateDecision, ItemError> {
+        let Query {
+            url, on_refusal, ..
+        } = query;
         let Some((site, port)) = Host::of(url) else {
             return Err(deny(
                 ErrorName::NetworkDenied,
@@ -223,6 +305,7 @@ impl Gate {
             );
             return Err(deny(ErrorName::NetworkDenied, detail));
         }
+        self.check_space(url, AddressSpace::of_host(&site), query.initiator)?;
         let shared = lock(&self.origins)
             .entry(origin_of(url))
             .or_default()
@@ -231,7 +314,7 @@ impl Gate {
         let path = &url[Position::BeforePath..Position::AfterQuery];
         // robots.txt itself is always allowed, but is paced like any other request.
         if path == "/robots.txt" {
-            let known = origin.rules().map(|stored| stored.crawl_delay);
+            let known = origin.file().map(|file| file.rules.crawl_delay);
             let crawl_delay = known
                 .filter(|delay| *delay <= MAX_CRAWL_DELAY)
                 .unwrap_or_default();
@@ -243,7 +326,7 @@ impl Gate {
             return Err(deny(ErrorName::CrawlDelayTooLong, detail));
         }
 
-        let (outcome, until) = self.refresh_robots(&mut origin, url, &site, headers, on_refusal)?;
+        let (outcome, until) = self.refresh_robots(&mut origin, &site, query)?;
         if origin.failed_tries > 0 {
             return Ok(GateDecision::RetryAfter(
                 site,
@@ -253,8 +336,12 @@ impl Gate {
         // Matching can take a while, and other threads may need this origin.
         drop(origin);
         let rules = match outcome {
-            Ok(rules) => rules,
+            Ok(file) => file.rules,
             Err(why) => {
+                if let RobotsError::RedirectToPrivate(_) = &*why {
+                    let why = format!("could not be read: {why}");
+                    return Err(refused_by_robots(url, ErrorName::NetworkDenied, &why));
+                }
                 if let RobotsError::Exchange(error @ net::Error::AddressDenied(_)) = &*why {
                     on_refusal(&site, port);
                     return Err(address_denied(&site, error));
@@ -293,12 +380,10 @@ impl Gate {
     fn refresh_robots(
         &self,
         origin: &mut OriginState,
-        url: &Url,
         site: &Host,
-        headers: &Headers,
-        on_refusal: &dyn Fn(&Host, u16),
+        query: Query,
     ) -> Result<(RobotsOutcome, Instant), ItemError> {
-        let credentials = headers.credentials();
+        let credentials = query.headers.credentials();
         let last = origin.last.clone();
         let mut outcome = match last.filter(|(_, until)| Instant::now() < *until) {
             Some((outcome, _))
@@ -308,17 +393,17 @@ impl Gate {
                 outcome
             }
             Some(known) => return Ok(known),
-            None => self.fetch_robots(url, Headers::default())?,
+            None => self.fetch_robots(query, Headers::default())?,
         };
         let sends_credentials = credentials_could_help(&outcome, &credentials);
         if sends_credentials {
-            outcome = self.fetch_robots(url, credentials)?;
+            outcome = self.fetch_robots(query, credentials)?;
         }
         origin.was_sent_credentials = sends_credentials;
         if let Err(error) = &outcome
             && let RobotsError::RedirectNotAllowed(host, port) = &**error
         {
-            on_refusal(host, *port);
+            (query.on_refusal)(host, *port);
         }
 
         let tries = std::mem::take(&mut origin.failed_tries) + 1;
@@ -340,8 +425,18 @@ impl Gate {
             .clone())
     }
 
-    fn fetch_robots(&self, url: &Url, headers: Headers) -> Result<RobotsOutcome, ItemError> {
-        match robots_fetch::fetch(url, headers, &self.fetcher, &self.access, &self.store) {
+    fn fetch_robots(&self, query: Query, headers: Headers) -> Result<RobotsOutcome, ItemError> {
+        let Gate {
+            fetcher,
+            access,
+            store,
+            ..
+        } = self;
+        match robots_fetch::fetch(query.url, query.initiator, headers, fetcher, access, store) {
+            // This is no outcome to share, since another initiator may lead to the same origin.
+            Err(RobotsError::Exchange(net::Error::PrivateAddress(host))) => {
+                Err(private_address(&host))
+            }
             Err(RobotsError::Exchange(net::Error::Halt(halt))) => Err(ItemError::Halt(halt)),
             outcome => Ok(outcome.map_err(Arc::new)),
         }
@@ -356,7 +451,7 @@ impl OriginState {
         error.transient().is_some() || matches!(**error, RobotsError::Status(500.., _))
     }
 
-    fn rules(&self) -> Option<&StoredRules> {
+    fn file(&self) -> Option<&RobotsFile> {
         self.last.as_ref()?.0.as_ref().ok()
     }
 }
@@ -383,6 +478,11 @@ fn refused_by_robots(url: &Url, name: ErrorName, why: &str) -> ItemError {
 /// Whether the site asked for a login, and the request has one to give.
 fn credentials_could_help(outcome: &RobotsOutcome, credentials: &Headers) -> bool {
     !credentials.is_empty() && matches!(outcome, Err(error) if error.wants_credentials())
+}
+
+fn private_address(host: &Host) -> ItemError {
+    let why = net::Error::PrivateAddress(host.clone());
+    deny(ErrorName::NetworkDenied, format!("It is refused: {why}."))
 }
 
 fn address_denied(host: &Host, error: &net::Error) -> ItemError {

@@ -5,7 +5,7 @@ use super::retry::TransientFailure;
 use super::robots_store::{RobotsStore, StoredRules};
 use crate::net;
 use crate::net::fetch::{Fetcher, Headers, Hop, RedirectChain};
-use crate::rules::policy::{Access, Host};
+use crate::rules::policy::{Access, AddressSpace, Host};
 use std::fmt;
 use std::time::Duration;
 use url::Url;
@@ -21,22 +21,34 @@ pub enum RobotsError {
     Exchange(net::Error),
     /// It redirects to a host that the allowlist does not permit.
     RedirectNotAllowed(Host, u16),
+    /// It redirects from a public address to this host, whose address is private.
+    RedirectToPrivate(Host),
+}
+
+/// An origin's robots.txt.
+#[derive(Clone)]
+pub struct RobotsFile {
+    pub rules: StoredRules,
+    /// Where it came from, which makes it the initiator of the sitemaps that it names.
+    pub space: AddressSpace,
 }
 
 /// Fetches the robots.txt of `page`'s origin, and puts its rules in `store`.
 pub fn fetch(
     page: &Url,
+    initiator: AddressSpace,
     headers: Headers,
     fetcher: &Fetcher,
     access: &Access,
     store: &RobotsStore,
-) -> Result<StoredRules, RobotsError> {
+) -> Result<RobotsFile, RobotsError> {
     let mut url = page.clone();
     url.set_path("/robots.txt");
     url.set_query(None);
     let _ = url.set_username("");
     let _ = url.set_password(None);
-    let mut chain = RedirectChain::new(Hop::get(url, headers), TIME_LIMIT, MAX_REDIRECTS);
+    let first = Hop::get(url, headers, initiator);
+    let mut chain = RedirectChain::new(first, TIME_LIMIT, MAX_REDIRECTS);
     let answer = fetcher.follow(&mut chain, |hop| match Host::of(&hop.url) {
         Some((host, port)) if !access.allows(&host, port) => {
             Err(RobotsError::RedirectNotAllowed(host, port))
@@ -48,19 +60,24 @@ pub fn fetch(
         (Err(RobotsError::Exchange(net::Error::AddressDenied(_))), Some((host, port))) => {
             return Err(RobotsError::RedirectNotAllowed(host, port));
         }
+        (Err(RobotsError::Exchange(net::Error::PrivateAddress(host))), Some(_)) => {
+            return Err(RobotsError::RedirectToPrivate(host));
+        }
         (answer, _) => answer?,
     };
-    match answer.response.status {
-        200 => Ok(store.add(answer.bytes()?)?),
+    let space = answer.response.space;
+    let rules = match answer.response.status {
+        200 => store.add(answer.bytes()?)?,
         404 | 410 => {
             answer.response.discard();
-            Ok(StoredRules::allowing_everything())
+            StoredRules::allowing_everything()
         }
-        status => Err(RobotsError::Status(
-            status,
-            TransientFailure::of_response(&answer.response),
-        )),
-    }
+        status => {
+            let transient = TransientFailure::of_response(&answer.response);
+            return Err(RobotsError::Status(status, transient));
+        }
+    };
+    Ok(RobotsFile { rules, space })
 }
 
 impl RobotsError {
@@ -69,7 +86,7 @@ impl RobotsError {
         match self {
             RobotsError::Status(_, transient) => *transient,
             RobotsError::Exchange(error) => TransientFailure::of_error(error),
-            RobotsError::RedirectNotAllowed(..) => None,
+            RobotsError::RedirectNotAllowed(..) | RobotsError::RedirectToPrivate(_) => None,
         }
     }
 
@@ -89,6 +106,7 @@ impl fmt::Display for RobotsError {
         match self {
             RobotsError::Status(status, _) => write!(f, "it answered {status}"),
             RobotsError::Exchange(error) => error.fmt(f),
+            RobotsError::RedirectToPrivate(host) => net::Error::PrivateAddress(host.clone()).fmt(f),
             RobotsError::RedirectNotAllowed(host, _) => {
                 write!(
                     f,

@@ -1,5 +1,6 @@
 //! What a crawl still has to fetch. The frontier holds requests, and the journal records them.
 
+use crate::rules::policy::AddressSpace;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use url::{Position, Url};
@@ -15,6 +16,8 @@ pub struct Request {
     pub depth: u32,
     /// The page or sitemap that first named it.
     pub found_on: Option<Arc<str>>,
+    /// Where that one came from.
+    pub initiator: AddressSpace,
 }
 
 /// What the response is wanted for.
@@ -53,6 +56,7 @@ impl Request {
             url: normalized(url).into(),
             depth: 0,
             found_on: None,
+            initiator: AddressSpace::Private,
         }
     }
 }

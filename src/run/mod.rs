@@ -24,7 +24,7 @@ use crate::net::fetch::Fetcher;
 use crate::net::{Client, Dialer};
 use crate::polite::{Gate, Idleness, OnRefusal};
 use crate::read::HAS_HTML_PARSER;
-use crate::rules::policy::Access;
+use crate::rules::policy::{Access, Allowlist};
 use crate::rules::secret::Secrets;
 use std::io;
 use std::sync::Arc;
@@ -108,19 +108,22 @@ impl Context {
         Dialer {
             proxies: self.settings.proxies.clone(),
             access: self.access.clone(),
+            ..Dialer::default()
         }
     }
 
-    /// The browser looks names up itself, so its gate judges names only, not the addresses behind them.
-    pub fn gate(&self, kind: Kind) -> Gate {
-        let access = if kind == Kind::Browser {
+    /// The gate of a job that `names` these hosts. The browser looks names up itself, so on an allowlist
+    /// its gate judges names only, not the addresses behind them.
+    pub fn gate(&self, kind: Kind, names: Allowlist) -> Gate {
+        let access = self.access.clone().for_job(names);
+        let for_addresses = if kind == Kind::Browser && !access.is_full() {
             Access::default()
         } else {
-            self.access.clone()
+            access.clone()
         };
         let client = Client::new(
             Dialer {
-                access,
+                access: for_addresses,
                 ..self.dialer()
             },
             self.settings.trust.clone(),
@@ -132,7 +135,7 @@ impl Context {
         };
         Gate::new(
             fetcher,
-            self.access.clone(),
+            access,
             self.on_refusal_without_secrets(),
             self.home.clone(),
         )

@@ -25,6 +25,7 @@ use crate::base::panics::Panic;
 use crate::job::browser::Capture;
 use crate::polite::Gate;
 use crate::rules::pattern::Matcher;
+use crate::rules::policy::AddressSpace;
 use crate::rules::secret::Mask;
 use body::CapturedBody;
 
@@ -48,6 +49,8 @@ pub struct Recorder<'a> {
     /// The session that runs the pattern when `matcher` cannot.
     pattern_tab: Option<Session>,
     gate: Arc<Gate>,
+    /// Where the page came from.
+    initiator: AddressSpace,
     mask: Mask,
     recordings: Vec<Recording>,
     calls: HashMap<CallId, PendingCall>,
@@ -100,6 +103,7 @@ impl<'a> Recorder<'a> {
             matcher: capture.url_pattern.matcher(),
             pattern_tab: None,
             gate: Arc::clone(&context.gate),
+            initiator: AddressSpace::Public,
             mask: context.secrets.mask().clone(),
             recordings: Vec::new(),
             calls: HashMap::new(),
@@ -122,8 +126,15 @@ impl<'a> Recorder<'a> {
         self.pattern_tab = Some(pattern_tab);
     }
 
-    /// Takes over a response that the browser has paused.
-    pub fn examine(&mut self, devtools: &mut DevTools, session: Session, response: Paused) {
+    /// Takes over a response that the browser has paused, on a page from `initiator`.
+    pub fn examine(
+        &mut self,
+        devtools: &mut DevTools,
+        session: Session,
+        response: Paused,
+        initiator: AddressSpace,
+    ) {
+        self.initiator = initiator;
         let is_wanted = !self.is_closed && can_be_captured(&response);
         let held = HeldResponse { session, response };
         if !is_wanted {
@@ -193,7 +204,8 @@ impl<'a> Recorder<'a> {
             _ => STREAM_START_TIME,
         };
         let gate = Arc::clone(&self.gate);
-        let check = devtools.spawn(move || gate.permits(&url));
+        let initiator = self.initiator;
+        let check = devtools.spawn(move || gate.permits(&url, initiator));
         self.recordings.push(Recording {
             request,
             url: self.mask.text(response.request.url.clone()),

@@ -116,6 +116,11 @@ commands! {
         pub auth_challenge_response: ChallengeAnswer,
     }
 
+    EnableWebAuthn = "WebAuthn.enable" -> Done {
+        #[serde(rename = "enableUI")]
+        pub enable_ui: bool,
+    }
+
     Evaluate = "Runtime.evaluate" -> Evaluated {
         pub expression: String,
         pub return_by_value: bool,

@@ -120,6 +120,8 @@ pub struct Paused {
     #[serde(rename = "requestId")]
     pub id: PauseId,
     pub network_id: Option<RequestId>,
+    /// The request whose redirect has led to this one.
+    pub redirected_request_id: Option<PauseId>,
     pub frame_id: Option<TargetId>,
     pub resource_type: ResourceType,
     pub request: PausedRequest,
@@ -182,6 +184,8 @@ pub struct RequestWillBeSent {
     #[serde(rename = "type")]
     pub resource_type: Option<ResourceType>,
     pub request: SplitUrl,
+    /// The response that has led to this request.
+    pub redirect_response: Option<Status>,
 }
 
 /// The browser gives a URL and its fragment apart.
@@ -209,6 +213,9 @@ pub struct ResponseReceived {
 #[derive(Deserialize)]
 pub struct Status {
     pub status: u16,
+    /// That of the proxy, if there is one. An IPv6 address may be in brackets.
+    #[serde(rename = "remoteIPAddress")]
+    pub remote_address: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -139,6 +139,19 @@ impl Tab<'_> {
     fn follow(&mut self, event: &Event) {
         let documents = self.load.documents;
         self.load.event(event);
+        let response = match event {
+            Event::ResponseReceived(it) => Some((&it.request_id, &it.response)),
+            Event::RequestWillBeSent(it) => Some(&it.request_id).zip(it.redirect_response.as_ref()),
+            _ => None,
+        };
+        let proxies = &self.browser.proxies;
+        if let Some((request, response)) = response
+            && proxies.http.is_none()
+            && proxies.https.is_none()
+        {
+            self.navigation_guard
+                .examine_response(&mut self.load, request, response);
+        }
         if let Event::Committed(committed) = event
             && self.load.documents != documents
             && !self.load.has_ended()
@@ -220,7 +233,8 @@ impl Tab<'_> {
         } else if let Some(recorder) = &mut self.recorder
             && paused.is_response()
         {
-            recorder.examine(devtools, session, paused);
+            let initiator = self.navigation_guard.document_space();
+            recorder.examine(devtools, session, paused, initiator);
         } else {
             devtools.send(&session, ContinueRequest::unchanged(&paused.id));
         }

@@ -12,8 +12,8 @@ use serde::de::DeserializeOwned;
 use super::capture::Recorder;
 use super::clock::{Clock, PageTime};
 use super::devtools::commands::{
-    CloseTarget, Command, CreateIsolatedWorld, EnablePage, Evaluated, Navigate, Navigated,
-    SetDeviceMetrics, WorldId,
+    CloseTarget, Command, CreateIsolatedWorld, EnablePage, EnableWebAuthn, Evaluated, Navigate,
+    Navigated, SetDeviceMetrics, WorldId,
 };
 use super::devtools::events::{PauseId, RequestId};
 use super::devtools::{BROWSER, BackgroundTask, Call, CallError, CallId, Incoming, Reply, Session};
@@ -111,6 +111,8 @@ impl<'a> Tab<'a> {
             has_crashed: false,
         };
         tab.send(WINDOW);
+        // The browser's dialog for a passkey would swallow every click and key.
+        tab.send(EnableWebAuthn { enable_ui: false });
         tab.prepare(&tab.target.session.clone());
         // Both must be confirmed first, or a request could leave unasked, or a quick page load
         // without its events.

@@ -24,7 +24,7 @@ fn start_browser(context: &Context) -> Finding {
         Ok(version) => Finding::good(format!("{version} at {}", executable.display())),
         Err(halt) => return Finding::bad(halt),
     };
-    finding.note(match Channel::of(&context.settings, &context.home) {
+    finding.note(match context.settings.devtools {
         Channel::Pipe => "It is driven over a pipe, and listens on no port.",
         Channel::WebSocket => {
             "It is driven over a WebSocket. While a job runs, anyone on this machine can reach that \

@@ -55,7 +55,7 @@ pub fn dial(dialer: &Dialer, to: &Destination, ended: &Cancel) -> Result<Upstrea
 impl From<net::Error> for DialError {
     fn from(error: net::Error) -> DialError {
         match error {
-            net::Error::AddressDenied(_) => DialError::Denied,
+            net::Error::AddressDenied(_) | net::Error::PrivateAddress(_) => DialError::Denied,
             other => DialError::Unreachable(other),
         }
     }

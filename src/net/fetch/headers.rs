@@ -91,6 +91,12 @@ impl Headers {
         self.0.retain(|header| !names.contains(&header.name));
     }
 
+    /// Drops all but those `names`, and the secrets, which go by their own hosts.
+    pub(super) fn keep_only(&mut self, names: &[HeaderName]) {
+        self.0
+            .retain(|header| header.secret.is_some() || names.contains(&header.name));
+    }
+
     pub(super) fn keep_secrets_for(&mut self, url: &Url, secrets: &Secrets) {
         let may_go = |value: &Value| secrets.for_url(value, url).is_ok();
         self.0

@@ -1,5 +1,5 @@
 //! One request in a redirect chain, and how a redirect changes it. The rules are those of the Fetch
-//! standard. Pure.
+//! standard, except that fewer headers go on to another origin. Pure.
 
 use super::{Headers, basic_login};
 use crate::base::{ErrorName, Failure};
@@ -7,7 +7,7 @@ use crate::job::http::{Method, Request};
 use crate::net::PermanentError;
 use crate::net::http::header::{self, HeaderName};
 use crate::rules::header::InvalidHeader;
-use crate::rules::policy::Host;
+use crate::rules::policy::{AddressSpace, Host};
 use crate::rules::secret::{Denied, Hidden, Secrets};
 
 use std::fmt;
@@ -21,11 +21,13 @@ const BODY_HEADERS: [HeaderName; 5] = [
     header::CONTENT_LOCATION,
     header::CONTENT_LENGTH,
 ];
-/// Dropped when a redirect leads to another origin.
-const SAME_ORIGIN_HEADERS: [HeaderName; 3] = [
-    header::AUTHORIZATION,
-    header::COOKIE,
-    header::PROXY_AUTHORIZATION,
+/// The only ones that follow a redirect to another origin. Any other may be a credential.
+const CROSS_ORIGIN_HEADERS: [HeaderName; 5] = [
+    header::ACCEPT,
+    header::ACCEPT_LANGUAGE,
+    header::USER_AGENT,
+    header::RANGE,
+    header::CONTENT_TYPE,
 ];
 
 #[derive(Clone)]
@@ -42,6 +44,8 @@ pub struct Hop {
     pub redirect_status: u16,
     /// Whether one of them led from https down to http.
     pub has_left_https: bool,
+    /// Where the page or the redirect came from that led here.
+    pub initiator: AddressSpace,
 }
 
 /// What is wrong with a request as the job wrote it.
@@ -55,7 +59,7 @@ pub enum InvalidRequest {
 }
 
 impl Hop {
-    pub fn get(url: Url, headers: Headers) -> Hop {
+    pub fn get(url: Url, headers: Headers, initiator: AddressSpace) -> Hop {
         let mut hop = Hop {
             url,
             method: Method::Get,
@@ -64,6 +68,7 @@ impl Hop {
             redirects: 0,
             redirect_status: 0,
             has_left_https: false,
+            initiator,
         };
         hop.normalize_url();
         hop
@@ -86,7 +91,7 @@ impl Hop {
         Ok(Hop {
             method: request.method,
             body: Hidden::new(body),
-            ..Hop::get(url, headers)
+            ..Hop::get(url, headers, AddressSpace::Private)
         })
     }
 
@@ -100,8 +105,11 @@ impl Hop {
             self.method = Method::Get;
             self.headers.remove(&BODY_HEADERS);
         }
-        if url.origin() != self.url.origin() {
-            self.headers.remove(&SAME_ORIGIN_HEADERS);
+        if !keeps_credentials(&self.url, &url) {
+            self.headers.keep_only(&CROSS_ORIGIN_HEADERS);
+            if self.method == Method::Get {
+                self.headers.remove(&BODY_HEADERS);
+            }
         }
         self.headers.keep_secrets_for(&url, secrets);
         self.has_left_https |= self.url.scheme() == "https" && url.scheme() == "http";
@@ -120,6 +128,19 @@ impl Hop {
             let _ = self.url.set_password(None);
         }
     }
+}
+
+/// Whether what was meant for the origin of `from` may go to `to`. That is so for the same origin, and
+/// for its https form: the same port, or 443 for 80.
+pub fn keeps_credentials(from: &Url, to: &Url) -> bool {
+    let (Some((from_host, from_port)), Some((host, port))) = (Host::of(from), Host::of(to)) else {
+        return false;
+    };
+    let is_same_service = match (from.scheme(), to.scheme()) {
+        ("http", "https") => from_port == port || (from_port, port) == (80, 443),
+        (from_scheme, scheme) => from_scheme == scheme && from_port == port,
+    };
+    is_same_service && from_host == host
 }
 
 impl fmt::Display for InvalidRequest {
@@ -194,10 +215,10 @@ mod tests {
     }
 
     #[test]
-    fn a_redirect_drops_the_body_and_the_login_as_fetch_does() {
+    fn a_redirect_drops_the_body_as_fetch_does_and_the_headers_at_another_origin() {
         let first = post(
             "http://ann:p%40ss@a.example/",
-            &[("Cookie", "a=1"), ("X-Key", "k")],
+            &[("Cookie", "a=1"), ("X-Key", "k"), ("Accept", "text/csv")],
         )
         .unwrap();
         assert_eq!(first.url.as_str(), "http://a.example/");
@@ -205,9 +226,12 @@ mod tests {
         assert_eq!(sent["authorization"], "Basic YW5uOnBAc3M=");
         assert_eq!(sent["cookie"], "a=1; b=2");
         for (status, url, method, headers) in [
-            (307, "http://a.example/b", Method::Post, 4),
-            (302, "http://a.example/b", Method::Get, 3),
-            (308, "https://a.example/", Method::Post, 2),
+            (307, "http://a.example/b", Method::Post, 5),
+            (302, "http://a.example/b", Method::Get, 4),
+            (308, "https://a.example/", Method::Post, 5),
+            (308, "https://a.example:80/", Method::Post, 5),
+            (308, "https://a.example:8443/", Method::Post, 2),
+            (307, "http://a.example:443/", Method::Post, 2),
             (303, "http://b.example/", Method::Get, 1),
         ] {
             let next = after(&first, status, url);

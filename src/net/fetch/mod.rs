@@ -7,7 +7,7 @@ mod hop;
 
 pub use headers::Headers;
 
-pub use hop::{Hop, InvalidRequest};
+pub use hop::{Hop, InvalidRequest, keeps_credentials};
 
 use crate::job::http::Method;
 use crate::net::http::{self, header};
@@ -85,7 +85,7 @@ impl Fetcher {
                     limit,
                 });
             };
-            let status = response.status;
+            let (status, space) = (response.status, response.space);
             response.discard();
             if chain.hop.redirects == chain.max_redirects {
                 return Err(net::Error::from(PermanentError::TooManyRedirects(
@@ -94,6 +94,7 @@ impl Fetcher {
                 .into());
             }
             chain.hop.redirect(status, location?, &self.secrets);
+            chain.hop.initiator = space;
             chain.time_left = limit.deadline.saturating_duration_since(Instant::now());
         }
     }
@@ -118,7 +119,7 @@ impl Fetcher {
         };
         let response = self
             .client
-            .send_spelled(request, &hop.headers.spellings())?;
+            .send_for(hop.initiator, request, &hop.headers.spellings())?;
         if let Some(jar) = &chain.cookies {
             jar.keep(&hop.url, &response);
         }

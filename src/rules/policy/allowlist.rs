@@ -1,11 +1,14 @@
 //! Allowlists, and the two questions asked of them: may this host be reached, and at this address?
 //! How one entry is written and matched is in `entry.rs`.
 
-use super::{AllowlistEntry, Host};
+use super::{AddressSpace, AllowlistEntry, Host};
 use serde::{Deserialize, Serialize};
+use std::borrow::Borrow;
+use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 use std::ops::Deref;
 use std::sync::Arc;
+use url::Url;
 
 /// Entries in the order written. They are shared and indexed, so cloning the list and checking a
 /// host are cheap even with 100,000 of them.
@@ -18,6 +21,18 @@ pub struct Allowlist {
 }
 
 impl Allowlist {
+    /// The hosts of these URLs, each at any port.
+    pub fn of_urls(urls: impl IntoIterator<Item = impl Borrow<Url>>) -> Allowlist {
+        let hosts = urls.into_iter().filter_map(|url| Host::of(url.borrow()));
+        let hosts: BTreeSet<Host> = hosts.map(|(host, _)| host).collect();
+        let entries = hosts.into_iter().map(|host| AllowlistEntry {
+            host,
+            subdomains: false,
+            port: None,
+        });
+        entries.collect()
+    }
+
     pub fn allows(&self, host: &Host, port: u16) -> bool {
         self.covering(host).any(|entry| entry.allows(host, port))
     }
@@ -91,30 +106,61 @@ impl From<Allowlist> for Vec<AllowlistEntry> {
     }
 }
 
-/// The allowlists that bind a job: the machine's and a hub's. With none, the whole network is open.
+/// What a job may reach. The default is the whole network.
 #[derive(Clone, Debug, Default)]
-pub struct Access(Vec<Allowlist>);
+pub struct Access {
+    /// The machine's and a hub's.
+    allowlists: Vec<Allowlist>,
+    /// The only hosts at whose private addresses a public site may point. `None` if that is not judged.
+    private_hosts: Option<Allowlist>,
+}
 
 impl Access {
     /// Adds one more allowlist, if there is one. A host must be on all of them.
     pub fn within(mut self, allowlist: Option<Allowlist>) -> Access {
-        self.0.extend(allowlist);
+        self.allowlists.extend(allowlist);
         self
+    }
+
+    /// Keeps public sites from leading a job to any private address but those of the hosts that it
+    /// `names`. An allowlist has said already which hosts are meant, so then nothing changes.
+    pub fn for_job(mut self, names: Allowlist) -> Access {
+        if self.is_full() {
+            self.private_hosts = Some(names);
+        }
+        self
+    }
+
+    /// Whether a request from `initiator` may go to `host`, whose address lies in `space`. This is
+    /// the one rule on private addresses, which the gate and the dialer both ask.
+    pub fn allows_space(
+        &self,
+        host: &Host,
+        port: u16,
+        space: AddressSpace,
+        initiator: AddressSpace,
+    ) -> bool {
+        let Some(private_hosts) = &self.private_hosts else {
+            return true;
+        };
+        space == AddressSpace::Public
+            || initiator == AddressSpace::Private
+            || private_hosts.allows(host, port)
     }
 
     /// Whether there is no allowlist, so that the whole network is open.
     pub fn is_full(&self) -> bool {
-        self.0.is_empty()
+        self.allowlists.is_empty()
     }
 
     pub fn allows(&self, host: &Host, port: u16) -> bool {
-        self.0.iter().all(|list| list.allows(host, port))
+        self.allowlists.iter().all(|list| list.allows(host, port))
     }
 
     /// Whether `host` is allowed at any port.
     #[cfg(unix)]
     pub fn lists(&self, host: &Host) -> bool {
-        self.0
+        self.allowlists
             .iter()
             .all(|list| list.covering(host).next().is_some())
     }
@@ -261,6 +307,24 @@ mod tests {
                 && at("localhost", "[::1]:80")
         );
         assert!(!at("localhost", "169.254.0.7:80"));
+    }
+
+    #[test]
+    fn only_a_public_site_is_kept_from_a_private_host_that_nobody_has_named() {
+        use AddressSpace::{Private, Public};
+        let names = Allowlist::of_urls([Url::parse("http://wiki.example:81/a").unwrap()]);
+        let open = Access::default().for_job(names.clone());
+        let listed = access(&["*.example"]).for_job(names);
+        for (access, host, space, initiator, expected) in [
+            (&open, "db.example", Private, Public, false),
+            (&open, "db.example", Private, Private, true),
+            (&open, "db.example", Public, Public, true),
+            (&open, "wiki.example", Private, Public, true),
+            (&listed, "db.example", Private, Public, true),
+        ] {
+            let allowed = access.allows_space(&Host::parse(host).unwrap(), 80, space, initiator);
+            assert_eq!(allowed, expected, "{host} at {space:?}, from {initiator:?}");
+        }
     }
 
     #[test]

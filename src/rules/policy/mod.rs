@@ -1,11 +1,13 @@
 //! What a device may do (capabilities) and which hosts it may reach (allowlists). Pure: it looks up
 //! no name and reads no file. Enforcing the rules is left to `polite`, `net` and `confine`.
 
+mod address_space;
 mod allowlist;
 mod entry;
 mod error;
 mod host;
 
+pub use address_space::AddressSpace;
 pub use allowlist::{Access, Allowlist};
 pub use entry::AllowlistEntry;
 pub use error::InvalidHost;

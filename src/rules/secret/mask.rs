@@ -2,6 +2,7 @@
 //! are followed before this, so masking changes nothing but what is written. A URL that must be
 //! sent again later is left to `sealed`.
 
+use super::scanner::Scanner;
 use super::search::{Match, Needles};
 use super::{Hidden, SealedUrl};
 use crate::base::Failure;
@@ -125,6 +126,11 @@ impl Mask {
         }
         write_masked(&held[..decided], &places, masked);
         held.drain(..decided);
+    }
+
+    /// For bytes that must stay exact, and so cannot be masked.
+    pub fn scanner(&self) -> Scanner<'_> {
+        Scanner::new(&self.0)
     }
 
     /// The form in which a URL may be stored.

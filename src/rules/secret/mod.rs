@@ -2,6 +2,7 @@
 //! they come back. Pure; `home::secrets` stores them.
 
 mod mask;
+mod scanner;
 mod sealed;
 mod search;
 

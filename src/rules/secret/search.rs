@@ -118,6 +118,15 @@ impl Needles {
         }
         sorted(text, matches)
     }
+
+    /// Whether a secret stands in bytes that need not be text.
+    pub fn is_in(&self, bytes: &[u8]) -> bool {
+        // A header is sent in Latin-1, so its echo may be no UTF-8. One of the forms is spelled so.
+        let needles = self.0.iter().filter(|it| it.variant != LOWER_CASE);
+        let mut forms = needles.flat_map(|needle| &needle.normalized);
+        forms.any(|form| places(form, bytes).next().is_some())
+            || !self.find_all(&String::from_utf8_lossy(bytes)).is_empty()
+    }
 }
 
 /// The forms in which a secret comes back: whole; trimmed, as a header's value is; in lower case, as in

@@ -14,7 +14,7 @@ use crate::home::BrowserNetwork;
 use crate::job::Kind;
 use crate::job::browser::{Css, Page};
 use crate::polite::Admission;
-use crate::rules::policy::Host;
+use crate::rules::policy::{Allowlist, Host};
 use crate::run::Context;
 
 pub struct Loader<'a> {
@@ -24,9 +24,11 @@ pub struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
+    /// `names` has the hosts of all the job's pages.
     pub fn start(
         context: &'a Context,
         first: &Page,
+        names: Allowlist,
         selectors: &[Css],
     ) -> Result<Loader<'a>, Halt> {
         let starting = launch(context)?;
@@ -36,7 +38,7 @@ impl<'a> Loader<'a> {
         } else {
             Kind::Browser
         };
-        let gate = Arc::new(context.gate(kind));
+        let gate = Arc::new(context.gate(kind, names));
         // The first robots.txt is read while the browser starts. A refused host is left to be filed
         // once, later.
         if Host::of(&first.url).is_some_and(|(host, port)| context.access.allows(&host, port)) {

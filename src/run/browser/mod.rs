@@ -16,6 +16,7 @@ use crate::home::Settings;
 use crate::job::Kind;
 use crate::job::browser::{Batch, Css, Page};
 use crate::polite::{Pace, QueuePosition};
+use crate::rules::policy::Allowlist;
 pub use item::PageResult;
 use loader::Loader;
 use site_turn::SiteTurn;
@@ -39,7 +40,8 @@ pub fn run(batch: &Batch, context: &Context, results: &Results) -> Result<(), Ha
     let Some(&first) = pending.first() else {
         return Ok(());
     };
-    let mut loader = Loader::start(context, &batch.pages[first], &batch.selectors())?;
+    let names = Allowlist::of_urls(batch.pages.iter().map(|page| &page.url));
+    let mut loader = Loader::start(context, &batch.pages[first], names, &batch.selectors())?;
     if batch.pages.len() > 1 {
         loader.keep_session_cookies()?;
     }
@@ -88,7 +90,7 @@ pub fn run(batch: &Batch, context: &Context, results: &Results) -> Result<(), Ha
 
 /// Loads one page for `browser-test`: as a job would, but it neither waits nor records.
 pub fn try_page(page: &Page, selectors: &[Css], context: &Context) -> Result<PageResult, Halt> {
-    let mut loader = Loader::start(context, page, selectors)?;
+    let mut loader = Loader::start(context, page, Allowlist::of_urls([&page.url]), selectors)?;
     match loader.admit(page) {
         Ok(_) => loader.load(page, None),
         Err(ItemError::Halt(halt)) => Err(halt),

@@ -4,6 +4,7 @@
 
 use crate::base::Halt;
 use crate::read::{Purpose, Request, Source};
+use crate::rules::policy::AddressSpace;
 use crate::rules::secret::{Mask, SealedUrl};
 use serde::{Deserialize, Serialize};
 use std::fmt::Display;
@@ -17,6 +18,8 @@ pub struct Checkpoint {
     pub redirects: Vec<String>,
     /// The requests that it added, or moved to a lower depth.
     pub found: Vec<Request>,
+    /// Where its response came from, which is the initiator of those requests.
+    pub space: AddressSpace,
     /// The request is a sitemap's, and more checkpoints of it follow.
     pub is_partial: bool,
     /// It found more than there was room for.
@@ -34,6 +37,9 @@ struct Stored {
     via: Vec<SealedUrl>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     found: Vec<StoredRequest>,
+    /// A home of format 2 does not say, and then public is the safe guess.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    private: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_partial: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -48,12 +54,13 @@ struct StoredRequest(Purpose, u32, SealedUrl, #[serde(default)] Source);
 
 impl Checkpoint {
     /// For a request that has found nothing yet.
-    pub fn new(request: &Request, redirects: &[String]) -> Checkpoint {
+    pub fn new(request: &Request, redirects: &[String], space: AddressSpace) -> Checkpoint {
         Checkpoint {
             purpose: request.purpose,
             url: request.url.to_string(),
             redirects: redirects.to_vec(),
             found: Vec::new(),
+            space,
             is_partial: false,
             has_left_out: false,
             has_failed: false,
@@ -74,6 +81,7 @@ impl Checkpoint {
             url: mask.seal(&self.url),
             via: self.redirects.iter().map(|url| mask.seal(url)).collect(),
             found: found.collect(),
+            private: self.space == AddressSpace::Private,
             is_partial: self.is_partial,
             left_out: self.has_left_out,
             failed: self.has_failed,
@@ -88,6 +96,7 @@ impl Checkpoint {
             url: unseal(stored.url, mask)?,
             redirects: redirects.collect::<Result<_, _>>()?,
             found: Vec::new(),
+            space: AddressSpace::private_if(stored.private),
             is_partial: stored.is_partial,
             has_left_out: stored.left_out,
             has_failed: stored.failed,
@@ -100,6 +109,7 @@ impl Checkpoint {
                 url: unseal(url, mask)?.into(),
                 depth,
                 found_on: Some(found_on.clone()),
+                initiator: checkpoint.space,
             });
         }
         Ok(checkpoint)
@@ -129,6 +139,19 @@ mod tests {
             ("http://b/c", Source::Link)
         );
         assert_eq!(found[0].found_on.as_deref(), Some("http://b/"));
+        assert_eq!(found[0].initiator, AddressSpace::Public);
         assert!(Checkpoint::load(b"{}", &Mask::default()).is_err());
+    }
+
+    #[test]
+    fn a_resumed_crawl_knows_who_led_to_each_request() {
+        let request = Request::new(Purpose::Page, Source::Link, &"http://a/".parse().unwrap());
+        for space in [AddressSpace::Public, AddressSpace::Private] {
+            let mut checkpoint = Checkpoint::new(&request, &[], space);
+            checkpoint.found.push(request.clone());
+            let note = checkpoint.to_note(&Mask::default()).unwrap();
+            let loaded = Checkpoint::load(&note, &Mask::default()).unwrap();
+            assert_eq!(loaded.found[0].initiator, space);
+        }
     }
 }

@@ -50,6 +50,7 @@ impl Crawler<'_, '_> {
                 continue;
             }
             request.found_on = Some(found_on.clone());
+            request.initiator = checkpoint.space;
             match state.frontier.offer(&request) {
                 Offer::Known => continue,
                 Offer::NoRoom => {

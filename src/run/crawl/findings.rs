@@ -239,7 +239,7 @@ impl Crawler<'_, '_> {
         for request in frontier.waiting_requests() {
             let url = parse_stored(&request.url)?;
             let path = &url[Position::BeforePath..Position::AfterQuery];
-            let ask = |rules: Rules| rules.allows(path, &self.context.cancel);
+            let ask = |rules: Rules, _| rules.allows(path, &self.context.cancel);
             let is_allowed = self.client.gate.with_known_rules(&url, ask)?.transpose()?;
             count += usize::from(is_allowed != Some(false));
         }
@@ -250,7 +250,7 @@ impl Crawler<'_, '_> {
 impl Unfollowed {
     fn explained(&self) -> String {
         match self {
-            Unfollowed::OffByDefault => "follow is off by default beside login, sitemaps or followJson; set follow to say which links to take".to_owned(),
+            Unfollowed::OffByDefault => "follow is off by default beside login, a Cookie header, sitemaps or followJson; set follow to say which links to take".to_owned(),
             Unfollowed::NoFollow => "the page says nofollow; a selector in follow takes its links all the same".to_owned(),
             Unfollowed::OtherHost(host) => format!("its links lead to other hosts, such as {host}; start there, or add it to hosts"),
         }
@@ -304,6 +304,7 @@ mod tests {
                 attempts: 1,
                 failure: error.map(|name| Failure::new(name, "")),
                 is_redirected: false,
+                space: Default::default(),
             };
             assert_eq!(
                 outcome(&crawl, source, &visit),

@@ -270,6 +270,7 @@ mod tests {
             url: name.to_string().into(),
             depth,
             found_on: None,
+            initiator: Default::default(),
         }
     }
 
@@ -294,7 +295,7 @@ mod tests {
             let (mut frontier, mut notes, mut fetched) = (started(), Vec::new(), Vec::new());
             while let Some(number) = random.choice(frontier.waiting()) {
                 let request = frontier.get(number).unwrap().clone();
-                let mut checkpoint = Checkpoint::new(&request, &[]);
+                let mut checkpoint = Checkpoint::new(&request, &[], Default::default());
                 if !frontier.take(number) {
                     break;
                 }

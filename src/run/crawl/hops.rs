@@ -19,12 +19,16 @@ pub struct FrontierPolicy<'c, 'a, 'r> {
 pub struct HeadersOnly<'c, 'a, 'r>(pub &'c Crawler<'a, 'r>);
 
 impl Crawler<'_, '_> {
-    /// Gives a hop the job's headers if its host gets them, and says whether it does.
+    /// Gives a hop those of the job's headers that may go there, and says whether all may.
     pub(super) fn set_headers(&self, hop: &mut Hop) -> Result<bool, HopRefusal> {
         let scope = &lock(&self.state).scope;
-        let gets_headers = scope.gets_headers(&hop.url) && !hop.has_left_https;
+        let mut gets_headers = true;
         hop.headers = Headers::default();
-        for header in self.crawl.headers.iter().filter(|_| gets_headers) {
+        for header @ (_, value) in &self.crawl.headers {
+            if hop.has_left_https || !scope.gets_header(value, &hop.url) {
+                gets_headers = false;
+                continue;
+            }
             match Headers::for_url(slice::from_ref(header), &self.context.secrets, &hop.url) {
                 Ok(one) => hop.headers.extend(one),
                 Err(why) if hop.is_first() => return Err(HopRefusal::Failed(why.into())),
@@ -33,7 +37,7 @@ impl Crawler<'_, '_> {
             }
         }
         if let Some(login) = scope.login_for(&hop.url) {
-            hop.headers.add_default(AUTHORIZATION, login);
+            hop.headers.add_default(AUTHORIZATION, &login);
         }
         Ok(gets_headers)
     }
@@ -66,8 +70,7 @@ impl HopPolicy for FrontierPolicy<'_, '_, '_> {
                 return Err(HopRefusal::NotWanted);
             }
         }
-        let gets_headers = crawler.set_headers(hop)?;
-        let leaves_headers = !gets_headers && !crawler.crawl.headers.is_empty();
+        let leaves_headers = !crawler.set_headers(hop)?;
         if let Some(url) = destination.filter(|_| leaves_headers && claim.is_start_page()) {
             let context = crawler.context;
             context.warn("headers left behind", format!(

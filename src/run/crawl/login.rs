@@ -14,7 +14,7 @@ use crate::net::fetch::{Headers, Hop};
 use crate::net::http::header::{CONTENT_TYPE, ORIGIN, REFERER};
 use crate::read::html::{self, Form, Page, Submission};
 use crate::read::leads_to;
-use crate::rules::policy::Host;
+use crate::rules::policy::{AddressSpace, Host};
 use crate::rules::secret::Denied;
 use crate::run::web::{FetchError, Fetched, HopPolicy, HopRefusal, Visit, VisitResult};
 use std::fmt;
@@ -62,7 +62,7 @@ impl Crawler<'_, '_> {
             return Ok(false);
         };
         lock(&self.health).vouch_for_login(&login.url);
-        let probe = self.probe(&login.url);
+        let probe = self.probe(&login.url, AddressSpace::Private);
         let Some(mut probe) = probe.filter(|_| self.may_be_outage(&login.url, why)) else {
             return Ok(false);
         };
@@ -71,10 +71,11 @@ impl Crawler<'_, '_> {
     }
 
     pub(super) fn log_in(&self, login: &Login) -> Result<LoginForm, Error> {
-        let visit = self.visit(&login.url);
+        let visit = self.visit(&login.url, AddressSpace::Private);
         let fetched = self
             .client
             .fetch_text(visit, &mut HeadersOnly(self), MAX_BODY_CHARS)?;
+        let space = fetched.result.space;
         let document = fetched.into_document().map_err(Error::NoPage)?;
         let page = Page::of(&document, &self.context.cancel)?;
         let form = match (page.form(login.form.as_ref())?, &login.form) {
@@ -83,7 +84,7 @@ impl Crawler<'_, '_> {
             (None, None) => return Err(Error::NoPasswordForm),
         };
         let outline = form.outline();
-        let answer = self.submit(form, login, &document.url)?;
+        let answer = self.submit(form, login, &document.url, space)?;
         self.check_answer(answer, login, &document.url)?;
         Ok(LoginForm {
             outline,
@@ -91,8 +92,14 @@ impl Crawler<'_, '_> {
         })
     }
 
-    /// Fills in the form of the page at `from`, and sends it.
-    fn submit(&self, mut form: Form, login: &Login, from: &Url) -> Result<Fetched, Error> {
+    /// Fills in the form of the page at `from`, whose address lies in `space`, and sends it.
+    fn submit(
+        &self,
+        mut form: Form,
+        login: &Login,
+        from: &Url,
+        space: AddressSpace,
+    ) -> Result<Fetched, Error> {
         let action = form.action.clone().filter(|url| Host::of(url).is_some());
         let action = action.ok_or(Error::NoAction)?;
         self.fill(&mut form, login, &action)?;
@@ -104,10 +111,10 @@ impl Crawler<'_, '_> {
         };
         let boundary = crypto::random(16).map_err(Halt::from)?;
         let visit = match form.submission(&action, &boundary) {
-            Submission::Get(url) => self.visit(&url),
+            Submission::Get(url) => self.visit(&url, space),
             Submission::Post { content_type, body } => {
                 policy.content_type = Some(content_type);
-                let mut hop = Hop::get(action, Headers::default());
+                let mut hop = Hop::get(action, Headers::default(), space);
                 hop.method = Method::Post;
                 hop.body = body;
                 Visit::new(hop, Some(self.cookies.clone()))

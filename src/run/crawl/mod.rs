@@ -38,7 +38,7 @@ use crate::base::cancel::lock;
 use crate::job::crawl::{Crawl, Sitemaps};
 use crate::net::fetch::{Headers, Hop};
 use crate::read::{Purpose, Request, Source};
-use crate::rules::policy::Host;
+use crate::rules::policy::{AddressSpace, Host};
 use crate::rules::secret::Mask;
 use checkpoint::Checkpoint;
 use cookies::CookieJar;
@@ -131,7 +131,7 @@ impl<'a, 'r> Crawler<'a, 'r> {
         Ok(Crawler {
             crawl,
             context,
-            client: PoliteClient::new(context, crawl.politeness)?,
+            client: PoliteClient::new(context, crawl.politeness, crawl.named_hosts())?,
             results,
             cookies: Arc::default(),
             lanes: Lanes::new(context, crawl.politeness.parallel_sites),
@@ -194,8 +194,8 @@ impl<'a, 'r> Crawler<'a, 'r> {
     }
 
     /// A GET with the crawl's cookies. Its headers are set hop by hop, in `hops`.
-    fn visit(&self, url: &Url) -> Visit {
-        let hop = Hop::get(url.clone(), Headers::default());
+    fn visit(&self, url: &Url, initiator: AddressSpace) -> Visit {
+        let hop = Hop::get(url.clone(), Headers::default(), initiator);
         Visit::new(hop, Some(self.cookies.clone()))
     }
 

@@ -10,7 +10,7 @@ use super::hops::HeadersOnly;
 use crate::base::cancel::lock;
 use crate::base::{ErrorName, Halt};
 use crate::net::fetch::FinalResponse;
-use crate::rules::policy::Host;
+use crate::rules::policy::{AddressSpace, Host};
 use crate::run::web::{FetchError, HopPolicy, Step, Visit, VisitResult, Wait};
 use std::collections::VecDeque;
 use std::io::{self, IsTerminal};
@@ -24,6 +24,8 @@ const PATIENCE_ON_A_TERMINAL: Duration = Duration::from_secs(60);
 pub struct Probe {
     /// The URL that failed.
     pub url: Url,
+    /// A probe may go where the visit that failed could.
+    initiator: AddressSpace,
     /// The URLs that must still answer for the site to be up.
     targets: VecDeque<Url>,
     visit: Option<Visit>,
@@ -88,11 +90,12 @@ impl Crawler<'_, '_> {
 
     /// A probe of `url`'s site, which asks for its robots.txt and its last good page. `None` if the site
     /// is not waited for.
-    pub(super) fn probe(&self, url: &Url) -> Option<Probe> {
+    pub(super) fn probe(&self, url: &Url, initiator: AddressSpace) -> Option<Probe> {
         let last_good = lock(&self.health).last_good(url)?.clone();
         let targets = VecDeque::from([url.join("/robots.txt").ok()?, last_good]);
         Some(Probe {
             url: url.clone(),
+            initiator,
             targets,
             visit: None,
             is_down: self.is_known_down(url),
@@ -117,7 +120,7 @@ impl Crawler<'_, '_> {
             probe.began.get_or_insert_with(Instant::now);
             let visit = probe
                 .visit
-                .get_or_insert_with(|| self.visit(target).without_retries());
+                .get_or_insert_with(|| self.visit(target, probe.initiator).without_retries());
             let step = match target.path() {
                 "/robots.txt" => visit.advance(&self.client, &mut NoHeaders, discard)?,
                 _ => visit.advance(&self.client, &mut HeadersOnly(self), discard)?,

@@ -14,6 +14,7 @@ use crate::base::cancel::lock;
 use crate::base::gaps::Finding;
 use crate::base::{ErrorName, Failure, Halt, clock};
 use crate::read::{Document, Purpose, Reading, Recipe, data, read};
+use crate::rules::policy::AddressSpace;
 use crate::run::web::{ExactBytes, Step, Visit, VisitResult};
 use std::mem;
 use std::sync::Arc;
@@ -43,11 +44,12 @@ impl Crawler<'_, '_> {
             crawler: self,
             claim,
         };
-        let receive = |last| response.receive(last, self.crawl);
+        let receive = |last| response.receive(last, self.crawl, self.mask());
         let result = match visit.advance(&self.client, &mut policy, receive)? {
             Step::Wait(wait) => return Ok(Step::Wait(wait)),
             Step::Done(result) => result,
         };
+        claim.space = result.space;
         if !self.gets_item(claim, &result) {
             return Ok(Step::Done(Vec::new()));
         }
@@ -74,6 +76,7 @@ impl Crawler<'_, '_> {
             attempts: 0,
             failure: Some(failure.clone()),
             is_redirected: false,
+            space: claim.space,
         };
         if !self.gets_item(&mut claim, &result) {
             return Ok(());
@@ -103,7 +106,7 @@ impl Crawler<'_, '_> {
     fn store_or_hold(&self, claim: &Claim, page: CrawledPage) -> Result<Option<Stage>, Halt> {
         let url = page.visit.final_url.clone();
         if self.visit_may_be_outage(&page.visit)
-            && let Some(mut probe) = self.probe(&url)
+            && let Some(mut probe) = self.probe(&url, claim.space)
         {
             let in_a_row = lock(&self.health).hold(&url, (claim.clone(), page));
             let is_last_chance = in_a_row >= FAILURES_IN_A_ROW;
@@ -155,7 +158,7 @@ impl Crawler<'_, '_> {
         };
         match response.file {
             Some(Ok(file)) => page.file = Some(file),
-            Some(Err(too_large)) => page.visit.failure = Some(too_large),
+            Some(Err(withheld)) => page.visit.failure = Some(withheld),
             None => {}
         }
         if page.visit.failure.is_some() {
@@ -172,7 +175,7 @@ impl Crawler<'_, '_> {
             page.reading = self.read_on_pool(&Arc::new(recipe), &Arc::new(document))?;
             return Ok(page);
         }
-        let mut reading = self.read_with_files(document)?;
+        let mut reading = self.read_with_files(document, page.visit.space)?;
         match reading.failure.take() {
             Some(too_large) => page.visit.failure = Some(too_large),
             None => page.reading = reading,
@@ -181,22 +184,27 @@ impl Crawler<'_, '_> {
     }
 
     /// Reads a document, and reads it once more if it turns out to name a file with more of its data.
-    fn read_with_files(&self, document: Document) -> Result<Reading, Halt> {
+    fn read_with_files(&self, document: Document, space: AddressSpace) -> Result<Reading, Halt> {
         let recipe = &self.crawl.recipe;
         let mut document = Arc::new(document);
         let reading = self.read_on_pool(recipe, &document)?;
         let Some(url) = &reading.missing_file else {
             return Ok(reading);
         };
-        self.add_nuxt_file(Arc::make_mut(&mut document), url)?;
+        self.add_nuxt_file(Arc::make_mut(&mut document), url, space)?;
         self.read_on_pool(recipe, &document)
     }
 
-    fn add_nuxt_file(&self, document: &mut Document, url: &Url) -> Result<(), Halt> {
+    fn add_nuxt_file(
+        &self,
+        document: &mut Document,
+        url: &Url,
+        space: AddressSpace,
+    ) -> Result<(), Halt> {
         let policy = &mut HeadersOnly(self);
         let fetched = self
             .client
-            .fetch_text(self.visit(url), policy, data::MAX_BYTES)?;
+            .fetch_text(self.visit(url, space), policy, data::MAX_BYTES)?;
         document.nuxt_file = Some(match fetched.into_document() {
             Ok(file) => Ok(file.text),
             Err(why) => Err(why.to_string()),
@@ -219,7 +227,7 @@ impl Crawler<'_, '_> {
     fn store_page(&self, claim: &Claim, mut page: CrawledPage) -> Result<(), Halt> {
         let findings = self.findings_of(claim, &mut page);
         let unfollowed = self.why_unfollowed(&page.reading);
-        let mut checkpoint = Checkpoint::new(&claim.request, &claim.redirects);
+        let mut checkpoint = Checkpoint::new(&claim.request, &claim.redirects, claim.space);
         checkpoint.has_failed = !page.visit.is_success() || page.logged_out.is_some();
         let depth = claim.request.depth.saturating_add(1);
         let links = mem::take(&mut page.reading.links).into_iter();

@@ -8,6 +8,7 @@ use crate::net::fetch::FinalResponse;
 use crate::net::text::Text;
 use crate::net::{self, media};
 use crate::read::{Dataset, Document, Extract, Syntax};
+use crate::rules::secret::Mask;
 use crate::run::web::ExactBytes;
 use url::Url;
 
@@ -31,7 +32,12 @@ impl Response {
     }
 
     /// After an error, the head and the text so far stay.
-    pub fn receive(&mut self, last: FinalResponse, crawl: &Crawl) -> Result<(), net::Error> {
+    pub fn receive(
+        &mut self,
+        last: FinalResponse,
+        crawl: &Crawl,
+        mask: &Mask,
+    ) -> Result<(), net::Error> {
         let is_named = crawl.files.matches(&last.url) || crawl.files.matches(&self.document.url);
         self.receive_head(&last);
         let document = &mut self.document;
@@ -53,14 +59,14 @@ impl Response {
         let received = last
             .bytes()
             .and_then(|body| match (wants_file, wants_text) {
-                (true, true) => ExactBytes::read(body, |piece| text.push(piece)).map(Some),
-                (true, false) => ExactBytes::read(body, |_| {}).map(Some),
+                (true, true) => ExactBytes::read(body, mask, |piece| text.push(piece)).map(Some),
+                (true, false) => ExactBytes::read(body, mask, |_| {}).map(Some),
                 (false, _) => Ok(text.read_from(body).map(|()| None)?),
             });
         text.end();
         document.encoding = text.encoding();
         (document.text, document.is_truncated) = text.finish();
-        self.file = received?.map(|bytes| bytes.ok_or_else(ExactBytes::too_large));
+        self.file = received?.map(|bytes| bytes.map_err(Failure::from));
         if self.content_type.is_none() && document.text.trim_start().starts_with('<') {
             document.syntax = Syntax::Html;
             self.file = None;

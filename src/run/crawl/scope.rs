@@ -1,37 +1,39 @@
 //! Which URLs belong to a crawl, and which of them get its headers.
 
 use crate::job::crawl::Crawl;
-use crate::net::fetch::basic_login;
+use crate::net::fetch::{basic_login, keeps_credentials};
 use crate::rules::policy::Host;
+use crate::rules::secret::Value;
 use std::collections::{HashMap, HashSet};
-use url::{Origin, Url};
+use url::Url;
 
 pub struct Scope<'a> {
     crawl: &'a Crawl,
-    /// Each host of `start`, and whether one of its start URLs is plain http.
-    start_hosts: HashMap<Host, bool>,
+    /// Each host of `start`, with one start URL for each of its origins. That is the last one with a
+    /// login, if any has one.
+    start_hosts: HashMap<Host, Vec<&'a Url>>,
     redirected_to: HashSet<Host>,
-    /// The `Authorization` that a start URL's login stands for.
-    logins: HashMap<Origin, String>,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(crawl: &'a Crawl) -> Scope<'a> {
-        let mut start_hosts = HashMap::new();
-        let mut logins = HashMap::new();
+        let mut origins = HashMap::new();
         for url in &crawl.start {
-            if let Some((host, _)) = Host::of(url) {
-                *start_hosts.entry(host).or_default() |= url.scheme() == "http";
+            let chosen = origins.entry(url.origin()).or_insert(url);
+            if basic_login(url).is_some() {
+                *chosen = url;
             }
-            if let Some(login) = basic_login(url) {
-                logins.insert(url.origin(), login);
+        }
+        let mut start_hosts: HashMap<Host, Vec<&Url>> = HashMap::new();
+        for url in origins.into_values() {
+            if let Some((host, _)) = Host::of(url) {
+                start_hosts.entry(host).or_default().push(url);
             }
         }
         Scope {
             crawl,
             start_hosts,
             redirected_to: HashSet::new(),
-            logins,
         }
     }
 
@@ -56,17 +58,30 @@ impl<'a> Scope<'a> {
         (only.is_empty() || only.matches(url)) && !except.matches(url) && self.has_host_of(url)
     }
 
-    pub fn gets_headers(&self, url: &Url) -> bool {
-        let has_plain_start =
-            Host::of(url).and_then(|(host, _)| self.start_hosts.get(&host).copied());
-        has_plain_start.is_some_and(|has_plain_start| has_plain_start || url.scheme() == "https")
+    /// A header goes to the origins of `start`, and to their https form. A secret has hosts of its own,
+    /// which say at which ports it is wanted.
+    pub fn gets_header(&self, value: &Value, url: &Url) -> bool {
+        let mut starts = self.starts_on_host_of(url);
+        match value {
+            Value::Text(_) => starts.any(|start| keeps_credentials(start, url)),
+            Value::Secret { .. } => {
+                starts.any(|start| start.scheme() == "http" || url.scheme() == "https")
+            }
+        }
     }
 
-    pub fn login_for(&self, url: &Url) -> Option<&str> {
-        if self.logins.is_empty() {
-            return None;
-        }
-        self.logins.get(&url.origin()).map(String::as_str)
+    /// The `Authorization` that a start URL's login stands for.
+    pub fn login_for(&self, url: &Url) -> Option<String> {
+        let starts = self.starts_on_host_of(url);
+        let mut starts: Vec<_> = starts.filter(|it| keeps_credentials(it, url)).collect();
+        // The login of the origin itself comes before that of its http form.
+        starts.sort_by_key(|start| start.scheme() != url.scheme());
+        starts.into_iter().find_map(basic_login)
+    }
+
+    fn starts_on_host_of(&self, url: &Url) -> impl Iterator<Item = &'a Url> {
+        let starts = Host::of(url).and_then(|(host, _)| self.start_hosts.get(&host));
+        starts.into_iter().flatten().copied()
     }
 }
 
@@ -76,7 +91,7 @@ mod tests {
     use crate::job::{Job, JobFile};
 
     #[test]
-    fn patterns_bind_pages_and_headers_stay_with_the_start_hosts() {
+    fn patterns_bind_pages_and_headers_stay_with_the_start_origins() {
         let file =
             br#"{"type": "crawl", "input": {"start": ["https://a.example/", "http://b.example/"],
                         "hosts": "*.c.example", "only": "/docs/", "except": "*.pdf$"}}"#;
@@ -86,7 +101,8 @@ mod tests {
         let mut scope = Scope::new(&crawl);
         scope.widen_to(&"https://www.a.example/".parse().unwrap());
         for (url, expected) in [
-            ("https://A.example.:8/docs/a", [true, true, true]),
+            ("https://A.example./docs/a", [true, true, true]),
+            ("https://a.example:8/docs/a", [true, true, false]),
             ("http://a.example/docs/a", [true, true, false]),
             ("https://b.example/docs/a.pdf", [true, false, true]),
             ("http://b.example/", [true, false, true]),
@@ -99,7 +115,7 @@ mod tests {
                 [
                     scope.has_host_of(&url),
                     scope.has_page(&url),
-                    scope.gets_headers(&url)
+                    scope.gets_header(&Value::Text("k".into()), &url)
                 ],
                 expected,
                 "{url}"

@@ -29,13 +29,13 @@ const ENTRIES_AT_ONCE: usize = 10_000;
 
 impl Crawler<'_, '_> {
     /// Finds a start site's sitemaps: those that its robots.txt names, or else the usual one.
-    pub(super) fn advance_site(&self, claim: &Claim) -> Result<Step<Vec<Stage>>, Halt> {
+    pub(super) fn advance_site(&self, claim: &mut Claim) -> Result<Step<Vec<Stage>>, Halt> {
         let site = &claim.url;
-        let mut hop = Hop::get(site.clone(), Headers::default());
+        let mut hop = Hop::get(site.clone(), Headers::default(), claim.request.initiator);
         // The headers are only for a robots.txt that wants them. If they may not be sent, the
         // site's pages say so.
         let _ = self.set_headers(&mut hop);
-        match self.client.gate.admit_request(site, &hop.headers) {
+        match self.client.gate.admit_request(&hop) {
             Ok(GateDecision::RetryAfter(host, time)) => {
                 return Ok(Step::Wait(Wait::Pace(host, time)));
             }
@@ -43,11 +43,14 @@ impl Crawler<'_, '_> {
             Err(ItemError::Halt(halt)) => return Err(halt),
         }
         let gate = &self.client.gate;
-        let (source, written) =
-            match gate.with_known_rules(site, |rules: Rules| rules.sitemaps())? {
-                Some(named) if !named.is_empty() => (Source::Listed, named),
-                _ => (Source::Guess, vec!["/sitemap.xml".to_owned()]),
-            };
+        let known = gate.with_known_rules(site, |rules: Rules, space| (rules.sitemaps(), space))?;
+        let (source, written) = match known {
+            Some((named, space)) if !named.is_empty() => {
+                claim.space = space;
+                (Source::Listed, named)
+            }
+            _ => (Source::Guess, vec!["/sitemap.xml".to_owned()]),
+        };
         let urls = written.iter().filter_map(|url| site.join(url).ok());
         let found = urls.map(|url| Candidate::new(Purpose::Sitemap, source, 0, url));
         lock(&self.state).frontier.take(claim.number);
@@ -69,13 +72,14 @@ impl Crawler<'_, '_> {
             Step::Wait(wait) => return Ok(Step::Wait(wait)),
             Step::Done(result) => result,
         };
+        claim.space = result.space;
         claim.is_taken = claim.is_taken || lock(&self.state).frontier.take(claim.number);
         if !claim.is_taken {
             return Ok(Step::Done(Vec::new()));
         }
         match (FetchError::of(&result), text) {
             (Some(why), _) if self.may_be_outage(&result.final_url, &why) => match self
-                .probe(&result.final_url)
+                .probe(&result.final_url, claim.space)
             {
                 Some(probe) => {
                     let stage =
@@ -166,7 +170,7 @@ impl Crawler<'_, '_> {
         gap: Option<Gap>,
     ) -> Result<(), Halt> {
         self.context.cancel.check()?;
-        let mut checkpoint = Checkpoint::new(&claim.request, &claim.redirects);
+        let mut checkpoint = Checkpoint::new(&claim.request, &claim.redirects, claim.space);
         checkpoint.is_partial = !is_last;
         let mut state = lock(&self.state);
         self.discover(&mut state, found.into_iter(), &mut checkpoint);

@@ -7,6 +7,7 @@ use crate::base::Halt;
 use crate::base::cancel::lock;
 use crate::base::panics::Panic;
 use crate::read::{Purpose, Request};
+use crate::rules::policy::AddressSpace;
 use crate::run::web::{LaneWork, Step, Visit};
 use std::collections::VecDeque;
 use url::Url;
@@ -36,6 +37,8 @@ pub struct Claim {
     pub url: Url,
     /// Whether the frontier has given the request to this task.
     pub is_taken: bool,
+    /// Where its response came from. Until one has, it counts as public.
+    pub space: AddressSpace,
     /// The URLs that its redirects have taken.
     pub redirects: Vec<String>,
     /// The requests that were waiting for those URLs.
@@ -96,7 +99,7 @@ impl Crawler<'_, '_> {
     /// The stage that begins a visit for a request, for the first time or again.
     pub(super) fn fetching(&self, mut claim: Claim) -> Stage {
         claim.renewals_seen = self.renewals();
-        let visit = self.visit(&claim.url);
+        let visit = self.visit(&claim.url, claim.request.initiator);
         Stage::Fetching(claim, Box::new(visit))
     }
 
@@ -114,6 +117,7 @@ impl Crawler<'_, '_> {
             request: request.clone(),
             url: parse_stored(&request.url)?,
             is_taken: false,
+            space: AddressSpace::Public,
             redirects: Vec::new(),
             displaced: Vec::new(),
             renewals_seen: 0,

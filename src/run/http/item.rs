@@ -63,7 +63,7 @@ impl Received {
         }
         match request.response {
             BodyForm::Text => self.read_text(last, mask),
-            BodyForm::Base64 => self.read_exactly(last),
+            BodyForm::Base64 => self.read_exactly(last, mask),
         }
     }
 
@@ -84,13 +84,13 @@ impl Received {
         read
     }
 
-    fn read_exactly(&mut self, last: FinalResponse) -> Result<(), net::Error> {
-        match ExactBytes::read(last.bytes()?, |_| {})? {
-            Some(exact) => {
+    fn read_exactly(&mut self, last: FinalResponse, mask: &Mask) -> Result<(), net::Error> {
+        match ExactBytes::read(last.bytes()?, mask, |_| {})? {
+            Ok(exact) => {
                 self.body = exact.base64;
                 self.exact = Some((exact.bytes, exact.sha256));
             }
-            None => self.failure = Some(ExactBytes::too_large()),
+            Err(why) => self.failure = Some(why.into()),
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use crate::base::panics::Panic;
 use crate::base::{ErrorName, Failure};
 use crate::job::http::{Batch, Method};
 use crate::net::fetch::Hop;
-use crate::rules::policy::Host;
+use crate::rules::policy::{Allowlist, Host};
 use item::{Item, Received};
 use std::io;
 use url::Url;
@@ -32,7 +32,8 @@ pub fn run(batch: &Batch, context: &Context, results: &Results) -> Result<(), Ha
         }
     }
     let threads = batch.politeness.parallel_sites;
-    let client = PoliteClient::new(context, batch.politeness)?;
+    let urls = batch.requests.iter().flat_map(|it| Url::parse(&it.url));
+    let client = PoliteClient::new(context, batch.politeness, Allowlist::of_urls(urls))?;
     let lanes = Lanes::new(context, threads);
     let pending = results.pending().into_iter();
     lanes.add(pending.map(|index| (lane_of(batch, index), index)));

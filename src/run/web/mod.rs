@@ -21,6 +21,7 @@ use super::Context;
 use crate::job::Kind;
 use crate::job::http::Politeness;
 use crate::polite::{Gate, Pace, Retries};
+use crate::rules::policy::Allowlist;
 use std::io;
 
 /// One job's HTTP client, with the gate and the pace that each of its requests passes.
@@ -32,8 +33,13 @@ pub struct PoliteClient<'a> {
 }
 
 impl<'a> PoliteClient<'a> {
-    pub fn new(context: &'a Context, politeness: Politeness) -> io::Result<PoliteClient<'a>> {
-        let mut gate = context.gate(Kind::Http);
+    /// `names` has the hosts that the job names.
+    pub fn new(
+        context: &'a Context,
+        politeness: Politeness,
+        names: Allowlist,
+    ) -> io::Result<PoliteClient<'a>> {
+        let mut gate = context.gate(Kind::Http, names);
         gate.retries = Retries {
             most: politeness.retries,
             pace: politeness.delay,

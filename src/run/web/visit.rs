@@ -10,7 +10,7 @@ use crate::net;
 use crate::net::fetch::{Cookies, FinalResponse, Hop, RedirectChain};
 use crate::polite::retry::{RetryDecision, TransientFailure};
 use crate::polite::{Admission, GateDecision, QueuePosition, Retries, Turn, TurnAttempt};
-use crate::rules::policy::Host;
+use crate::rules::policy::{AddressSpace, Host};
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -84,6 +84,9 @@ pub struct VisitResult {
     pub failure: Option<Failure>,
     /// Whether a redirect led to the last hop.
     pub is_redirected: bool,
+    /// Where the last response of the chain came from, or else the page that led to the visit. It is the
+    /// initiator of whatever the visit leads to.
+    pub space: AddressSpace,
 }
 
 /// Why an attempt has no whole response.
@@ -137,8 +140,10 @@ impl Visit {
         let mut held = None;
         let mut status = 0;
         let mut transient = None;
+        let mut space = None;
         let attempt = self.send(client, policy, &mut held).and_then(|last| {
             status = last.response.status;
+            space = Some(last.response.space);
             transient = TransientFailure::of_response(&last.response);
             read_body(last).map_err(NoResponse::Exchange)
         });
@@ -180,6 +185,7 @@ impl Visit {
             attempts: self.attempts,
             failure,
             is_redirected: !self.chain.hop.is_first(),
+            space: space.unwrap_or(self.chain.hop.initiator),
         }))
     }
 
@@ -265,7 +271,7 @@ fn admit(
     hop: &mut Hop,
 ) -> Result<Admission, NoResponse> {
     policy.prepare(hop).map_err(NoResponse::Policy)?;
-    let admission = match client.gate.admit_request(&hop.url, &hop.headers)? {
+    let admission = match client.gate.admit_request(hop)? {
         GateDecision::Admitted(admission) => admission,
         GateDecision::RetryAfter(site, time) => {
             return Err(NoResponse::Wait(Wait::Pace(site, time)));

@@ -75,25 +75,11 @@ pub mod as_root {
     }
 
     #[test]
-    fn the_default_is_the_websocket_unless_there_is_more_to_guard() {
-        let under = |device: Device, settings: &str| {
-            fs::write(device.home().join("config.json"), settings).unwrap();
-            device
-        };
-        assert!(!opens_a_port(&under(device(), "{}")));
-        let device = under(ordinary(&[]), "{}");
-        assert!(opens_a_port(&device));
-        let device = under(device, r#"{"allowlist": []}"#);
-        assert!(device.ok(&["doctor"]).stdout.contains("over a pipe"));
-        let device = under(device, "{}").with_env("SI_AGENT_HUB", "http://127.0.0.1:1");
-        assert!(!opens_a_port(&device));
-
-        let device = under(ordinary(&[]), "{}");
-        fs::write(device.path("token"), "t0ken").unwrap();
-        let mut set = device.command(&["secret", "set", "key", "--exec"]);
-        set.stdin(fs::File::open(device.path("token")).unwrap());
-        Process::start(set).exits(0);
-        assert!(!opens_a_port(&device));
+    fn the_default_is_the_pipe_for_root_and_for_an_ordinary_user() {
+        for device in [device(), ordinary(&[])] {
+            fs::write(device.home().join("config.json"), "{}").unwrap();
+            assert!(!opens_a_port(&device));
+        }
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! `http.batch`: requests, redirects and bodies.
 
+mod credentials;
 mod faults;
 mod options;
 mod politeness;
