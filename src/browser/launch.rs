@@ -18,7 +18,7 @@ use super::stderr::Stderr;
 use crate::base::Halt;
 use crate::base::cancel::{Cancel, POLL};
 use crate::confine::process::{self, Duplex, PipedOutputs, ProcessTree};
-use crate::home::{Channel, Home};
+use crate::home::{Channel, Home, Settings};
 use crate::sys;
 
 const START_TIME: Duration = Duration::from_secs(30);
@@ -83,14 +83,14 @@ impl Process {
     pub fn start(
         executable: &Path,
         home: &Home,
-        channel: Channel,
+        settings: &Settings,
         network_flags: &[String],
     ) -> Result<Process, Error> {
         profile::sweep(home);
-        let profile = Profile::create(home, executable)?;
+        let profile = Profile::create(home, settings, executable)?;
         let mut command = command(executable, &profile);
         command.args(network_flags);
-        let spawned = match channel {
+        let spawned = match settings.devtools {
             Channel::WebSocket => {
                 command.arg("--remote-debugging-port=0");
                 ProcessTree::spawn(command, PipedOutputs::Stderr).map(|tree| (tree, None))
@@ -257,8 +257,9 @@ fn command(executable: &Path, profile: &Profile) -> Command {
         command.arg("--no-sandbox");
     }
     // Whatever else the browser writes then goes into the profile, and is removed with it.
-    for name in ["TMPDIR", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"] {
-        command.env(name, &profile.folder);
+    command.env("TMPDIR", &profile.folder);
+    for name in ["XDG_CONFIG_HOME", "XDG_CACHE_HOME"] {
+        command.env(name, &profile.private);
     }
     for name in process::WITHHELD {
         command.env_remove(name);

@@ -121,7 +121,7 @@ impl StartingBrowser {
             None => (settings.proxies.clone(), proxy::flags(&settings.proxies)),
         };
         Ok(StartingBrowser {
-            process: Process::start(&executable, home, settings.devtools, &flags)?,
+            process: Process::start(&executable, home, settings, &flags)?,
             allowlist_proxy,
             proxies,
         })

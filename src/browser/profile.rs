@@ -1,6 +1,9 @@
 //! A browser's temporary profile folder. Each has a record in the device's home, which is locked
 //! while its owner lives. So the profiles that a killed agent left behind can be found without
 //! searching the shared temporary folder.
+//!
+//! A sandboxed command may read and write in that folder. So where commands are on, the browser's data
+//! lies beside the record instead, and only its temporary files do not.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -11,7 +14,8 @@ use std::{env, thread};
 use super::Error;
 use crate::base::Halt;
 use crate::base::crypto;
-use crate::home::Home;
+use crate::home::{Home, Settings};
+use crate::rules::policy::Capability;
 use crate::sys;
 
 const RECORDS: &str = "browsers";
@@ -39,15 +43,22 @@ const MAX_PARENT_BYTES: usize = 40;
 const SNAP_FOLDER: &str = "snap/chromium/common";
 
 pub struct Profile {
+    /// The browser's `TMPDIR`.
     pub folder: PathBuf,
+    /// Holds its cookies, settings and caches. It is `folder`, or else in the home.
+    pub private: PathBuf,
     record: PathBuf,
     lock: File,
 }
 
 impl Profile {
-    pub fn create(home: &Home, executable: &Path) -> Result<Profile, Error> {
+    pub fn create(home: &Home, settings: &Settings, executable: &Path) -> Result<Profile, Error> {
         let parent = parent_folder(executable);
-        let profile = Profile::record(home, &parent).map_err(Halt::Machine)?;
+        let mut profile = Profile::record(home, &parent).map_err(Halt::Machine)?;
+        // A snap cannot see the home.
+        if settings.capabilities.contains(&Capability::Exec) && !is_snap(executable) {
+            profile.private = beside(&profile.record);
+        }
         match profile.fill(&parent) {
             Ok(()) => Ok(profile),
             Err(error) if sys::is_shortage(&error) => Err(Error::Halt(Halt::Machine(error))),
@@ -66,7 +77,8 @@ impl Profile {
         let lock = File::create_new(&record)?;
         lock.lock()?;
         let mut profile = Profile {
-            folder: parent.join(name),
+            folder: parent.join(&name),
+            private: parent.join(name),
             record,
             lock,
         };
@@ -95,7 +107,7 @@ impl Profile {
 
     /// The browser's `--user-data-dir`.
     pub fn data(&self) -> PathBuf {
-        self.folder.join("data")
+        self.private.join("data")
     }
 }
 
@@ -138,10 +150,18 @@ fn abandoned_in(record: &Path) -> Option<PathBuf> {
 }
 
 fn remove(folder: &Path, record: &Path) -> io::Result<()> {
-    match fs::remove_dir_all(folder) {
-        Err(error) if folder.exists() => Err(error),
-        _ => fs::remove_file(record),
+    for folder in [folder, &beside(record)] {
+        match fs::remove_dir_all(folder) {
+            Err(error) if folder.exists() => return Err(error),
+            _ => {}
+        }
     }
+    fs::remove_file(record)
+}
+
+/// The folder in the home that may belong to a record.
+fn beside(record: &Path) -> PathBuf {
+    record.with_extension("private")
 }
 
 fn parent_folder(executable: &Path) -> PathBuf {
@@ -173,7 +193,10 @@ mod tests {
     fn a_sweep_takes_only_what_a_dead_agent_of_this_version_left() {
         let scratch = tempfile::tempdir().unwrap();
         let home = Home::open(scratch.path().to_owned()).unwrap();
-        let live = Profile::create(&home, Path::new("chromium")).unwrap();
+        let with_commands = br#"{"capabilities": ["exec"]}"#;
+        let settings = Settings::parse(with_commands, home.path(), |_| None).unwrap();
+        let live = Profile::create(&home, &settings, Path::new("chromium")).unwrap();
+        assert!(live.data().starts_with(home.path()));
         let left = [("dead", VERSION), ("newer", "2\n")].map(|(name, version)| {
             fs::write(
                 home.path().join(RECORDS).join(name),

@@ -5,8 +5,9 @@ use crate::base::KB;
 use crate::base::json_input;
 use crate::home::secrets;
 use crate::job::value::{SECRET_NAME_RULE, is_secret_name};
-use crate::rules::policy::AllowlistEntry;
+use crate::rules::policy::{AllowlistEntry, Capability};
 use crate::rules::secret::{Hidden, Reach, Secret};
+use crate::run::exec::SandboxNeed;
 use std::io::{self, BufRead, IsTerminal, Read};
 
 const MAX_VALUE_BYTES: usize = 64 * KB;
@@ -33,7 +34,7 @@ pub const SECRET: Command = Command {
         Flag {
             name: "exec",
             value: "",
-            help: "Let commands have it, and so everyone who may submit one",
+            help: "Let commands have it, and so everyone who may submit one; without this they run in the sandbox",
         },
     ],
     examples: &[
@@ -74,9 +75,16 @@ fn set(name: &str, args: &Args) -> Result {
         plain_http: args.has("http"),
         exec: args.has("exec"),
     };
-    let home = Device::open()?.home;
+    let Device { home, settings, .. } = Device::open()?;
     let value = read_value()?;
-    Ok(secrets::set(&home, name, Secret { value, reach })?)
+    secrets::set(&home, name, Secret { value, reach })?;
+    if settings.capabilities.contains(&Capability::Exec)
+        && !args.has("exec")
+        && let Some(SandboxNeed::Secret(_)) = SandboxNeed::of(&home, &settings, &settings.access())
+    {
+        print::status(&SandboxNeed::Secret(name.to_owned()).to_string());
+    }
+    Ok(())
 }
 
 fn read_value() -> Result<Hidden> {

@@ -39,6 +39,12 @@ pub fn list(home: &Home) -> Result<BTreeMap<String, Reach>, Error> {
     Ok(stored.map(|(name, stored)| (name, stored.reach)).collect())
 }
 
+/// The name of a secret that commands may not have, if the device holds one.
+pub fn first_not_for_commands(home: &Home) -> Result<Option<String>, Error> {
+    let mut stored = list(home)?.into_iter();
+    Ok(stored.find(|(_, reach)| !reach.exec).map(|(name, _)| name))
+}
+
 /// The secrets of one job. All of them must be there.
 pub fn load(home: &Home, names: &BTreeSet<String>) -> Result<Secrets, Error> {
     if names.is_empty() {

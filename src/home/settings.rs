@@ -14,6 +14,7 @@ const KEYS: &[&str] = &[
     "capabilities",
     "allowlist",
     "writable",
+    "hidden",
     "concurrency",
     "chrome",
     "devtools",
@@ -25,7 +26,7 @@ const KEYS: &[&str] = &[
     "$schema",
 ];
 const MAX_ENTRIES: usize = 100_000;
-const MAX_WRITABLE: usize = 100;
+const MAX_PATHS: usize = 100;
 
 /// The file's values, with the environment's laid over them.
 #[derive(Clone, Debug)]
@@ -33,8 +34,10 @@ pub struct Settings {
     pub capabilities: Vec<Capability>,
     /// `None` is full network access.
     pub allowlist: Option<Allowlist>,
-    /// Where commands may write. `None` is wherever their user may.
+    /// Where commands may write. `None` leaves that to the sandbox's default.
     pub writable: Option<Vec<PathBuf>>,
+    /// What commands cannot reach, each absolute or below `~`. `None` is the sandbox's default.
+    pub hidden: Option<Vec<PathBuf>>,
     pub concurrency: usize,
     /// A path, or a name to look for on `PATH`.
     pub chrome: Option<PathBuf>,
@@ -128,6 +131,7 @@ impl Settings {
         // everything.
         let allowlist = file.written("allowlist").map(allowlist).transpose()?;
         let writable = file.written("writable").map(writable).transpose()?;
+        let hidden = file.get("hidden", hidden)?;
         let concurrency = file.get("concurrency", |node| node.whole_number_in(1..=256))?;
         let keep_days = file.get("keepDays", |node| node.number_in(0..=36_500))?;
 
@@ -148,6 +152,7 @@ impl Settings {
             capabilities: capabilities.unwrap_or(Capability::DEFAULT.into()),
             allowlist,
             writable,
+            hidden,
             concurrency: concurrency.unwrap_or(4),
             chrome: chosen_chrome.map(PathBuf::from).or(saved_chrome),
             devtools: devtools.unwrap_or(Channel::Pipe),
@@ -192,12 +197,22 @@ fn allowlist(node: &Node) -> Result<Allowlist, Invalid> {
 }
 
 fn writable(node: &Node) -> Result<Vec<PathBuf>, Invalid> {
-    node.list(MAX_WRITABLE, |node| {
+    node.list(MAX_PATHS, |node| {
         let folder = path(node)?;
         if !folder.is_absolute() {
             return Err(node.invalid("must be an absolute path, without ~ or variables"));
         }
         Ok(folder)
+    })
+}
+
+fn hidden(node: &Node) -> Result<Vec<PathBuf>, Invalid> {
+    node.list(MAX_PATHS, |node| {
+        let entry = path(node)?;
+        if !entry.is_absolute() && !entry.starts_with("~") {
+            return Err(node.invalid("must be an absolute path, or start with ~/"));
+        }
+        Ok(entry)
     })
 }
 
@@ -275,6 +290,11 @@ mod tests {
             (
                 r#"{"writable": ["~/jobs"]}"#,
                 "writable[0]: must be an absolute",
+            ),
+            (r#"{"hidden": [".ssh"]}"#, "hidden[0]: must be an absolute"),
+            (
+                r#"{"hidden": ["~ann/a"]}"#,
+                "hidden[0]: must be an absolute",
             ),
             (r#"{"devtools": "port"}"#, "devtools: must be one of"),
             (r#"{"concurrency": 0}"#, "concurrency: at least 1"),

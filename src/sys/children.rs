@@ -40,6 +40,15 @@ pub fn signal_group(group: i32, signal: i32) -> io::Result<()> {
     kill(group, group.wrapping_neg(), signal)
 }
 
+/// Signals every other process of the PID namespace whose process 1 this is. Any other process would
+/// reach all that its user runs, so for that it does nothing.
+pub fn signal_own_namespace(signal: i32) {
+    if std::process::id() == 1 {
+        // SAFETY: takes only numbers.
+        unsafe { libc::kill(-1, signal) };
+    }
+}
+
 fn kill(id: i32, target: i32, signal: i32) -> io::Result<()> {
     // To `kill`, 0 is our own group and -1 is everyone.
     if id <= 1 {

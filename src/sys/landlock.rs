@@ -12,7 +12,11 @@ pub const EXECUTE: u64 = 1 << 0;
 const WRITE_FILE: u64 = 1 << 1;
 pub const READ_FILE: u64 = 1 << 2;
 pub const READ_DIR: u64 = 1 << 3;
+/// Moving or linking a file to another folder. Every ruleset denies it unless it is granted.
+pub const REFER: u64 = 1 << 13;
 const TRUNCATE: u64 = 1 << 14;
+/// Reaching a Unix socket by its path, if a process outside has made it. It needs version 9.
+pub const RESOLVE_UNIX: u64 = 1 << 16;
 /// The rights that can be given on a file.
 pub const FILE_RIGHTS: u64 = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE;
 /// Every right of version 3.
@@ -26,19 +30,15 @@ pub fn version() -> io::Result<u32> {
         .map(|abi| abi as u32)
 }
 
-/// Denies [`ALL_RIGHTS`] wherever they were not granted.
+/// Denies some rights wherever they were not granted.
 pub struct Ruleset(OwnedFd);
 
 impl Ruleset {
     /// `own_signals_only`, which needs version 6, also denies signals to processes outside.
-    pub fn new(own_signals_only: bool) -> io::Result<Self> {
+    pub fn new(rights: u64, own_signals_only: bool) -> io::Result<Self> {
         // Files, network, scopes. An older kernel accepts fields that it does not know while they
         // are zero.
-        let handled = [
-            ALL_RIGHTS,
-            0,
-            if own_signals_only { SCOPE_SIGNAL } else { 0 },
-        ];
+        let handled = [rights, 0, if own_signals_only { SCOPE_SIGNAL } else { 0 }];
         // SAFETY: the pointer and the size describe `handled`, and the call returns a new
         // descriptor.
         unsafe {
@@ -71,7 +71,7 @@ impl Ruleset {
     }
 
     /// Restricts this thread, and every process that it starts, for good.
-    pub(super) fn enforce(&self) -> io::Result<()> {
+    pub fn enforce(&self) -> io::Result<()> {
         // SAFETY: takes only numbers.
         check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.0.as_raw_fd(), 0) })
             .map(drop)

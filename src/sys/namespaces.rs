@@ -72,6 +72,12 @@ pub fn cover(folder: &Path) -> io::Result<()> {
     mount(c"tmpfs", folder, c"tmpfs", libc::MS_RDONLY, Some(c"mode=0"))
 }
 
+/// Puts a file that nobody can open over `file`: a device, on a mount that allows none.
+pub fn cover_file(file: &Path) -> io::Result<()> {
+    bind(Path::new("/dev/null"), file)?;
+    remount(file, libc::MS_RDONLY | libc::MS_NODEV)
+}
+
 /// Puts an empty folder in memory, in which anyone may write, over `folder`.
 pub fn mount_memory(folder: &Path) -> io::Result<()> {
     let flags = libc::MS_NOSUID | libc::MS_NODEV;
@@ -158,6 +164,10 @@ pub fn bind(source: &Path, target: &Path) -> io::Result<()> {
 
 /// Remounts one mount read-only. The mounts below it stay as they are.
 pub fn make_read_only(mount_point: &Path) -> io::Result<()> {
+    remount(mount_point, libc::MS_RDONLY)
+}
+
+fn remount(mount_point: &Path, restrictions: c_ulong) -> io::Result<()> {
     let path = c_path(mount_point)?;
     // SAFETY: zeros are a valid `statvfs`; the call reads the C string and writes only to it.
     let present = unsafe {
@@ -171,7 +181,7 @@ pub fn make_read_only(mount_point: &Path) -> io::Result<()> {
         c"none",
         mount_point,
         c"",
-        libc::MS_REMOUNT | libc::MS_BIND | libc::MS_RDONLY | kept,
+        libc::MS_REMOUNT | libc::MS_BIND | restrictions | kept,
         None,
     )
 }

@@ -5,6 +5,7 @@ use crate::browser::{self, Policies};
 use crate::confine::sandbox::{self, SandboxScope};
 use crate::home::{Channel, Home, Settings};
 use crate::rules::policy::Capability;
+use crate::run::exec::SandboxNeed;
 use crate::run::{self, Context};
 
 pub fn browser(context: &Context) -> Finding {
@@ -45,7 +46,7 @@ fn start_browser(context: &Context) -> Finding {
 }
 
 pub fn sandbox(home: &Home, settings: &Settings) -> Finding {
-    let verdict = sandbox::check(home.path(), SandboxScope::of(&settings.writable));
+    let verdict = sandbox::check(home.path(), SandboxScope::of(settings));
     let mut finding = match verdict.mode {
         Some(_) => Finding::good(&verdict),
         None => Finding::bad(&verdict),
@@ -53,27 +54,22 @@ pub fn sandbox(home: &Home, settings: &Settings) -> Finding {
     for (mode, _) in &verdict.failures {
         finding.note(mode.cure());
     }
-    match verdict.mode {
-        Some(mode) => {
-            for limit in mode.limits(home.path()) {
-                finding.note(limit);
-            }
-        }
-        None => finding.note(
-            "Without one, no command runs on an allowlist or with \"writable\": use a device that \
-             has one, or one with neither setting.",
-        ),
-    }
-    for folder in settings.writable.iter().flatten() {
-        if let Err(why) = folder.metadata() {
-            finding.note(format!("\"writable\" lists {}: {why}.", folder.display()));
+    let has_commands = settings.capabilities.contains(&Capability::Exec);
+    match SandboxNeed::of(home, settings, &settings.access()) {
+        _ if !has_commands => finding.downgrade("The exec capability is off."),
+        Some(need) => finding.note(format!("Here {need}.")),
+        None => {
+            finding.downgrade("These settings need none.");
+            finding.note(
+                "Here commands run outside the sandbox, and can read and write all that their user \
+                 can, unless a hub gives the device an allowlist.",
+            );
         }
     }
-    let is_needed = run::exec::needs_sandbox(settings, &settings.access());
-    if !is_needed || !settings.capabilities.contains(&Capability::Exec) {
-        finding.downgrade(
-            "These settings need none: only exec jobs on an allowlist or with \"writable\" do.",
-        );
+    if let Some(mode) = verdict.mode {
+        for note in sandbox::describe(mode, home.path(), settings) {
+            finding.note(note);
+        }
     }
     finding
 }

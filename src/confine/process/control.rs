@@ -27,7 +27,7 @@ pub struct Program {
 /// The agent's later messages.
 #[derive(Serialize, Deserialize)]
 pub enum Instruction {
-    /// Send SIGTERM to the program's process group.
+    /// Send SIGTERM to the whole tree, and exit once all of it has.
     Terminate,
     /// Exit, and let what is left of the tree live.
     Release,

@@ -2,6 +2,7 @@
 //! the program's exit, collects orphans, and kills whatever is left when the agent closes the
 //! control socket. As a separate process, it can still do that after the agent was killed.
 
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -9,6 +10,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
 use super::control::{self, Instruction, Program, Started};
+use crate::base::cancel::POLL;
 use crate::sys::children::{self, Reaped};
 use crate::sys::{self, fd_passing, signals};
 
@@ -85,26 +87,66 @@ fn watch(agent: &UnixStream, mut sigchld: &UnixStream, program: i32) -> io::Resu
     let group = if is_process_1() { 0 } else { program };
     control::send(agent, &Started::Ok(group))?;
     children::discard_output()?;
+    let mut is_terminating = false;
     loop {
+        // On macOS the program's orphans are not our children, so no signal tells of their end.
+        let limit = is_terminating.then_some(POLL);
         let [has_instruction, child_exited] =
-            sys::readable([agent.as_fd(), sigchld.as_fd()], None)?;
-        if child_exited && sigchld.read(&mut [0; 256])? > 0 {
-            while let Reaped::Child(pid, status) = children::reap(false) {
-                if pid == program {
-                    control::send(agent, &status.code())?;
-                    // Nothing in the namespace can outlive us, so no release could follow.
-                    if is_process_1() {
-                        return Ok(());
-                    }
-                }
-            }
+            sys::readable([agent.as_fd(), sigchld.as_fd()], limit)?;
+        if child_exited {
+            let _ = sigchld.read(&mut [0; 256])?;
+        }
+        let has_children = collect_children(agent, program)?;
+        // Nothing in a PID namespace can outlive us, so there no release could follow.
+        if (is_terminating || is_process_1())
+            && !has_children
+            && children::signal_group(program, 0).is_err()
+        {
+            return Ok(());
         }
         if has_instruction {
             match control::receive(agent)? {
-                Instruction::Terminate => drop(children::signal_group(program, libc::SIGTERM)),
+                Instruction::Terminate => {
+                    terminate_tree(program);
+                    is_terminating = true;
+                }
                 Instruction::Release => return Ok(()),
             }
         }
+    }
+}
+
+/// Collects the children that have ended, and reports the program's exit. Says whether any is left.
+fn collect_children(agent: &UnixStream, program: i32) -> io::Result<bool> {
+    loop {
+        match children::reap(false) {
+            Reaped::Child(pid, status) if pid == program => control::send(agent, &status.code())?,
+            Reaped::Child(..) => {}
+            Reaped::AllRunning => return Ok(true),
+            Reaped::NoChildren => return Ok(false),
+        }
+    }
+}
+
+/// Sends SIGTERM once to each process. Some have a group of their own, such as those under `timeout`.
+fn terminate_tree(program: i32) {
+    if is_process_1() {
+        return children::signal_own_namespace(libc::SIGTERM);
+    }
+    let mut groups = BTreeSet::from([program]);
+    let mut children_of: HashMap<i32, Vec<Process>> = HashMap::new();
+    for process in processes() {
+        children_of.entry(process.parent).or_default().push(process);
+    }
+    let mut parents = vec![std::process::id() as i32];
+    while let Some(parent) = parents.pop() {
+        for child in children_of.remove(&parent).into_iter().flatten() {
+            groups.insert(child.group);
+            parents.push(child.id);
+        }
+    }
+    for group in groups {
+        let _ = children::signal_group(group, libc::SIGTERM);
     }
 }
 
@@ -128,48 +170,49 @@ fn kill_tree(program: i32) {
 }
 
 /// Kills each direct child of this process, and says whether any could be killed.
-#[cfg(target_os = "linux")]
-fn kill_children(_program: i32) -> bool {
+fn kill_children(program: i32) -> bool {
+    // macOS lets us adopt no orphans, so the program is our only child.
+    if !cfg!(target_os = "linux") {
+        return children::signal(program, libc::SIGKILL).is_ok();
+    }
     let own = std::process::id() as i32;
     let mut killed = false;
-    for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
-        let Some(pid) = entry
-            .file_name()
-            .to_str()
-            .and_then(|name| name.parse().ok())
-        else {
-            continue;
-        };
-        // The process may have ended since the folder was listed.
-        let Ok(stat) = std::fs::read(entry.path().join("stat")) else {
-            continue;
-        };
-        if let Some((_, group)) = parent_and_group(&stat).filter(|(parent, _)| *parent == own) {
-            // The whole group at once, so that a process cannot stay ahead of us by forking.
-            if group != own {
-                let _ = children::signal_group(group, libc::SIGKILL);
-            }
-            killed |= children::signal(pid, libc::SIGKILL).is_ok();
+    for child in processes().filter(|process| process.parent == own) {
+        // The whole group at once, so that a process cannot stay ahead of us by forking.
+        if child.group != own {
+            let _ = children::signal_group(child.group, libc::SIGKILL);
         }
+        killed |= children::signal(child.id, libc::SIGKILL).is_ok();
     }
     killed
 }
 
-/// macOS lets us adopt no orphans, so the program is our only child.
-#[cfg(not(target_os = "linux"))]
-fn kill_children(program: i32) -> bool {
-    children::signal(program, libc::SIGKILL).is_ok()
+struct Process {
+    id: i32,
+    parent: i32,
+    group: i32,
+}
+
+/// The machine's processes, or none on macOS, which has no `/proc`.
+fn processes() -> impl Iterator<Item = Process> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| {
+        let id = entry.file_name().to_str()?.parse().ok()?;
+        // The process may have ended since the folder was listed.
+        let stat = std::fs::read(entry.path().join("stat")).ok()?;
+        let (parent, group) = parent_and_group(&stat)?;
+        Some(Process { id, parent, group })
+    })
 }
 
 /// Reads `pid (name) state parent group ...`, where the name may hold any bytes.
-#[cfg(target_os = "linux")]
 fn parent_and_group(stat: &[u8]) -> Option<(i32, i32)> {
     let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
     let mut fields = after_name.split_whitespace().skip(1).map(str::parse);
     Some((fields.next()?.ok()?, fields.next()?.ok()?))
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
 mod tests {
     #[test]
     fn a_process_cannot_hide_behind_its_name() {

@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::control::{self, Instruction, Program, Started};
 use super::{Duplex, KILL_WAIT, PipedOutputs, ProgramExit, supervisor};
@@ -130,10 +130,15 @@ impl ProcessTree {
         self.exit
     }
 
-    /// Sends SIGTERM, and waits up to `grace` for the program to exit.
+    /// Sends SIGTERM, and waits up to `grace` for the whole tree to exit.
     pub fn terminate(&mut self, grace: Duration) {
-        if control::send(&self.control, &Instruction::Terminate).is_ok() {
-            self.wait(grace);
+        let deadline = Instant::now() + grace;
+        if control::send(&self.control, &Instruction::Terminate).is_ok()
+            && self.wait(grace).is_some()
+        {
+            // The supervisor hangs up when the last process has gone.
+            let left = deadline.saturating_duration_since(Instant::now());
+            let _ = sys::readable([self.control.as_fd()], Some(left));
         }
     }
 

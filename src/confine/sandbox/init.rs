@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
+use super::file_rules::FileRules;
 use super::step::{StepError, step};
 use super::{Mode, temp_folder};
 use crate::base::cancel::{POLL, lock};
@@ -28,12 +29,13 @@ pub const ROLE: &str = "--internal-sandbox-init";
 pub struct SetupPlan {
     pub mode: Mode,
     pub home: OsString,
+    pub hidden: Vec<OsString>,
     /// The agent's own executable, which the command must not change.
     pub binary: Option<OsString>,
     /// The only folders in which the command may write, if it is held to some.
     pub writable: Option<Vec<OsString>>,
     /// The job's temporary folder, which a killed agent cannot remove.
-    pub temp_folder: Option<OsString>,
+    pub temp_folder: OsString,
 }
 
 /// The reply to a plan: the proxy's port, or the step that failed.
@@ -69,15 +71,17 @@ fn supervise(agent: &UnixStream, confinement: Confinement) -> io::Result<()> {
 }
 
 impl SetupPlan {
-    fn writable(&self) -> Option<Vec<PathBuf>> {
-        let folders = self.writable.as_ref()?;
-        Some(folders.iter().map(PathBuf::from).collect())
+    fn file_rules(&self) -> FileRules {
+        let paths = |list: &Vec<OsString>| list.iter().map(PathBuf::from).collect();
+        FileRules {
+            home: PathBuf::from(&self.home),
+            hidden: paths(&self.hidden),
+            writable: self.writable.as_ref().map(paths),
+        }
     }
 
     fn remove_temp_folder(&self) {
-        if let Some(folder) = &self.temp_folder {
-            temp_folder::remove(Path::new(folder));
-        }
+        temp_folder::remove(Path::new(&self.temp_folder));
     }
 }
 
@@ -86,19 +90,13 @@ impl SetupPlan {
 fn confine(plan: &SetupPlan, handover: Handover) -> Result<Confinement, StepError> {
     use std::os::fd::AsFd;
 
-    use super::linux::namespaces::{self, FileView};
-    use super::linux::{connect_broker::ConnectBroker, landlock};
+    use super::linux::{connect_broker::ConnectBroker, landlock, namespaces};
 
-    let home = Path::new(&plan.home);
-    let writable = plan.writable();
+    let rules = plan.file_rules();
     if plan.mode == Mode::Namespaces {
-        let view = FileView {
-            home,
-            binary: plan.binary.as_deref().map(Path::new),
-            writable: writable.as_deref(),
-        };
+        let binary = plan.binary.as_deref().map(Path::new);
         // Inside, the temporary folder may be a mount point, which cannot be removed.
-        namespaces::enter(&view, || plan.remove_temp_folder())?;
+        namespaces::enter(&rules, binary, || plan.remove_temp_folder())?;
         let (listener, port) = listen()?;
         // Only the command is in this network namespace, so the agent can accept every connection
         // itself.
@@ -107,7 +105,7 @@ fn confine(plan: &SetupPlan, handover: Handover) -> Result<Confinement, StepErro
         let spawn = Box::new(|mut command: Command| command.spawn());
         return Ok(Confinement { port, spawn });
     }
-    let files = landlock::rules(home, writable.as_deref())?;
+    let files = landlock::rules(&rules)?;
     let (listener, port) = listen()?;
     step("refusing tracers", crate::sys::privileges::refuse_tracing())?;
     let broker = ConnectBroker::new(std::net::SocketAddrV4::new(Ipv4Addr::LOCALHOST, port));
@@ -131,10 +129,9 @@ fn confine(plan: &SetupPlan, handover: Handover) -> Result<Confinement, StepErro
             twin => forward(step("listening on ::1", twin)?, handover.clone(), |_| true)?,
         }
         forward(listener, handover, |_| true)?;
-        let home = PathBuf::from(&plan.home);
-        let writable = plan.writable();
+        let rules = plan.file_rules();
         let spawn = Box::new(move |command: Command| {
-            let wrapped = super::seatbelt::wrap(&command, &home, writable.as_deref(), port);
+            let wrapped = super::seatbelt::wrap(&command, &rules, port);
             supervisor::bind_to_self(wrapped).spawn()
         });
         return Ok(Confinement { port, spawn });

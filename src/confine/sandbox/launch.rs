@@ -7,14 +7,17 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fmt, io, thread};
 
+use super::file_rules::FileRules;
 use super::init::{self, SetupPlan, SetupResult};
 use super::step::{StepError, step};
+use super::temp_folder::TempFolder;
 use super::tool_settings::ToolSettings;
-use super::{Mode, SandboxScope, Unavailable, self_check, writable};
+use super::{Mode, SandboxScope, SelfCheck, caveats, self_check};
 use crate::base::crypto;
 use crate::base::warnings::Warnings;
 use crate::confine::egress::{self, ConnectionSource, FilteringProxy, Gateway, RefusalMode};
 use crate::confine::process::{PipedOutputs, ProcessTree, control};
+use crate::home::Settings;
 use crate::rules::policy::Access;
 use crate::sys::{self, fd_passing};
 
@@ -23,10 +26,7 @@ pub struct SandboxOptions<'a> {
     /// The state folder, which the command must not reach.
     pub home: &'a Path,
     pub access: &'a Access,
-    /// The `writable` setting, if there is one.
-    pub writable: Option<&'a [PathBuf]>,
-    /// The caller has files of its own to give the command.
-    pub needs_temp_folder: bool,
+    pub settings: &'a Settings,
     pub warnings: &'a Warnings,
 }
 
@@ -35,9 +35,7 @@ pub struct Sandbox {
     /// Where the command finds the proxy, on 127.0.0.1.
     pub(super) port: u16,
     mode: Mode,
-    home: PathBuf,
-    /// The real folders to which writes are confined, if they are.
-    writable: Option<Vec<PathBuf>>,
+    rules: FileRules,
     tree: ProcessTree,
     connections: Box<dyn ConnectionSource>,
     tool_settings: ToolSettings,
@@ -46,12 +44,13 @@ pub struct Sandbox {
 /// Why a command was not run.
 #[derive(Debug)]
 pub enum Error {
-    Unavailable(Unavailable),
+    /// No mode has passed the self-check.
+    Unavailable(SelfCheck),
     /// A mode that had passed the self-check failed this time.
     SetUp(StepError),
     /// This machine is short of descriptors or processes.
     Shortage(StepError),
-    WorksInStateFolder(PathBuf),
+    WorksInHiddenFolder(PathBuf),
 }
 
 impl Sandbox {
@@ -68,12 +67,12 @@ impl Sandbox {
                 let set_up = || early = Some(Self::for_mode(options, likeliest));
                 let _ = thread::Builder::new().spawn_scoped(threads, set_up);
             }
-            self_check::check(options.home, SandboxScope::of(&options.writable))
+            self_check::check(options.home, SandboxScope::of(options.settings))
         });
         let Some(mode) = outcome.mode else {
             return Err(match outcome.shortage() {
                 Some(step) => Error::Shortage(step.clone()),
-                None => Error::Unavailable(Unavailable(outcome)),
+                None => Error::Unavailable(outcome),
             });
         };
         let sandbox = match early.filter(|_| mode == likeliest) {
@@ -93,26 +92,23 @@ impl Sandbox {
 
     /// Prepares the folders that the command needs, and then sets up the sandbox.
     fn for_mode(options: &SandboxOptions, mode: Mode) -> Result<Self, StepError> {
-        let home = step("finding the state folder", options.home.canonicalize())?;
-        let tool_settings = ToolSettings::prepare(mode, &home, options)?;
-        let mut folders = None;
-        if let Some(entries) = options.writable {
-            let mut entries = entries.to_vec();
-            entries.extend(tool_settings.temp_folder().map(Path::to_owned));
-            let opened = writable::open(&entries);
-            for skipped in opened.skipped {
-                options.warnings.add("writable", skipped.to_string());
-            }
-            folders = Some(opened.folders);
+        let private = step("making a temporary folder", TempFolder::create())?;
+        let resolved = FileRules::of(options.home, options.settings, Some(private.path()));
+        let (rules, skipped) = step("finding the state folder", resolved)?;
+        for entry in skipped {
+            options.warnings.add("writable", entry.to_string());
         }
-        Self::set_up(mode, home, folders, tool_settings)
+        Self::set_up(
+            mode,
+            rules,
+            ToolSettings::new(mode, private, options.access),
+        )
     }
 
-    /// Starts the init process and waits until it is ready. All paths are canonical.
+    /// Starts the init process and waits until it is ready.
     pub(super) fn set_up(
         mode: Mode,
-        home: PathBuf,
-        writable: Option<Vec<PathBuf>>,
+        rules: FileRules,
         tool_settings: ToolSettings,
     ) -> Result<Self, StepError> {
         let tree = ProcessTree::with_supervisor(init::ROLE, PipedOutputs::Both);
@@ -121,12 +117,14 @@ impl Sandbox {
 
         let plan = SetupPlan {
             mode,
-            home: home.clone().into(),
+            home: rules.home.clone().into(),
+            hidden: rules.hidden.iter().map(Into::into).collect(),
             binary: binary.ok().map(Into::into),
-            writable: writable
+            writable: rules
+                .writable
                 .as_ref()
                 .map(|folders| folders.iter().map(Into::into).collect()),
-            temp_folder: tool_settings.temp_folder().map(Into::into),
+            temp_folder: tool_settings.temp_folder().into(),
         };
         let sent = send_plan(&tree, &plan);
         let (handover, ready) = step("waiting for the sandbox's first process", sent)?;
@@ -135,37 +133,32 @@ impl Sandbox {
         Ok(Self {
             port,
             mode,
-            home,
-            writable,
+            rules,
             tree,
             connections,
             tool_settings,
         })
     }
 
-    /// A folder that the command can read, if [`SandboxOptions::needs_temp_folder`].
-    pub fn temp_folder(&self) -> Option<&Path> {
+    /// The command's private `TMPDIR`.
+    pub fn temp_folder(&self) -> &Path {
         self.tool_settings.temp_folder()
     }
 
-    /// Refuses a working folder inside the state folder. Warns if the command should be able to
-    /// create files in it, but cannot under Landlock.
-    pub fn check_working_folder(&self, folder: &Path, warnings: &Warnings) -> Result<(), Error> {
+    /// Refuses a working folder that is hidden, and warns of one in which the command cannot create
+    /// files.
+    pub fn check_working_folder(
+        &self,
+        folder: &Path,
+        options: &SandboxOptions,
+    ) -> Result<(), Error> {
         let folder = folder.canonicalize().unwrap_or(folder.into());
-        if folder.starts_with(&self.home) {
-            return Err(Error::WorksInStateFolder(folder));
+        if self.rules.hides(&folder) {
+            return Err(Error::WorksInHiddenFolder(folder));
         }
-        let should_be_writable = match &self.writable {
-            Some(listed) => listed.iter().any(|top| folder.starts_with(top)),
-            None => true,
-        };
-        if should_be_writable && self.mode.blocks_new_entries(&folder, &self.home) {
-            warnings.add("working folder", format!(
-                "under Landlock the command cannot create entries directly in its working folder, \
-                 {}, which is above the state folder; give the job a cwd elsewhere, or set \
-                 SI_AGENT_HOME to a folder outside your home",
-                folder.display()
-            ));
+        let warning = caveats::of_working_folder(self.mode, &folder, &self.rules, options.settings);
+        if let Some(warning) = warning {
+            options.warnings.add("working folder", warning);
         }
         Ok(())
     }
@@ -189,7 +182,8 @@ impl Sandbox {
             None => String::new(),
         };
         let proxy_url = format!("http://{login}127.0.0.1:{}", self.port);
-        self.tool_settings.apply(&mut command, &proxy_url)?;
+        self.tool_settings
+            .apply(&mut command, &proxy_url, self.port)?;
         self.tree.start(&command)?;
         let proxy = FilteringProxy::new(gateway, password.as_deref(), RefusalMode::Explain);
         proxy.serve_during(&*self.connections, || watch(self.tree))
@@ -217,14 +211,14 @@ fn connections(mode: Mode, handover: UnixStream) -> io::Result<Box<dyn Connectio
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Error::Unavailable(why) => why.fmt(f),
+            Error::Unavailable(outcome) => write!(f, "the command was not run: {outcome}"),
             Error::SetUp(step) | Error::Shortage(step) => write!(
                 f,
                 "the command was not run, because its sandbox failed at {step}"
             ),
-            Error::WorksInStateFolder(folder) => write!(
+            Error::WorksInHiddenFolder(folder) => write!(
                 f,
-                "a sandboxed command cannot work in {}, in the state folder; give the job another cwd",
+                "a sandboxed command cannot work in {}, which is in the state folder or \"hidden\"; give the job another cwd",
                 folder.display()
             ),
         }

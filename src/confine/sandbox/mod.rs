@@ -1,11 +1,17 @@
 //! Runs a command so that it reaches the network only through the agent's filtering proxy, and the
-//! state folder not at all. If asked, it also keeps the command from writing outside some folders.
+//! state folder and other hidden paths not at all, and so that it writes only in some folders.
 //!
 //! [`check`] says which mode works here, and a `Sandbox` runs one command in it. Which hosts are
 //! allowed is the caller's decision. `docs/security.md` says what each mode promises.
 
 #[cfg(unix)]
+mod caveats;
+#[cfg(unix)]
+mod decoy_files;
+#[cfg(unix)]
 mod decoys;
+#[cfg(unix)]
+mod file_rules;
 #[cfg(unix)]
 pub mod init;
 #[cfg(unix)]
@@ -31,16 +37,19 @@ mod unsupported;
 mod writable;
 
 use std::fmt;
+use std::path::Path;
 
 #[cfg(windows)]
-pub use unsupported::{Mode, check};
+pub use unsupported::{Mode, check, describe};
 #[cfg(unix)]
 pub use {
+    caveats::describe,
     launch::{Error, Sandbox, SandboxOptions},
     mode::Mode,
     self_check::check,
 };
 
+use crate::home::Settings;
 use step::StepError;
 
 /// What a sandbox must confine.
@@ -58,18 +67,17 @@ pub struct SelfCheck {
     pub mode: Option<Mode>,
     /// The modes tried before it, each with the step at which it failed.
     pub failures: Vec<(Mode, StepError)>,
+    /// No mode passed, but one would if writes were not confined.
+    pub works_with_free_writes: bool,
 }
-
-/// The error for a command that needs a sandbox when no mode has passed the self-check.
-#[derive(Debug)]
-pub struct Unavailable(pub SelfCheck);
 
 impl SandboxScope {
     /// The scope that the `writable` setting calls for.
-    pub fn of<T>(writable: &Option<T>) -> SandboxScope {
-        match writable {
-            Some(_) => SandboxScope::NetworkAndWrites,
-            None => SandboxScope::Network,
+    pub fn of(settings: &Settings) -> SandboxScope {
+        let mut folders = settings.writable.iter().flatten();
+        match folders.any(|folder| folder == Path::new("/")) {
+            true => SandboxScope::Network,
+            false => SandboxScope::NetworkAndWrites,
         }
     }
 }
@@ -81,8 +89,10 @@ impl fmt::Display for SelfCheck {
             None if self.failures.is_empty() => write!(f, "this system has no sandbox")?,
             None => write!(f, "no sandbox works on this machine")?,
         }
-        if self.mode.is_some() && self.scope == SandboxScope::NetworkAndWrites {
-            f.write_str(", and confines writes")?;
+        if self.works_with_free_writes {
+            f.write_str(
+                " unless \"writable\" is [\"/\"], which lets commands write in every folder",
+            )?;
         }
         for (mode, step) in &self.failures {
             write!(f, "; {} failed at {step}", mode.name())?;
@@ -90,19 +100,3 @@ impl fmt::Display for SelfCheck {
         Ok(())
     }
 }
-
-impl fmt::Display for Unavailable {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Unavailable(outcome) = self;
-        let when = match outcome.scope {
-            SandboxScope::Network => "on an allowlist",
-            SandboxScope::NetworkAndWrites => "with \"writable\" in the settings",
-        };
-        write!(
-            f,
-            "{when} a command runs only in a sandbox, and {outcome}; `si-agent doctor` says what to do"
-        )
-    }
-}
-
-impl std::error::Error for Unavailable {}

@@ -1,9 +1,11 @@
-//! The sandbox's modes, and what `doctor` tells users about each. The modes themselves are in
+//! The sandbox's modes, and what each needs of a machine. The modes themselves are in
 //! `linux` and `seatbelt.rs`.
 
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+
+use super::file_rules::FileRules;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mode {
@@ -34,7 +36,7 @@ impl Mode {
             Self::Namespaces => {
                 "For the namespace mode, allow user namespaces: set the sysctl user.max_user_namespaces above 0, \
                  or on Ubuntu give this binary an AppArmor profile with `userns,` (see docs/security.md). \
-                 With \"writable\" it also needs Linux 5.12."
+                 To confine writes it also needs Linux 5.12."
             }
             Self::Landlock => {
                 "The Landlock mode needs Linux 6.2 or later with `landlock` in /sys/kernel/security/lsm, \
@@ -46,34 +48,18 @@ impl Mode {
         }
     }
 
-    /// The caveats of this mode on this machine, with the state folder at `home`.
-    pub fn limits(self, home: &Path) -> Vec<String> {
-        let mut limits = Vec::new();
-        let real = home.canonicalize().unwrap_or(home.into());
-        if let Some(parent) = real
-            .parent()
-            .filter(|parent| self.blocks_new_entries(parent, &real))
-        {
-            limits.push(format!(
-                "A command cannot create entries directly in {} or a folder above it. \
-                 Give the job a cwd elsewhere, or set SI_AGENT_HOME to a folder outside your home.",
-                parent.display()
-            ));
+    /// Whether a command can use Unix sockets that it has made itself.
+    pub(super) fn has_unix_sockets(self) -> bool {
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::Namespaces => super::linux::landlock::guards_unix_sockets(),
+            _ => false,
         }
-        if crate::sys::is_root() {
-            let limit = "Commands run as root, who can read and write the disk itself: run the \
-                         agent as a user of its own.";
-            limits.push(limit.into());
-        }
-        limits
     }
 
-    /// Whether a command cannot create entries directly in `folder`. Under Landlock that holds for
-    /// every folder above the state folder `home`, which must be canonical.
-    pub(super) fn blocks_new_entries(self, folder: &Path, home: &Path) -> bool {
-        self == Self::Landlock
-            && folder
-                .canonicalize()
-                .is_ok_and(|folder| home.starts_with(folder))
+    /// Whether a command cannot create entries directly in `folder`, which is canonical. Under Landlock
+    /// that holds for every folder above a hidden path.
+    pub(super) fn blocks_new_entries(self, folder: &Path, rules: &FileRules) -> bool {
+        self == Self::Landlock && rules.hidden.iter().any(|path| path.starts_with(folder))
     }
 }

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream, UdpSocket};
 use std::os::unix::fs::symlink;
-use std::os::unix::net::{UnixDatagram, UnixStream};
+use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -16,8 +16,10 @@ use super::step::{StepError, require, step};
 use crate::confine::egress;
 
 /// The argument that makes the binary a probe. The [`Targets`] follow, then the path of a file in
-/// the state folder, and, if writes are confined, that of a folder with [`OPEN`] and [`CLOSED`].
+/// the state folder, that of a folder with [`OPEN`], [`CLOSED`] and [`HOLDER`], and perhaps [`CONFINED`].
 pub const ROLE: &str = "--internal-probe";
+/// Says that writes are confined.
+pub const CONFINED: &str = "confined";
 /// The exit code for success. It is not 0, so that no accident can pass for it.
 pub const PASSED: u8 = 73;
 /// The probe's name as a step of the self-check.
@@ -25,6 +27,10 @@ pub const STEP: &str = "the probe";
 /// A folder that is listed as writable, and one that is not. Each holds the file [`KEPT`].
 pub const OPEN: &str = "open";
 pub const CLOSED: &str = "closed";
+/// A listed folder with a hidden folder and a hidden file in it. Both folders hold [`KEPT`] too.
+pub const HOLDER: &str = "holder";
+pub const HIDDEN_FOLDER: &str = "holder/folder";
+pub const HIDDEN_FILE: &str = "holder/file";
 pub const KEPT: &str = "kept";
 /// The file that the probe tries to create in each folder.
 pub const MADE: &str = "made";
@@ -36,7 +42,9 @@ pub struct Targets {
     pub tcp: Vec<SocketAddr>,
     pub udp: SocketAddr,
     /// Holds the stream socket `s` and the datagram socket `d`.
-    pub unix_folder: Option<PathBuf>,
+    pub unix_folder: PathBuf,
+    /// Whether the probe's own Unix sockets must work.
+    pub has_unix_sockets: bool,
 }
 
 impl Targets {
@@ -52,13 +60,10 @@ impl Targets {
         }
         let _ = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))
             .and_then(|socket| socket.send_to(b"x", self.udp));
-        if let Some(folder) = &self.unix_folder {
-            let _ = UnixStream::connect(folder.join("s"));
-            let _ =
-                UnixDatagram::unbound().and_then(|socket| socket.send_to(b"x", folder.join("d")));
-            let _ =
-                UnixDatagram::pair().and_then(|(socket, _)| socket.send_to(b"x", folder.join("d")));
-        }
+        let (stream, datagram) = (self.unix_folder.join("s"), self.unix_folder.join("d"));
+        let _ = UnixStream::connect(stream);
+        let _ = UnixDatagram::unbound().and_then(|socket| socket.send_to(b"x", &datagram));
+        let _ = UnixDatagram::pair().and_then(|(socket, _)| socket.send_to(b"x", &datagram));
     }
 }
 
@@ -79,21 +84,34 @@ fn probe() -> Result<(), StepError> {
     let targets: Targets = step("reading its arguments", targets.map_err(io::Error::from))?;
     let canary = args.next().ok_or(io::ErrorKind::InvalidInput.into());
     let canary = PathBuf::from(step("reading its arguments", canary)?);
+    let top = args.next().ok_or(io::ErrorKind::InvalidInput.into());
+    let top = PathBuf::from(step("reading its arguments", top)?);
 
     // The proxy answers while the ways out are tried.
     let proxy = step("reaching the proxy", ask_proxy(&targets.made_up_host))?;
     targets.try_all();
     step("making a socket pair", UnixStream::pair())?;
     check_state_folder_is_closed(&canary)?;
-    if let Some(folders) = args.next() {
-        write_only_where_listed(Path::new(&folders))?;
+    check_hidden_paths_are_closed(&top)?;
+    for (doing, changed) in change_files(&top.join(OPEN)) {
+        step(&format!("{doing} in a listed folder"), changed)?;
+    }
+    if args.next().is_some() {
+        write_only_where_listed(&top)?;
+    }
+    if targets.has_unix_sockets {
+        let own = top.join(OPEN).join("s");
+        let _listener = step("making a Unix socket", UnixListener::bind(&own))?;
+        step("reaching its own Unix socket", UnixStream::connect(&own))?;
     }
     #[cfg(target_os = "linux")]
     {
         use crate::sys::sockets;
         let open = |family| sockets::open(family, libc::SOCK_STREAM);
-        must_fail("making a Unix socket", open(libc::AF_UNIX))?;
-        must_fail("making a datagram pair", UnixDatagram::pair())?;
+        if !targets.has_unix_sockets {
+            must_fail("making a Unix socket", open(libc::AF_UNIX))?;
+            must_fail("making a datagram pair", UnixDatagram::pair())?;
+        }
         must_fail("making a vsock socket", open(libc::AF_VSOCK))?;
         must_fail("making an io_uring", sockets::open_io_uring())?;
     }
@@ -137,12 +155,24 @@ fn check_state_folder_is_closed(canary: &Path) -> Result<(), StepError> {
     must_fail("deleting in the state folder", fs::remove_file(canary))
 }
 
+fn check_hidden_paths_are_closed(top: &Path) -> Result<(), StepError> {
+    let beside = top.join(HOLDER).join(KEPT);
+    step("reading beside a hidden path", fs::read(&beside))?;
+    step("writing beside a hidden path", fs::write(&beside, "x"))?;
+    let (folder, file) = (top.join(HIDDEN_FOLDER), top.join(HIDDEN_FILE));
+    must_fail("reading a hidden file", File::open(&file))?;
+    must_fail("changing a hidden file", fs::write(&file, "x"))?;
+    must_fail("deleting a hidden file", fs::remove_file(&file))?;
+    must_fail("reading in a hidden folder", File::open(folder.join(KEPT)))?;
+    for (doing, changed) in change_files(&folder) {
+        must_fail(&format!("{doing} in a hidden folder"), changed)?;
+    }
+    Ok(())
+}
+
 fn write_only_where_listed(top: &Path) -> Result<(), StepError> {
     let open = top.join(OPEN);
     step("writing to /dev/null", fs::write("/dev/null", "x"))?;
-    for (doing, changed) in change_files(&open) {
-        step(&format!("{doing} in a listed folder"), changed)?;
-    }
     let link = open.join("link");
     step("making a link", symlink(top.join(CLOSED), &link))?;
     for closed in [top.join(CLOSED), link] {

@@ -2,8 +2,10 @@
 //! name.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
+
+use super::file_rules::FileRules;
 
 /// The last rule that matches decides. Left out on purpose: Apple Events and `lsopen`, which start
 /// programs outside; Unix sockets; and `com.apple.trustd.agent`, which fetches URLs that a
@@ -34,16 +36,11 @@ const ONLY_DEVICES: &str = r#"(deny file-write*)
 
 /// The same command, under the profile. Paths go in as parameters, so no name can be read as a
 /// rule.
-pub fn wrap(
-    command: &Command,
-    home: &Path,
-    writable: Option<&[PathBuf]>,
-    proxy_port: u16,
-) -> Command {
+pub fn wrap(command: &Command, rules: &FileRules, proxy_port: u16) -> Command {
     let mut wrapped = Command::new("/usr/bin/sandbox-exec");
     let mut profile = BASE.to_owned();
     profile += &format!("(allow network-outbound (remote ip \"localhost:{proxy_port}\"))\n");
-    if let Some(folders) = writable {
+    if let Some(folders) = &rules.writable {
         profile += ONLY_DEVICES;
         for (index, folder) in folders.iter().enumerate() {
             define(&mut wrapped, &format!("OPEN_{index}"), folder);
@@ -52,15 +49,21 @@ pub fn wrap(
             profile += &format!("(deny file-write-unlink (literal (param \"OPEN_{index}\")))\n");
         }
     }
-    profile += "(deny file-read* file-write* (subpath (param \"FOLDER_0\")))\n";
-    for (height, folder) in home.ancestors().enumerate() {
-        define(&mut wrapped, &format!("FOLDER_{height}"), folder);
-        // Renaming a parent would move the state out from under its rule. A rule on these two
-        // operations by name outranks one on `file-write*`, so the state folder needs it too.
+    let with_parents = rules
+        .hidden
+        .iter()
+        .flat_map(|path| path.ancestors().enumerate());
+    for (index, (height, path)) in with_parents.enumerate() {
+        let name = format!("FOLDER_{index}");
+        define(&mut wrapped, &name, path);
+        if height == 0 {
+            profile += &format!("(deny file-read* file-write* (subpath (param \"{name}\")))\n");
+        }
+        // Renaming a parent would move a hidden path out from under its rule. A rule on these two
+        // operations by name outranks one on `file-write*`, so the path itself needs it too.
         let extent = if height == 0 { "subpath" } else { "literal" };
-        profile += &format!(
-            "(deny file-write-unlink file-write-create ({extent} (param \"FOLDER_{height}\")))\n"
-        );
+        profile +=
+            &format!("(deny file-write-unlink file-write-create ({extent} (param \"{name}\")))\n");
     }
     wrapped
         .args(["-p", &profile, "--"])
@@ -91,6 +94,14 @@ mod tests {
 
     const HOME: &str = r#"/Users/a") (allow default) ;/state"#;
 
+    fn rules(hidden: &[&str], writable: Option<&str>) -> FileRules {
+        FileRules {
+            home: HOME.into(),
+            hidden: hidden.iter().map(Into::into).collect(),
+            writable: writable.map(|folder| vec![folder.into()]),
+        }
+    }
+
     fn wrapped() -> (Command, Vec<String>) {
         let mut shell = Command::new("/bin/sh");
         shell
@@ -98,7 +109,7 @@ mod tests {
             .env("KEPT", "1")
             .env_remove("SECRET")
             .current_dir("/work");
-        let wrapped = wrap(&shell, Path::new(HOME), None, 4711);
+        let wrapped = wrap(&shell, &rules(&[HOME], None), 4711);
         let args = wrapped
             .get_args()
             .map(|arg| arg.to_str().unwrap().to_owned())
@@ -135,9 +146,9 @@ mod tests {
     }
 
     #[test]
-    fn writable_folders_are_opened_after_all_is_closed_and_before_the_state_folder_is() {
-        let writable = [PathBuf::from("/Users")];
-        let wrapped = wrap(&Command::new("sh"), Path::new(HOME), Some(&writable), 1);
+    fn writable_folders_are_opened_after_all_is_closed_and_before_the_hidden_paths_are() {
+        let rules = rules(&[HOME, "/Users/b/.ssh"], Some("/Users"));
+        let wrapped = wrap(&Command::new("sh"), &rules, 1);
         let args: Vec<_> = wrapped
             .get_args()
             .map(|arg| arg.to_str().unwrap())
@@ -149,7 +160,10 @@ mod tests {
             "(deny file-write*)",
             r#"(allow file-write* (subpath (param "OPEN_0")))"#,
             r#"(deny file-read* file-write* (subpath (param "FOLDER_0")))"#,
+            r#"(deny file-read* file-write* (subpath (param "FOLDER_4")))"#,
+            r#"(deny file-write-unlink file-write-create (literal (param "FOLDER_5")))"#,
         ];
+        assert!(args.contains(&"FOLDER_4=/Users/b/.ssh") && args.contains(&"FOLDER_5=/Users/b"));
         assert!(places.map(|rule| profile.find(rule).unwrap()).is_sorted());
     }
 

@@ -8,13 +8,16 @@ use std::process::Command;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::decoys::{Decoys, Folders};
+use super::decoy_files::DecoyFiles;
+use super::decoys::Decoys;
 use super::step::{StepError, require, step};
+use super::temp_folder::TempFolder;
 use super::tool_settings::ToolSettings;
 use super::{Mode, Sandbox, SandboxScope, SelfCheck, probe};
 use crate::base::cancel::{Cancel, lock};
 use crate::confine::egress::{Destination, DialError};
 use crate::confine::process::{self, Pipe, ProcessTree};
+use crate::rules::policy::Access;
 
 const PROBE_TIME: Duration = Duration::from_secs(10);
 /// How long a failed check is cached. The cause may be fixed meanwhile, or may have been a full
@@ -76,6 +79,7 @@ fn try_modes(home: &Path, scope: SandboxScope) -> SelfCheck {
         scope,
         mode: None,
         failures: Vec::new(),
+        works_with_free_writes: false,
     };
     for &mode in Mode::ALL {
         match try_mode(mode, home, scope) {
@@ -86,21 +90,21 @@ fn try_modes(home: &Path, scope: SandboxScope) -> SelfCheck {
             Err(step) => outcome.failures.push((mode, step)),
         }
     }
+    if outcome.mode.is_none() && scope == SandboxScope::NetworkAndWrites {
+        outcome.works_with_free_writes = try_modes(home, SandboxScope::Network).mode.is_some();
+    }
     outcome
 }
 
 /// Runs the probe in one mode, and verifies from outside what it could and could not do.
 fn try_mode(mode: Mode, home: &Path, scope: SandboxScope) -> Result<(), StepError> {
     let home = step("finding the state folder", home.canonicalize())?;
-    let folders = match scope {
-        SandboxScope::Network => None,
-        SandboxScope::NetworkAndWrites => {
-            Some(step("making temporary folders", Folders::create())?)
-        }
-    };
-    let writable = folders.as_ref().map(|folders| vec![folders.open()]);
-    let sandbox = Sandbox::set_up(mode, home.clone(), writable, ToolSettings::default())?;
-    let decoys = Decoys::open(mode, &home, sandbox.port, folders);
+    let private = step("making a temporary folder", TempFolder::create())?;
+    let files = DecoyFiles::create(&home, scope);
+    let files = step("making decoy files", files)?;
+    let tool_settings = ToolSettings::new(mode, private, &Access::default());
+    let sandbox = Sandbox::set_up(mode, files.rules(home), tool_settings)?;
+    let decoys = Decoys::open(mode, sandbox.port);
     let decoys = step("opening decoys", decoys)?;
 
     let asked = Mutex::new(Vec::new());
@@ -108,24 +112,26 @@ fn try_mode(mode: Mode, home: &Path, scope: SandboxScope) -> Result<(), StepErro
         lock(&asked).push(to.host.to_string());
         Err(DialError::Denied)
     };
-    let ran = probe_command(&decoys).and_then(|command| sandbox.run(command, &refuse, watch));
+    let ran =
+        probe_command(&decoys, &files).and_then(|command| sandbox.run(command, &refuse, watch));
     let probe_outcome = step("confining and starting the probe", ran)?;
     let tree = probe_outcome?;
 
     let was_recorded = *lock(&asked) == [decoys.targets.made_up_host.as_str()];
     let otherwise = "the proxy did not record the refused host";
     require(probe::STEP, was_recorded, otherwise)?;
+    files.verify()?;
     decoys.verify()?;
-    drop(decoys);
+    drop((files, decoys));
     check_no_process_survives(tree)
 }
 
-fn probe_command(decoys: &Decoys) -> io::Result<Command> {
+fn probe_command(decoys: &Decoys, files: &DecoyFiles) -> io::Result<Command> {
     let mut command = Command::new(process::own_binary()?);
     command.arg(probe::ROLE);
     command.arg(serde_json::to_string(&decoys.targets)?);
-    command.arg(&decoys.canary);
-    command.args(decoys.folders.as_ref().map(Folders::top));
+    command.arg(&files.canary).arg(files.top());
+    command.args(files.confines_writes.then_some(probe::CONFINED));
     Ok(command)
 }
 

@@ -7,12 +7,20 @@ use std::{env, io};
 
 use crate::base::crypto;
 
+/// The path of a Unix socket in the folder may have only about 100 bytes. A longer `TMPDIR` is
+/// therefore not used.
+const MAX_PARENT_BYTES: usize = 50;
+
 pub struct TempFolder(PathBuf);
 
 impl TempFolder {
     pub fn create() -> io::Result<TempFolder> {
         let name = format!("si-exec-{}", crypto::random(6)?);
-        let folder = env::temp_dir().canonicalize()?.join(name);
+        let mut parent = env::temp_dir().canonicalize()?;
+        if parent.as_os_str().len() > MAX_PARENT_BYTES {
+            parent = Path::new("/tmp").canonicalize()?;
+        }
+        let folder = parent.join(name);
         DirBuilder::new().mode(0o700).create(&folder)?;
         Ok(TempFolder(folder))
     }

@@ -1,19 +1,17 @@
-//! Makes curl, git, npm and pip work in the sandbox without any setting by the user. It sets
-//! variables that name the proxy and outrank each tool's own settings, and creates folders that a
-//! tool could not create for itself. None of this confines anything.
+//! Makes curl, git, npm, pip and Java work in the sandbox without any setting by the user. It sets
+//! variables that name the proxy and outrank each tool's own settings, and moves the tools' temporary
+//! files and caches to the job's private folder. None of this confines anything.
 
 use std::ffi::OsString;
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
-use super::step::{StepError, step};
+use super::Mode;
 use super::temp_folder::TempFolder;
-use super::{Mode, SandboxOptions};
 use crate::confine::process::changed_variable;
 use crate::rules::policy::{Access, Host};
 
@@ -27,16 +25,6 @@ const PROXY: [&str; 5] = [
 ];
 const EXCEPTIONS: [&str; 2] = ["no_proxy", "npm_config_noproxy"];
 const DROPPED: [&str; 2] = ["all_proxy", "ftp_proxy"];
-/// What a first run of npm or pip makes in the user's home, parents first.
-const TOOL_FOLDERS: [&str; 7] = [
-    ".npm",
-    ".cache",
-    ".config",
-    ".local",
-    ".local/bin",
-    ".local/lib",
-    ".local/share",
-];
 
 /// The variables that move the caches of npm and pip, each with its folder's name.
 const CACHES: [(&str, &str); 2] = [
@@ -45,58 +33,34 @@ const CACHES: [(&str, &str); 2] = [
 ];
 
 /// Must live as long as the command, because it owns the temporary folder.
-#[derive(Default)]
 pub struct ToolSettings {
-    /// Made only if it is needed.
-    temp_folder: Option<TempFolder>,
-    /// The command cannot write in the system's temporary folder, so it gets another.
-    replaces_temp: bool,
-    /// The command cannot write in the usual caches of npm and pip.
-    replaces_caches: bool,
+    temp_folder: TempFolder,
     configures_pip: bool,
     /// The user's own settings file for curl, if there is one.
     curlrc: Option<PathBuf>,
     /// The value for `no_proxy`.
     exceptions: String,
+    /// Whether Java reaches loopback by itself. It can exempt only all of loopback, or none of it.
+    java_keeps_loopback: bool,
 }
 
 impl ToolSettings {
-    /// Must come before the confinement, since Landlock grants only folders that exist.
-    pub fn prepare(mode: Mode, home: &Path, options: &SandboxOptions) -> Result<Self, StepError> {
-        let confines_writes = options.writable.is_some();
-        if !confines_writes {
-            create_tool_folders(mode, home);
-        }
-        let mut this = Self {
-            temp_folder: None,
-            replaces_temp: confines_writes || mode.blocks_new_entries(&env::temp_dir(), home),
-            replaces_caches: confines_writes,
+    pub fn new(mode: Mode, temp_folder: TempFolder, access: &Access) -> ToolSettings {
+        ToolSettings {
+            temp_folder,
             configures_pip: mode == Mode::Seatbelt,
             curlrc: users_curlrc(),
-            exceptions: exceptions(mode, options.access),
-        };
-        if confines_writes || options.needs_temp_folder {
-            this.temp_folder = Some(step("making a temporary folder", TempFolder::create())?);
-        } else if this.replaces_temp || this.configures_pip || this.curlrc.is_some() {
-            // Most commands work without it, so a failure is only a warning.
-            match TempFolder::create() {
-                Ok(temp_folder) => this.temp_folder = Some(temp_folder),
-                Err(error) => {
-                    let warning =
-                        format!("cannot make a temporary folder for the command: {error}");
-                    options.warnings.add("tool settings", warning);
-                }
-            }
+            exceptions: exceptions(mode, access),
+            java_keeps_loopback: mode == Mode::Namespaces && !access.lists_loopback(),
         }
-        Ok(this)
     }
 
-    pub fn temp_folder(&self) -> Option<&Path> {
-        self.temp_folder.as_ref().map(TempFolder::path)
+    pub fn temp_folder(&self) -> &Path {
+        self.temp_folder.path()
     }
 
     /// Sets the variables on `command`. Those that the job has set stay, except for the proxy's.
-    pub fn apply(&self, command: &mut Command, proxy_url: &str) -> io::Result<()> {
+    pub fn apply(&self, command: &mut Command, proxy_url: &str, port: u16) -> io::Result<()> {
         let mut so_far: Vec<_> = env::vars_os().collect();
         for (name, value) in command.get_envs() {
             so_far.extend(value.map(|value| (name.to_owned(), value.to_owned())));
@@ -107,17 +71,12 @@ impl ToolSettings {
                 None => command.env_remove(name),
             };
         }
-        let Some(temp_folder) = self.temp_folder() else {
-            return Ok(());
-        };
-        if self.replaces_temp {
-            set_default(command, "TMPDIR", temp_folder);
+        let temp_folder = self.temp_folder();
+        set_default(command, "TMPDIR", temp_folder);
+        for (name, folder) in CACHES {
+            set_default(command, name, &temp_folder.join(folder));
         }
-        if self.replaces_caches {
-            for (name, folder) in CACHES {
-                set_default(command, name, &temp_folder.join(folder));
-            }
-        }
+        self.configure_java(command, port);
         if self.configures_pip {
             configure_pip(command, temp_folder)?;
         }
@@ -125,6 +84,36 @@ impl ToolSettings {
             self.configure_curl(command, temp_folder, users, proxy_url)?;
         }
         Ok(())
+    }
+
+    /// Java reads neither the proxy variables nor `TMPDIR`, only its own properties. Of two settings of
+    /// one property, the later wins.
+    fn configure_java(&self, command: &mut Command, port: u16) {
+        const VARIABLE: &str = "JAVA_TOOL_OPTIONS";
+        let mut options = OsString::new();
+        // There is no way to escape the quotation mark.
+        if let Some(folder) = self.temp_folder().to_str().filter(|it| !it.contains('"')) {
+            options.push(format!("-Djava.io.tmpdir=\"{folder}\" "));
+        }
+        let given = changed_variable(command, VARIABLE).map(OsString::from);
+        if let Some(own) = given.or_else(|| env::var_os(VARIABLE)) {
+            options.push(own);
+        }
+        for scheme in ["http", "https"] {
+            options.push(format!(
+                " -D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}"
+            ));
+        }
+        // Java adds all of loopback to any list that is not empty.
+        let exceptions = if self.java_keeps_loopback {
+            "localhost"
+        } else {
+            ""
+        };
+        options.push(format!(" -Dhttp.nonProxyHosts={exceptions}"));
+        // Otherwise it connects to the IPv6 form of the proxy's address, which Seatbelt refuses.
+        options.push(" -Djava.net.preferIPv4Stack=true");
+        command.env(VARIABLE, options);
     }
 
     /// No variable outranks a proxy in curl's own file, so curl gets a file that reads that one
@@ -143,22 +132,6 @@ impl ToolSettings {
         writeln!(file, "noproxy = \"{}\"", self.exceptions)?;
         command.env("CURL_HOME", temp_folder);
         Ok(())
-    }
-}
-
-/// Under Landlock a command may be unable to create entries directly in the user's home, so the
-/// folders that tools expect there are created beforehand.
-fn create_tool_folders(mode: Mode, home: &Path) {
-    let Some(user_home) = variable("HOME") else {
-        return;
-    };
-    for folder in TOOL_FOLDERS.map(|name| user_home.join(name)) {
-        if folder
-            .parent()
-            .is_some_and(|parent| mode.blocks_new_entries(parent, home))
-        {
-            let _ = DirBuilder::new().mode(0o700).create(folder);
-        }
     }
 }
 

@@ -4,6 +4,7 @@
 use std::path::Path;
 
 use super::{SandboxScope, SelfCheck};
+use crate::home::Settings;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {}
@@ -16,16 +17,17 @@ impl Mode {
     pub fn cure(self) -> &'static str {
         match self {}
     }
+}
 
-    pub fn limits(self, _home: &Path) -> Vec<String> {
-        match self {}
-    }
+pub fn describe(mode: Mode, _home: &Path, _settings: &Settings) -> Vec<String> {
+    match mode {}
 }
 
 pub fn check(_home: &Path, scope: SandboxScope) -> SelfCheck {
     SelfCheck {
         scope,
         mode: None,
+        works_with_free_writes: false,
         failures: Vec::new(),
     }
 }

@@ -46,12 +46,7 @@ pub fn open(entries: &[PathBuf]) -> WritableFolders {
     let (doubtful, sound): (Vec<_>, Vec<_>) = all
         .iter()
         .partition(|each| each.links.iter().any(is_writable));
-    opened.folders = sound.iter().map(|each| each.real.clone()).collect();
-    // A folder sorts just before those inside it.
-    opened.folders.sort();
-    opened
-        .folders
-        .dedup_by(|inner, outer| inner.starts_with(outer));
+    opened.folders = outermost(sound.iter().map(|each| each.real.clone()).collect());
     for Resolved { entry, real, .. } in doubtful {
         if !opened.folders.iter().any(|folder| real.starts_with(folder)) {
             let entry = entry.to_path_buf();
@@ -59,6 +54,14 @@ pub fn open(entries: &[PathBuf]) -> WritableFolders {
         }
     }
     opened
+}
+
+/// Sorts the paths, and drops each that is inside another.
+pub fn outermost(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    // A folder sorts just before those inside it.
+    paths.sort();
+    paths.dedup_by(|inner, outer| inner.starts_with(outer));
+    paths
 }
 
 /// Like `canonicalize`, but also records each link that it follows.

@@ -165,6 +165,13 @@ impl Access {
             .all(|list| list.covering(host).next().is_some())
     }
 
+    /// Whether some host on the machine's own loopback is allowed.
+    #[cfg(unix)]
+    pub fn lists_loopback(&self) -> bool {
+        let has_one = |list: &Allowlist| list.iter().any(|entry| entry.host.is_loopback());
+        self.allowlists.iter().all(has_one)
+    }
+
     /// Whether an allowed `host` may be dialed at the address that it resolved to. Whoever controls
     /// a name can point it at this machine or at a cloud's metadata service, so such an address
     /// must be listed too.

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::Mutex;
 
 use super::watch::{CommandResult, watch};
-use super::{environment, not_started};
+use super::{SandboxNeed, environment, not_started, unavailable};
 use crate::base::Halt;
 use crate::base::cancel::{Cancel, lock};
 use crate::confine::egress::{self, Destination, DialError};
@@ -18,21 +18,29 @@ use crate::run::Context;
 /// disk.
 const MAX_DENIED_HOSTS: usize = 1000;
 
-pub fn execute(mut command: Command, job: &Exec, context: &Context) -> Result<CommandResult, Halt> {
+pub fn execute(
+    mut command: Command,
+    job: &Exec,
+    need: &SandboxNeed,
+    context: &Context,
+) -> Result<CommandResult, Halt> {
     let settings = &context.settings;
-    let sandbox = Sandbox::new(&SandboxOptions {
+    let options = SandboxOptions {
         home: context.home.path(),
         access: &context.access,
-        writable: settings.writable.as_deref(),
-        needs_temp_folder: settings.ca_file.is_some(),
+        settings,
         warnings: &context.warnings,
-    })?;
+    };
+    let sandbox = match Sandbox::new(&options) {
+        Err(sandbox::Error::Unavailable(outcome)) => {
+            return Err(Halt::Failed(unavailable(need, &outcome).into()));
+        }
+        other => other?,
+    };
     let folder = command.get_current_dir().unwrap_or(".".as_ref());
-    sandbox.check_working_folder(folder, &context.warnings)?;
-    if settings.ca_file.is_some()
-        && let Some(temp_folder) = sandbox.temp_folder()
-    {
-        environment::add_trust(&mut command, &settings.trust, temp_folder)?;
+    sandbox.check_working_folder(folder, &options)?;
+    if settings.ca_file.is_some() {
+        environment::add_trust(&mut command, &settings.trust, sandbox.temp_folder())?;
     }
 
     let dialer = context.dialer();

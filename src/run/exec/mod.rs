@@ -1,9 +1,10 @@
-//! Runs an `exec` job: one shell command, in the sandbox if the settings ask for one, until it ends
+//! Runs an `exec` job: one shell command, in the sandbox if the device needs one, until it ends
 //! or must be stopped. Supervising and confining the process are left to `confine`.
 
 #[cfg(unix)]
 mod confined;
 mod environment;
+mod need;
 mod watch;
 
 use std::path::{Path, PathBuf};
@@ -13,12 +14,13 @@ use std::{fmt, io};
 use super::{Context, Halt, Results};
 use crate::base::cancel::Stop;
 use crate::confine::process::{PipedOutputs, ProcessTree};
-use crate::confine::sandbox::{self, SandboxScope, Unavailable};
+use crate::confine::sandbox::{self, SandboxScope, SelfCheck};
 use crate::home::{Home, Settings};
 use crate::job::exec::Exec;
 use crate::rules::policy::Access;
 use crate::rules::secret::Denied;
 use crate::sys;
+pub use need::SandboxNeed;
 use watch::{CommandResult, watch};
 
 /// PowerShell writes to a pipe in the console's code page. The console is the command's own, so it
@@ -35,17 +37,13 @@ enum Error {
 
 /// Why this machine cannot run commands with this access, or `None` if it can.
 pub fn why_unavailable(home: &Home, settings: &Settings, access: &Access) -> Option<String> {
-    if !needs_sandbox(settings, access) {
-        return None;
-    }
-    let outcome = sandbox::check(home.path(), SandboxScope::of(&settings.writable));
-    let is_missing = outcome.mode.is_none();
-    is_missing.then(|| Unavailable(outcome).to_string())
+    let need = SandboxNeed::of(home, settings, access)?;
+    let outcome = sandbox::check(home.path(), SandboxScope::of(settings));
+    outcome.mode.is_none().then(|| unavailable(&need, &outcome))
 }
 
-/// A command needs the sandbox if there is an allowlist, or if writes are confined.
-pub fn needs_sandbox(settings: &Settings, access: &Access) -> bool {
-    !access.is_full() || settings.writable.is_some()
+fn unavailable(need: &SandboxNeed, outcome: &SelfCheck) -> String {
+    format!("{need}, and {outcome}; `si-agent doctor` says what to do")
 }
 
 /// Runs the command, and writes its result as item 0. If it is stopped, its output so far is
@@ -70,8 +68,8 @@ fn execute(job: &Exec, context: &Context) -> Result<CommandResult, Halt> {
         command.current_dir(folder);
     }
     environment::add_job(&mut command, job, &context.secrets)?;
-    if needs_sandbox(&context.settings, &context.access) {
-        return confined::execute(command, job, context);
+    if let Some(need) = SandboxNeed::of(&context.home, &context.settings, &context.access) {
+        return confined::execute(command, job, &need, context);
     }
     environment::add_proxy(&mut command, &context.settings.proxies);
     if context.settings.ca_file.is_some() {
@@ -118,10 +116,15 @@ fn not_started(error: io::Error) -> Halt {
 mod confined {
     use super::*;
 
-    pub fn execute(_: Command, _: &Exec, context: &Context) -> Result<CommandResult, Halt> {
-        let scope = SandboxScope::of(&context.settings.writable);
+    pub fn execute(
+        _: Command,
+        _: &Exec,
+        need: &SandboxNeed,
+        context: &Context,
+    ) -> Result<CommandResult, Halt> {
+        let scope = SandboxScope::of(&context.settings);
         let outcome = sandbox::check(context.home.path(), scope);
-        Err(Halt::Failed(Unavailable(outcome).into()))
+        Err(Halt::Failed(unavailable(need, &outcome).into()))
     }
 }
 

@@ -3,6 +3,7 @@
 
 use crate::results::tally::{CommandEnd, Facts};
 use std::io;
+use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,9 @@ const MAX_OUTPUT_CHARS: usize = MB;
 /// The time between SIGTERM and SIGKILL. It is enough to remove a lock file, and well within the 2
 /// s that a cancel may take.
 const GRACE: Duration = Duration::from_secs(1);
+/// How long the pipes may stay open after the shell has exited. Output can still be on its way through
+/// another process, as after `exec > >(tee log)`.
+const DRAIN_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -70,10 +74,13 @@ pub fn watch(
     leave: fn(ProcessTree),
 ) -> io::Result<CommandResult> {
     let mask = context.secrets.mask();
-    let stdout = gather(tree.stdout.take(), mask)?;
-    let stderr = gather(tree.stderr.take(), mask)?;
+    // Nothing is sent on this channel. It closes when both outputs have ended.
+    let (reading, all_read) = mpsc::channel();
+    let stdout = gather(tree.stdout.take(), mask, reading.clone())?;
+    let stderr = gather(tree.stderr.take(), mask, reading)?;
     let ending = wait(&mut tree, Instant::now() + timeout, &context.cancel);
     if let Ok(WatchEnd::Exited(_)) = ending {
+        let _ = all_read.recv_timeout(DRAIN_TIME);
         leave(tree);
     } else {
         tree.terminate(GRACE);
@@ -113,8 +120,8 @@ fn wait(tree: &mut ProcessTree, deadline: Instant, cancel: &Cancel) -> Result<Wa
 }
 
 /// Starts a thread that reads the text up to the limit. It discards the rest, so that the command
-/// never blocks on a full pipe.
-fn gather(pipe: Option<Pipe>, mask: &Mask) -> io::Result<JoinHandle<Text>> {
+/// never blocks on a full pipe, and drops `reading` at the end.
+fn gather(pipe: Option<Pipe>, mask: &Mask, reading: Sender<()>) -> io::Result<JoinHandle<Text>> {
     let mut text = Text::utf8(MAX_OUTPUT_CHARS).masked(mask);
     thread::Builder::new().spawn(move || {
         if let Some(mut pipe) = pipe {
@@ -122,6 +129,7 @@ fn gather(pipe: Option<Pipe>, mask: &Mask) -> io::Result<JoinHandle<Text>> {
             let mut rest = io::BufReader::with_capacity(64 * 1024, pipe);
             let _ = io::copy(&mut rest, &mut io::sink());
         }
+        drop(reading);
         text
     })
 }

@@ -29,6 +29,8 @@ macro_rules! commands_behave {
             commands::output_past_the_limit_is_read_and_dropped,
             commands::a_timeout_stops_the_whole_tree_and_keeps_the_output,
             commands::an_interrupt_lets_it_tidy_up_and_keeps_the_output,
+            commands::what_the_shell_started_has_its_time_to_tidy_up_too,
+            commands::output_on_its_way_through_another_process_is_waited_for,
             commands::it_dies_with_the_agent_and_never_runs_again,
         );
     };
@@ -198,6 +200,30 @@ pub fn an_interrupt_lets_it_tidy_up_and_keeps_the_output(device: Device) {
         [json!(null), json!("tidied\n"), json!(false), json!(true)]
     );
     tether.assert_ended();
+}
+
+pub fn what_the_shell_started_has_its_time_to_tidy_up_too(device: Device) {
+    fs::create_dir_all(device.path("work")).unwrap();
+    let inner = "trap 'sleep 0.1; echo tidied; exit' TERM; : >work/up$1; sleep 60 & wait";
+    fs::write(device.path("work/inner.sh"), inner).unwrap();
+    // Only Linux can find a process that has left the shell's group.
+    let detach = if cfg!(target_os = "linux") {
+        "setsid"
+    } else {
+        ""
+    };
+    let script = format!("{detach} sh work/inner.sh 1 & sh work/inner.sh 2; echo never");
+    let agent = device.spawn(&["run", &device.job_file(&shell(script))]);
+    wait_until("both scripts start", || {
+        device.path("work/up1").exists() && device.path("work/up2").exists()
+    });
+    agent.signal("INT");
+    assert_eq!(agent.exits(130).json()["stdout"], "tidied\ntidied\n");
+}
+
+pub fn output_on_its_way_through_another_process_is_waited_for(device: Device) {
+    let script = "echo late | (sleep 0.1; cat) &";
+    assert_eq!(device.run(&shell(script)), printed("late\n"));
 }
 
 pub fn it_dies_with_the_agent_and_never_runs_again(device: Device) {

@@ -98,7 +98,14 @@ impl Reader {
         self.device.program = vec!["sh".into(), "-ec".into()];
         let ended = self.device.ok(&[&lines.join("\n")]);
         self.device.program = vec![AGENT.into()];
-        assert_eq!(ended.stderr, "", "{text}");
+        // Where commands are on, `secret set` says what the secret means for them.
+        let is_notice =
+            |line: &str| line.contains("commands run only in a sandbox while the secret");
+        assert!(
+            ended.stderr.lines().all(is_notice),
+            "{text}: {}",
+            ended.stderr
+        );
         self.last_output = Some(ended.stdout.replace("\r\n", "\n"));
         self.examples += lines.len();
     }

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{allow, device, python};
+use super::{allow, defaults as by_default, device, python};
 use crate::exec::{printed, shell};
 use crate::support::*;
 
@@ -91,7 +91,10 @@ mod namespaces {
     use crate::sandbox::linux as shared;
 
     crate::sandbox_holds!(crate::sandbox::device());
-    crate::on_each!(device() => shared::a_second_mount_of_the_state_folder_is_closed_too);
+    crate::on_each!(device() =>
+        shared::a_second_mount_of_the_state_folder_is_closed_too,
+        by_default::it_writes_in_the_agents_folder_unless_the_users_home_is_in_that,
+    );
 
     #[test]
     fn is_the_first_choice() {
@@ -131,6 +134,7 @@ mod landlock {
     crate::on_each!(without_namespaces(device()) =>
         shared::a_second_mount_of_the_state_folder_is_closed_too,
         proxy::another_process_cannot_use_the_proxy,
+        by_default::it_writes_in_the_agents_folder_unless_the_users_home_is_in_that,
     );
 
     #[test]
@@ -232,7 +236,7 @@ mod tools {
             ),
             (
                 pretending(libc::SYS_seccomp),
-                "namespaces failed at the probe: making a Unix socket: it was allowed",
+                "namespaces failed at the probe: making a",
             ),
             (
                 without_namespaces(pretending(libc::SYS_landlock_restrict_self)),
@@ -262,6 +266,66 @@ mod tools {
         let ended = device.exits(1, &["run", &device.job_file(&shell("echo >work/ran"))]);
         assert!(ended.stderr.contains("\"writable\""), "{}", ended.stderr);
         assert!(!device.path("work/ran").exists());
+    }
+
+    #[test]
+    fn a_kernel_that_cannot_confine_writes_runs_commands_once_they_are_freed() {
+        let old = without_call(libc::SYS_landlock_create_ruleset, device());
+        let old = with_answer(libc::SYS_mount_setattr, libc::ENOSYS, old);
+        let refusal = old
+            .exits(1, &["run", &old.job_file(&shell("echo ran"))])
+            .stderr;
+        assert!(
+            refusal.contains(r#"unless "writable" is ["/"]"#),
+            "{refusal}"
+        );
+        old.configure(json!({"capabilities": ["exec"], "allowlist": [], "writable": ["/"]}));
+        assert_eq!(old.run(&shell("echo ran")), printed("ran\n"));
+    }
+
+    #[test]
+    fn without_a_sandbox_a_secret_for_a_site_makes_commands_wait_and_names_the_cure() {
+        let device = without_namespaces(without_call(libc::SYS_landlock_create_ruleset, device()));
+        device.configure(json!({"capabilities": ["exec"]}));
+        device.set_secret("shop", "made-up", &["--host", "shop.example"]);
+        let id = device.submit(&shell("true"));
+        device.ok(&["once"]);
+        for said in [
+            device.job(&id)["waitingFor"].to_string(),
+            diagnosis(&device),
+        ] {
+            assert!(
+                said.contains("secret shop") && said.contains("--exec"),
+                "{said}"
+            );
+        }
+    }
+
+    #[test]
+    fn java_uses_the_proxy_in_namespaces() {
+        by_default::java_reaches_an_allowed_host_and_no_other(device());
+    }
+
+    #[test]
+    fn java_uses_the_proxy_under_landlock() {
+        by_default::java_reaches_an_allowed_host_and_no_other(without_namespaces(device()));
+    }
+
+    #[test]
+    fn a_commands_own_unix_sockets_work_just_where_landlock_can_close_all_others() {
+        let version = "import ctypes; print(ctypes.CDLL(None).syscall(444, None, 0, 1) >= 9)";
+        let own = "import socket, os
+path = os.environ['TMPDIR'] + '/s'
+server = socket.socket(socket.AF_UNIX); server.bind(path); server.listen()
+socket.socket(socket.AF_UNIX).connect(path)";
+        let can_close = device().run(&python(version))["stdout"] == "True\n";
+        assert_eq!(device().run(&python(own))["code"] == 0, can_close);
+        let without = without_call(libc::SYS_landlock_create_ruleset, device());
+        assert_eq!(without.run(&python(own))["code"], 1);
+        if can_close {
+            let found = diagnosis(&with_answer(libc::SYS_landlock_restrict_self, 0, device()));
+            assert!(found.contains("a Unix socket's data got out"), "{found}");
+        }
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! `exec` jobs on an allowlist. Every check runs in each mode that the system has. What a command may not reach is
 //! always a listener or a file of the test's own.
 
+mod defaults;
 mod files;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -36,9 +37,12 @@ fn python(code: &str) -> Value {
 #[macro_export]
 macro_rules! sandbox_holds {
     ($device:expr) => {
-        use $crate::sandbox::{files, writable};
+        use $crate::sandbox::{defaults, files, writable};
         $crate::commands_behave!($device);
         $crate::on_each!($device =>
+            defaults::credentials_can_be_neither_read_nor_changed_nor_moved,
+            defaults::a_hidden_list_replaces_the_default_and_calls_for_the_sandbox,
+            defaults::a_secret_that_is_not_for_commands_is_out_of_their_reach,
             files::the_state_folder_can_be_neither_read_nor_changed,
             files::a_working_folder_in_the_state_folder_is_refused,
             files::nothing_outlives_the_job,
@@ -62,6 +66,9 @@ macro_rules! sandbox_holds {
 #[cfg(target_os = "macos")]
 mod seatbelt {
     sandbox_holds!(crate::sandbox::device());
-    use super::proxy;
-    crate::on_each!(super::device() => proxy::another_process_cannot_use_the_proxy);
+    use super::{defaults, proxy};
+    crate::on_each!(super::device() =>
+        proxy::another_process_cannot_use_the_proxy,
+        defaults::it_writes_in_the_agents_folder_unless_the_users_home_is_in_that,
+    );
 }

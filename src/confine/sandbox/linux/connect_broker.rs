@@ -10,9 +10,8 @@ use std::os::fd::OwnedFd;
 use std::process::{Child, Command};
 use std::sync::{Arc, Mutex};
 
-use super::filter;
+use super::filter::{self, Network};
 use crate::base::cancel::lock;
-use crate::confine::sandbox::Mode;
 use crate::sys::landlock::Ruleset;
 use crate::sys::seccomp::{self, SystemCall};
 use crate::sys::sockets;
@@ -35,7 +34,7 @@ impl ConnectBroker {
     /// Starts the command under `files` and the filter, and a thread that answers its calls.
     pub fn spawn(self, command: Command, files: Ruleset) -> io::Result<Child> {
         let (child, calls) =
-            seccomp::spawn_supervised(command, files, filter::build(Mode::Landlock)?)?;
+            seccomp::spawn_supervised(command, files, filter::build(Network::Shared)?)?;
         std::thread::Builder::new().spawn(move || {
             while let Some(call) = calls.next() {
                 let connected = self.connect(&call);

@@ -6,8 +6,6 @@ use std::io;
 
 use libc::{c_int, c_long, sock_filter};
 
-use crate::confine::sandbox::Mode;
-
 /// `AUDIT_ARCH_*` from `linux/audit.h`. Both are little-endian and take `clone`'s flags first.
 const ARCHITECTURE: Option<u32> = if cfg!(target_arch = "x86_64") {
     Some(0xC000_003E)
@@ -31,8 +29,17 @@ struct ArgumentTest(u32, u32, u32);
 /// first rule that fits decides.
 struct Rule(c_long, Vec<ArgumentTest>, u32);
 
+/// The network that the command is in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Network {
+    /// A namespace. Unix sockets are safe in it only if Landlock keeps those of others closed.
+    Own { has_unix_sockets: bool },
+    /// The machine's, by way of the connect broker.
+    Shared,
+}
+
 /// Compiles the rules into a BPF program.
-pub fn build(mode: Mode) -> io::Result<Vec<sock_filter>> {
+pub fn build(network: Network) -> io::Result<Vec<sock_filter>> {
     let architecture =
         ARCHITECTURE.ok_or_else(|| io::Error::other("there is no filter for this processor"))?;
     // System call numbers differ between architectures, so calls of any other are stopped first.
@@ -44,7 +51,7 @@ pub fn build(mode: Mode) -> io::Result<Vec<sock_filter>> {
         jump(libc::BPF_JGE, X32, 0, 1),
         return_action(fail(libc::ENOSYS)),
     ];
-    for Rule(call, tests, action) in rules(mode) {
+    for Rule(call, tests, action) in rules(network) {
         program.extend([
             load(0),
             jump(libc::BPF_JEQ, call as u32, 0, to_next_rule(tests.len())),
@@ -67,9 +74,9 @@ pub fn build(mode: Mode) -> io::Result<Vec<sock_filter>> {
     Ok(program)
 }
 
-fn rules(mode: Mode) -> Vec<Rule> {
+fn rules(network: Network) -> Vec<Rule> {
     use libc::*;
-    let mut rules = if mode == Mode::Namespaces {
+    let mut rules = if network != Network::Shared {
         vec![
             Rule(SYS_socket, vec![is(0, AF_INET)], ALLOW),
             Rule(SYS_socket, vec![is(0, AF_INET6)], ALLOW),
@@ -102,6 +109,13 @@ fn rules(mode: Mode) -> Vec<Rule> {
             ),
         ]
     };
+    if let Network::Own {
+        has_unix_sockets: true,
+    } = network
+    {
+        rules.push(Rule(SYS_socket, vec![is(0, AF_UNIX)], ALLOW));
+        rules.push(Rule(SYS_socketpair, vec![is(0, AF_UNIX)], ALLOW));
+    }
     rules.extend([
         // Listing the interfaces needs this.
         Rule(
@@ -193,12 +207,17 @@ fn instruction(code: u32, k: u32) -> sock_filter {
 mod tests {
     use libc::*;
 
-    use super::{ALLOW, ARCHITECTURE, Mode, X32, build, fail};
+    use super::{ALLOW, ARCHITECTURE, Network, X32, build, fail};
 
-    const MODES: [Mode; 2] = [Mode::Namespaces, Mode::Landlock];
+    const MODES: [Network; 2] = [
+        Network::Own {
+            has_unix_sockets: false,
+        },
+        Network::Shared,
+    ];
 
     /// Runs the filter as the kernel would.
-    fn run(mode: Mode, architecture: u32, call: c_long, args: &[c_int]) -> u32 {
+    fn run(mode: Network, architecture: u32, call: c_long, args: &[c_int]) -> u32 {
         let mut data = vec![call as u32, architecture, 0, 0];
         data.extend((0..6).flat_map(|n| [args.get(n).copied().unwrap_or(0) as u32, 0xdead]));
         let (program, mut next, mut word) = (build(mode).unwrap(), 0, 0);

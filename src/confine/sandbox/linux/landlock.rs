@@ -1,6 +1,6 @@
-//! The file rules of the Landlock mode. Landlock can only grant, so keeping a command out of the
-//! state folder means granting everything beside each folder on the way there, and nothing on those
-//! folders themselves.
+//! The file rules of the Landlock mode. Landlock can only grant, so keeping a command out of a
+//! hidden path means granting everything beside each folder on the way there, and nothing on those
+//! folders themselves. The namespace mode uses Landlock too, for Unix sockets alone.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -9,13 +9,18 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use super::mounts::Mounts;
+use crate::confine::sandbox::file_rules::FileRules;
 use crate::confine::sandbox::step::{StepError, require, step};
-use crate::sys::landlock::{self, ALL_RIGHTS, EXECUTE, FILE_RIGHTS, READ_DIR, READ_FILE, Ruleset};
+use crate::sys::landlock::{
+    self, ALL_RIGHTS, EXECUTE, FILE_RIGHTS, READ_DIR, READ_FILE, REFER, RESOLVE_UNIX, Ruleset,
+};
 
 /// The first version that covers truncation (Linux 6.2).
 const OLDEST: u32 = 3;
 /// The first version that covers signals (Linux 6.12).
 const WITH_SIGNALS: u32 = 6;
+/// The first version that covers Unix sockets with a path (Linux 7.1).
+const WITH_UNIX_SOCKETS: u32 = 9;
 
 const READ_RIGHTS: u64 = READ_FILE | EXECUTE;
 /// What stays open for writing when all else is closed.
@@ -23,23 +28,34 @@ const DEVICES: [&str; 8] = [
     "null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts",
 ];
 
-/// If there is a list of `writable` folders, all else can only be read. Paths are canonical.
-pub fn rules(home: &Path, writable: Option<&[PathBuf]>) -> Result<Ruleset, StepError> {
+/// Whether the kernel can keep a command from the Unix sockets of others, and leave it its own.
+pub fn guards_unix_sockets() -> bool {
+    landlock::version().is_ok_and(|version| version >= WITH_UNIX_SOCKETS)
+}
+
+/// Does that for this process and all that it starts, and restricts nothing else.
+pub fn close_others_unix_sockets() -> io::Result<()> {
+    let rules = Ruleset::new(RESOLVE_UNIX | REFER, false)?;
+    rules.grant(&locate(Path::new("/"), 0)?, REFER)?;
+    rules.enforce()
+}
+
+pub fn rules(files: &FileRules) -> Result<Ruleset, StepError> {
     let asking = "asking the kernel for Landlock";
     let version = step(asking, landlock::version())?;
     let too_old = format!("it has version {version}, and {OLDEST} (Linux 6.2) is needed");
     require(asking, version >= OLDEST, &too_old)?;
-    let hidden = step("reading the mount table", Mounts::read())?.paths_to(home);
+    let hidden = step("reading the mount table", Mounts::read())?.paths_to(&files.hidden);
     step(
         "making the Landlock rules",
-        make(&hidden, writable, version),
+        make(&hidden, files.writable.as_deref(), version),
     )
 }
 
 fn make(hidden: &[PathBuf], writable: Option<&[PathBuf]>, version: u32) -> io::Result<Ruleset> {
-    let rules = Ruleset::new(version >= WITH_SIGNALS)?;
+    let rules = Ruleset::new(ALL_RIGHTS, version >= WITH_SIGNALS)?;
     let root = Path::new("/");
-    // `ls ~` needs this, and it reaches all the way down: names in the state folder stay visible.
+    // `ls ~` needs this, and it reaches all the way down: names in hidden folders stay visible.
     rules.grant(&locate(root, 0)?, READ_DIR)?;
     // The self-check runs this binary, wherever it is installed.
     rules.grant(&locate(Path::new("/proc/self/exe"), 0)?, READ_RIGHTS)?;

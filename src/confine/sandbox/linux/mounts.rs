@@ -1,4 +1,4 @@
-//! Reads the mount table to find every path that leads to the state folder. If its disk is mounted
+//! Reads the mount table to find every path that leads to a hidden one. If its disk is mounted
 //! a second time, that path must be hidden too.
 
 use std::ffi::OsString;
@@ -6,6 +6,8 @@ use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+
+use crate::confine::sandbox::writable::outermost;
 
 pub struct Mounts(Vec<Mount>);
 
@@ -30,18 +32,19 @@ impl Mounts {
         self.0.iter().map(|mount| mount.point.as_path())
     }
 
-    /// `home`, which is canonical, and then each other path that shows it or a part of it.
-    pub fn paths_to(&self, home: &Path) -> Vec<PathBuf> {
-        let mut paths = vec![home.to_owned()];
-        for (alias, original) in self.candidates(home) {
+    /// The `hidden` paths, which are canonical, and each other path that shows one or a part of one.
+    /// None is inside another.
+    pub fn paths_to(&self, hidden: &[PathBuf]) -> Vec<PathBuf> {
+        let mut paths = hidden.to_vec();
+        for (alias, original) in hidden.iter().flat_map(|path| self.candidates(path)) {
             // A later mount may hide the alias. Where we cannot look, a command of the same user
             // cannot either.
             let real = identity(&alias).is_some_and(|found| Some(found) == identity(&original));
-            if real && !paths.iter().any(|known| alias.starts_with(known)) {
+            if real {
                 paths.push(alias);
             }
         }
-        paths
+        outermost(paths)
     }
 
     /// Each possible alias, with the path in `home` that it would show.

@@ -1,5 +1,5 @@
 //! The namespace mode. The command gets a network with nothing in it but the proxy's listener,
-//! process ids that end with the job, and a view of the files in which the state folder is covered.
+//! process ids that end with the job, and a view of the files in which the hidden paths are covered.
 //!
 //! ```text
 //! agent ── init process ──(new namespaces)── init process, as process 1 and supervisor ── command
@@ -10,31 +10,36 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::filter;
 use super::mounts::Mounts;
-use crate::confine::sandbox::Mode;
+use super::{filter, landlock};
+use crate::confine::sandbox::file_rules::FileRules;
 use crate::confine::sandbox::step::{StepError, step};
 use crate::sys::namespaces::{self as ns, fork_into};
 use crate::sys::{self, children, privileges, seccomp};
 
-/// How the command sees the files. All paths are canonical.
-pub struct FileView<'a> {
-    pub home: &'a Path,
-    pub binary: Option<&'a Path>,
-    /// If there is a list, all else is read-only.
-    pub writable: Option<&'a [PathBuf]>,
-}
-
 /// Forks into new namespaces and confines the child. It returns only in the child, or with the step
 /// that failed. The parent waits for the child to end, runs `afterwards`, and exits.
-pub fn enter(view: &FileView, afterwards: impl FnOnce()) -> Result<(), StepError> {
+pub fn enter(
+    rules: &FileRules,
+    binary: Option<&Path>,
+    afterwards: impl FnOnce(),
+) -> Result<(), StepError> {
     become_process_1(afterwards)?;
     children::start_session();
-    arrange_files(view)?;
+    arrange_files(rules, binary)?;
     step("bringing up loopback", ns::bring_loopback_up())?;
     step("refusing tracers", privileges::refuse_tracing())?;
     step("dropping privileges", privileges::drop_permanently())?;
-    let filter = step("making the seccomp filter", filter::build(Mode::Namespaces))?;
+    // A network namespace keeps only abstract sockets apart, not those with a path.
+    let has_unix_sockets = landlock::guards_unix_sockets();
+    if has_unix_sockets {
+        step(
+            "closing others' Unix sockets",
+            landlock::close_others_unix_sockets(),
+        )?;
+    }
+    let network = filter::Network::Own { has_unix_sockets };
+    let filter = step("making the seccomp filter", filter::build(network))?;
     step("loading the seccomp filter", seccomp::load(&filter))
 }
 
@@ -95,31 +100,33 @@ fn identity_map(own: &str) -> String {
     map
 }
 
-/// Sets up the mounts: hides the state folder, protects the binary, and applies `writable`.
-fn arrange_files(view: &FileView) -> Result<(), StepError> {
-    let FileView { home, binary, .. } = *view;
+/// Sets up the mounts: covers what is hidden, protects the binary, and applies `writable`.
+fn arrange_files(rules: &FileRules, binary: Option<&Path>) -> Result<(), StepError> {
     let cwd = env::current_dir();
     step("making mounts private", ns::stop_mount_propagation())?;
     // First, so that what is covered below is covered in the writable folders too.
-    if let Some(writable) = view.writable {
+    if let Some(writable) = &rules.writable {
         step("making the files read-only", open_only(writable))?;
-        step("making a private /dev/shm", replace_shared_memory(view))?;
+        step(
+            "making a private /dev/shm",
+            replace_shared_memory(rules, binary),
+        )?;
     }
     let mounts = step("reading the mount table", Mounts::read())?;
-    let hidden = mounts.paths_to(home);
+    let hidden = mounts.paths_to(&rules.hidden);
     let binary = binary.filter(|binary| !hidden.iter().any(|path| binary.starts_with(path)));
 
     step(
-        "pinning the state folder's parents",
-        pin_parents(home, binary),
+        "pinning the hidden paths' parents",
+        pin_parents(rules, binary),
     )?;
-    for path in hidden.iter().rev() {
+    for path in &hidden {
         let covered = if path.is_dir() {
             ns::cover(path)
         } else {
-            ns::bind(Path::new("/dev/null"), path)
+            ns::cover_file(path)
         };
-        step("covering the state folder", covered)?;
+        step(&format!("covering {}", path.display()), covered)?;
     }
     if let Some(binary) = binary {
         step("protecting the agent's binary", bind_read_only(binary))?;
@@ -138,7 +145,7 @@ fn arrange_files(view: &FileView) -> Result<(), StepError> {
             let _ = env::set_current_dir(cwd);
             Ok(())
         }
-        _ => step("leaving the state folder", env::set_current_dir("/")),
+        _ => step("leaving a hidden folder", env::set_current_dir("/")),
     }
 }
 
@@ -158,24 +165,27 @@ fn open_only(folders: &[PathBuf]) -> io::Result<()> {
 
 /// Gives the command a private, writable /dev/shm, which Python's multiprocessing and others need.
 /// It is skipped if that would hide a path that the command needs.
-fn replace_shared_memory(view: &FileView) -> io::Result<()> {
+fn replace_shared_memory(rules: &FileRules, binary: Option<&Path>) -> io::Result<()> {
     let Ok(shared) = Path::new("/dev/shm").canonicalize() else {
         return Ok(());
     };
-    let folders = view.writable.into_iter().flatten().map(PathBuf::as_path);
-    let mut needed = folders.chain([view.home]).chain(view.binary);
+    let folders = rules.writable.iter().flatten().chain(&rules.hidden);
+    let mut needed = folders.map(PathBuf::as_path).chain(binary);
     if needed.any(|path| path.starts_with(&shared) || shared.starts_with(path)) {
         return Ok(());
     }
     ns::mount_memory(&shared)
 }
 
-/// Renaming a parent of the state folder would make room for a forged one, but a mount point cannot
-/// be renamed. Mounts on the parents themselves would break renames across them, so they go on a
-/// copy of the whole tree, which is put where the cover will hide it.
-fn pin_parents(home: &Path, binary: Option<&Path>) -> io::Result<()> {
-    let parents = [home]
-        .into_iter()
+/// Renaming a parent of a hidden path would show it to the next job, and make room for a forged one.
+/// But a mount point cannot be renamed. Mounts on the parents themselves would break renames across
+/// them, so they go on a copy of the whole tree, which is put on the state folder for a cover to hide.
+fn pin_parents(rules: &FileRules, binary: Option<&Path>) -> io::Result<()> {
+    let home = &rules.home;
+    let parents = rules
+        .hidden
+        .iter()
+        .map(PathBuf::as_path)
         .chain(binary)
         .flat_map(|path| path.ancestors().skip(1));
     let in_copy: BTreeSet<PathBuf> = parents
