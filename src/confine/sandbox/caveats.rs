@@ -29,6 +29,11 @@ pub fn describe(mode: Mode, home: &Path, settings: &Settings) -> Vec<String> {
                     home, which stays read-only. \"writable\" in config.json sets the folders.";
         notes.push(note.into());
     }
+    let hidden: Vec<_> = rules.hidden.iter().map(|it| it.to_string_lossy()).collect();
+    notes.push(format!(
+        "These are hidden from them: {}.",
+        hidden.join(", ")
+    ));
     notes.extend(skipped.iter().map(|why| format!("Warning: {why}.")));
     if let Some(user_home) = user_home().filter(|home| rules.lets_write(home)) {
         notes.push(format!(

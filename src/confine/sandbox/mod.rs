@@ -62,7 +62,6 @@ pub enum SandboxScope {
 /// What the self-check found.
 #[derive(Clone, Debug)]
 pub struct SelfCheck {
-    pub scope: SandboxScope,
     /// The first mode that passed. Without one, no command that needs a sandbox may run.
     pub mode: Option<Mode>,
     /// The modes tried before it, each with the step at which it failed.

@@ -28,6 +28,7 @@ static LAST: Mutex<Option<CachedCheck>> = Mutex::new(None);
 
 struct CachedCheck {
     home: PathBuf,
+    scope: SandboxScope,
     when: Instant,
     outcome: SelfCheck,
 }
@@ -38,7 +39,7 @@ pub fn check(home: &Path, scope: SandboxScope) -> SelfCheck {
     let mut last = lock(&LAST);
     if let Some(checked) = &*last
         && checked.home == home
-        && checked.outcome.scope == scope
+        && checked.scope == scope
         && (checked.outcome.mode.is_some() || checked.when.elapsed() < FAILURE_KEPT)
     {
         return checked.outcome.clone();
@@ -48,6 +49,7 @@ pub fn check(home: &Path, scope: SandboxScope) -> SelfCheck {
     if outcome.shortage().is_none() {
         *last = Some(CachedCheck {
             home: home.into(),
+            scope,
             when: Instant::now(),
             outcome: outcome.clone(),
         });
@@ -76,7 +78,6 @@ impl SelfCheck {
 /// Tries the modes from the best down, until one passes.
 fn try_modes(home: &Path, scope: SandboxScope) -> SelfCheck {
     let mut outcome = SelfCheck {
-        scope,
         mode: None,
         failures: Vec::new(),
         works_with_free_writes: false,

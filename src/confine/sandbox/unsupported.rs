@@ -23,9 +23,8 @@ pub fn describe(mode: Mode, _home: &Path, _settings: &Settings) -> Vec<String> {
     match mode {}
 }
 
-pub fn check(_home: &Path, scope: SandboxScope) -> SelfCheck {
+pub fn check(_home: &Path, _scope: SandboxScope) -> SelfCheck {
     SelfCheck {
-        scope,
         mode: None,
         works_with_free_writes: false,
         failures: Vec::new(),

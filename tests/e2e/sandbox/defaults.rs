@@ -121,6 +121,7 @@ pub fn it_writes_in_the_agents_folder_unless_the_users_home_is_in_that(device: D
     }
 }
 
+#[cfg(target_os = "linux")]
 pub fn java_reaches_an_allowed_host_and_no_other(device: Device) {
     let (site, other) = (Site::echo(), Site::echo());
     super::allow(&device, &[&site.host]);

@@ -66,7 +66,7 @@ macro_rules! sandbox_holds {
 #[cfg(target_os = "macos")]
 mod seatbelt {
     sandbox_holds!(crate::sandbox::device());
-    use super::{defaults, proxy};
+    use super::proxy;
     crate::on_each!(super::device() =>
         proxy::another_process_cannot_use_the_proxy,
         defaults::it_writes_in_the_agents_folder_unless_the_users_home_is_in_that,
