@@ -67,6 +67,7 @@ fn work(until: Until) -> Result {
         log::info!("{message}");
         return Ok(());
     };
+    home.migrate_as_agent(&lock)?;
     browser::sweep(&home);
     let interruption = Interruption::watch(Stop::Shutdown)?;
     let shutdown = &interruption.cancel;

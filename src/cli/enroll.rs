@@ -30,6 +30,7 @@ pub const ENROLL: Command = Command {
 fn enroll(args: &Args) -> Result {
     let name = args.parsed("name", account_name)?;
     let device = Device::open()?;
+    device.home.migrate()?;
     let mut enrollment = Enrollment::new(&args.operand(0), &read_token()?)?;
     if enrollment.has_join_token() {
         let name = name.map_or_else(name_of_machine, Ok)?;

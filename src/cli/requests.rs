@@ -46,7 +46,7 @@ pub const DENY: Command = Command {
     operands: "HOST",
     count: 1..=1,
     summary: "Turn down a network request",
-    about: "The host stays denied, however often jobs ask for it, until someone approves it. On a hub, denying a host takes back its approval.",
+    about: "The host stays denied, however often jobs ask for it, until someone approves it. On a hub, denying a host takes back its approvals, and leaves an administrator's entries.",
     flags: &[DEVICE],
     examples: &["si-agent deny tracker.example"],
     run: |args| decide(args, Decision::Denied),

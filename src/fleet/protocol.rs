@@ -201,6 +201,11 @@ pub struct ListedRequest {
     pub device: Option<String>,
     #[serde(flatten)]
     pub request: NetworkRequest,
+    /// Those of the ports that the device's jobs reach now.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allowed_ports: Vec<u16>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub allows_every_port: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decided_by: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -216,6 +221,8 @@ impl From<NetworkRequest> for ListedRequest {
             id: None,
             device: None,
             request,
+            allowed_ports: Vec::new(),
+            allows_every_port: false,
             decided_by: None,
             decided_at: None,
             note: None,

@@ -4,21 +4,15 @@
 
 pub mod agent_lock;
 pub mod files;
+mod format;
 pub mod requests;
 pub mod secrets;
 mod settings;
 
 pub use settings::{BrowserNetwork, Channel, Settings};
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::{env, fs};
-
-/// The version of everything stored in a home.
-const FORMAT: u32 = 3;
-/// Each format only adds files and optional fields to the one before, so all that a migration
-/// changes is the marker. That keeps earlier releases out, which would drop the new fields.
-const EARLIER_FORMATS: [&str; 2] = ["1", "2"];
+use std::{env, fs, io};
 
 #[derive(Clone, Debug)]
 pub struct Home {
@@ -47,24 +41,10 @@ impl Home {
         )
     }
 
-    /// Creates the folder on first use, and refuses one that a later release has written.
+    /// Creates the folder on first use, and refuses one that a later release has written. An older
+    /// one stays as it is until [`Home::migrate`].
     pub fn open(path: PathBuf) -> io::Result<Home> {
-        let marker = path.join("format");
-        let found = files::read(&marker)?.unwrap_or_default();
-        let found = String::from_utf8_lossy(found.trim_ascii());
-        if found.parse() == Ok(FORMAT) {
-            return Ok(Home { path });
-        }
-        // An empty marker counts as a new home: its first write was lost, or is still under way.
-        if !found.is_empty() && !EARLIER_FORMATS.contains(&&*found) {
-            return Err(io::Error::other(format!(
-                "{} is in format {found:.20}, and this si-agent reads format {FORMAT}; upgrade \
-                 si-agent. Nothing was changed",
-                path.display()
-            )));
-        }
-        files::create_folder(&path)?;
-        write_marker(&marker, !found.is_empty()).map_err(files::about(&marker))?;
+        format::check(&path)?;
         Ok(Home { path })
     }
 
@@ -98,21 +78,6 @@ impl Home {
             .map_err(files::about(&path))?;
         fs::remove_file(&path).map(|()| file)
     }
-}
-
-/// Writes in place, which works on a full disk and keeps the file's owner.
-fn write_marker(path: &Path, is_migration: bool) -> io::Result<()> {
-    let mut options = files::private();
-    let mut file = options
-        .write(true)
-        .create(true)
-        .truncate(false)
-        .open(path)?;
-    file.write_all(format!("{FORMAT}\n").as_bytes())?;
-    if is_migration {
-        file.sync_data()?;
-    }
-    Ok(())
 }
 
 #[cfg(test)]

@@ -88,7 +88,9 @@ pub fn remove(home: &Home, name: &str) -> Result<(), Error> {
     Ok(files::write_json(&path(home), &file)?)
 }
 
+/// Comes before every change.
 fn lock(home: &Home) -> io::Result<Lock> {
+    home.migrate()?;
     Lock::wait(&home.path().join("secrets.lock"))
 }
 

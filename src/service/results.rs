@@ -74,8 +74,10 @@ impl Backend {
     fn await_end(&self, id: &str, on_wait: &dyn Fn(&str)) -> Result<Summary> {
         let mut pause = FIRST_PAUSE;
         let mut last_reason = None;
+        // The first look is at once, to tell without delay why the job must wait.
+        let mut found = self.job(id);
         loop {
-            let reason = match self.job(id) {
+            let reason = match found {
                 Ok(job) if job.state.has_ended() => return Ok(job),
                 Ok(job) => job.waiting_for,
                 Err(Error::Hub(error)) if error.is_temporary() => Some(error.to_string()),
@@ -89,6 +91,10 @@ impl Backend {
             }
             thread::sleep(pause);
             pause = (pause * 2).min(MAX_PAUSE);
+            found = match self {
+                Self::Local(_) => self.job(id),
+                Self::Hub(api) => api.job_after_wait(id).map_err(Error::Hub),
+            };
         }
     }
 

@@ -52,10 +52,16 @@ impl Sample {
     pub fn check(&self, user: &Device, agent: &Device) {
         let jobs = user.jobs();
         assert_keeps(&jobs, &self.said["jobs"]);
-        assert_keeps(
-            &user.ok(&["requests", "--json"]).json(),
-            &self.said["requests"],
-        );
+        let mut requests = self.said["requests"].clone();
+        for request in requests.as_array_mut().unwrap() {
+            // The releases called a host approved although the machine's own list refused it.
+            if request["state"] == "approved" && request["note"].is_string() {
+                request["state"] = "pending".into();
+                let fields = request.as_object_mut().unwrap();
+                fields.retain(|field, _| !field.starts_with("decided"));
+            }
+        }
+        assert_keeps(&user.ok(&["requests", "--json"]).json(), &requests);
         for (id, results) in self.said["results"].as_object().unwrap() {
             assert_eq!(user.ok(&["result", id]).stdout.trim(), results);
         }

@@ -130,7 +130,7 @@ fn token(args: &Args) -> Result {
         }
         ("list", None) => {
             args.allow_only(&[DATABASE.name])?;
-            let users = admin::list(&*store::open(args)?, AccountKind::User)?;
+            let users = admin::list(&*store::open_to_read(args)?, AccountKind::User)?;
             print::table(
                 ["NAME", "SCOPES", "CREATED (UTC)"],
                 users.into_iter().map(user_row),
@@ -157,6 +157,7 @@ fn device(args: &Args) -> Result {
                 &actor,
                 &name,
                 |grant| edit.apply(grant),
+                edit.allowlist.is_some(),
             )?)
         }
         ("rotate", Some(name)) => rotate(args, AccountKind::Device, &name),
@@ -273,7 +274,7 @@ fn show_token(token: String) -> Result {
 
 fn list_devices(args: &Args) -> Result {
     args.allow_only(&[DATABASE.name])?;
-    let registry = store::open(args)?;
+    let registry = store::open_to_read(args)?;
     let devices = devices::view_all(&*registry, clock::now())?;
     let titles = [
         "NAME",

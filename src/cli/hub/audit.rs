@@ -6,7 +6,7 @@ use crate::base::text::printable;
 use crate::cli::{Args, Command, Device, Flag, Result, print};
 use crate::fleet::client::{Api, Enrollment};
 use crate::fleet::hub::audit::AuditEntry;
-use crate::fleet::hub::store::Registry;
+use crate::fleet::hub::store::{AuditQuery, Registry};
 use serde::ser::{SerializeSeq, Serializer};
 use std::io::{self, BufWriter, Write};
 
@@ -50,7 +50,7 @@ fn audit(args: &Args) -> Result {
     {
         pages_from_hub(Api::new(&enrollment, &settings, Cancel::default()))
     } else {
-        pages_from_store(store::open(args)?)
+        pages_from_store(store::open_to_read(args)?)
     };
     if args.has("json") {
         print_json(next_page)
@@ -74,11 +74,11 @@ fn pages_from_hub(api: Api) -> NextPage {
 }
 
 fn pages_from_store(registry: Box<dyn Registry>) -> NextPage {
-    let mut after = 0;
+    let mut query = AuditQuery::first(PAGE);
     Box::new(move || {
         let mut entries = Vec::new();
-        for (position, entry) in registry.audit(after, PAGE)? {
-            after = position;
+        for (position, entry) in registry.audit(&query)? {
+            query.after = Some(position);
             entries.push(entry);
         }
         Ok(entries)

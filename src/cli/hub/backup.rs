@@ -5,7 +5,7 @@ use super::store::{self, DATABASE};
 use crate::cli::{Args, Command, Device, Exit, Flag, Result, print};
 use crate::fleet::hub::audit::Actor;
 use crate::fleet::hub::backup;
-use crate::fleet::hub::store::Location;
+use crate::fleet::hub::store::{Location, Purpose};
 use crate::home::files::{self, Draft};
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read};
@@ -54,7 +54,7 @@ fn export(args: &Args) -> Result {
             "an export is no text for a terminal; name a file".into(),
         ));
     }
-    let registry = store::open(args)?;
+    let registry = store::open_to_read(args)?;
     let contents = if is_stdout {
         backup::export(&*registry, print::raw_stdout()?)?
     } else if path.exists() && !path.is_file() {
@@ -89,7 +89,7 @@ fn import(args: &Args) -> Result {
     };
     let device = Device::open()?;
     let location = store::named(&device, args)?;
-    let registry = location.registry()?;
+    let registry = location.registry(Purpose::Write)?;
     let contents = backup::import(&*registry, &Actor::local(), file, args.has("keep-open"))?;
     if matches!(location, Location::Folder(_)) {
         store::remember(&device.home, &location)?;

@@ -3,7 +3,7 @@
 //! working.
 
 use crate::cli::{Args, Device, Exit, Flag, Result};
-use crate::fleet::hub::store::{self, Location, Registry};
+use crate::fleet::hub::store::{self, Location, Purpose, Registry};
 use crate::home::{Home, files};
 use std::io;
 use std::path::PathBuf;
@@ -28,8 +28,18 @@ pub fn hub_is_elsewhere(home: &Home, args: &Args) -> bool {
     database_url(args).is_none() && home.is_enrolled() && !has_own_folder(home)
 }
 
-/// Opens the store that [`named`] gives, but refuses a folder that is not the hub's.
+/// Opens the store to change it, and so migrates an older one.
 pub fn open(args: &Args) -> Result<Box<dyn Registry>> {
+    open_for(args, Purpose::Write)
+}
+
+/// Opens the store, and leaves an older one as it is.
+pub fn open_to_read(args: &Args) -> Result<Box<dyn Registry>> {
+    open_for(args, Purpose::Read)
+}
+
+/// Opens the store that [`named`] gives, but refuses a folder that is not the hub's.
+fn open_for(args: &Args, purpose: Purpose) -> Result<Box<dyn Registry>> {
     let device = Device::open()?;
     let location = named(&device, args)?;
     let home = &device.home;
@@ -49,7 +59,7 @@ pub fn open(args: &Args) -> Result<Box<dyn Registry>> {
                 .into(),
         ));
     }
-    Ok(location.registry()?)
+    Ok(location.registry(purpose)?)
 }
 
 /// Notes which store this home's hub uses from now on.

@@ -11,6 +11,8 @@ use std::sync::Once;
 
 /// Kept free beside a job's file, for its lease and the start of its journal.
 const SPARE_BYTES: u64 = 256 * 1024;
+/// Even with the longest names, so many fit in what a hub takes of a report.
+const MAX_REPORTED_HOSTS: usize = 200;
 
 /// Why this device cannot run such a job now, and how to mend that.
 pub fn why_not_runnable(demand: &Requirements, home: &Home, settings: &Settings) -> Option<String> {
@@ -36,6 +38,8 @@ pub fn why_not_runnable(demand: &Requirements, home: &Home, settings: &Settings)
 
 pub fn report(home: &Home, settings: &Settings) -> DeviceReport {
     let confined = Access::default().within(Some(Default::default()));
+    let allowlist = settings.allowlist.as_ref();
+    let short_allowlist = allowlist.filter(|list| list.len() <= MAX_REPORTED_HOSTS);
     DeviceReport {
         version: env!("CARGO_PKG_VERSION").into(),
         platform: format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH),
@@ -43,6 +47,7 @@ pub fn report(home: &Home, settings: &Settings) -> DeviceReport {
         browser: run::browser::why_unavailable(settings).is_none(),
         sandbox: run::exec::why_unavailable(home, settings, &confined).is_none(),
         restricted: settings.allowlist.is_some() || settings.writable.is_some(),
+        allowlist: short_allowlist.map(|list| list.to_vec()),
         features: needs::supported().map(String::from).collect(),
         secrets: secret_names(home),
         room: room(home),

@@ -120,6 +120,9 @@ where
         let Some(mut outcome) = self.run_to_outcome(&file, &results)? else {
             return Ok(None);
         };
+        if job.recipes().iter().any(|recipe| recipe.rows.is_some()) {
+            outcome.rows = outcome.results.map(|_| results.tally().rows);
+        }
         if outcome.item_errors > 0 {
             let unsent_posts = unsent_posts(job, &journal)?;
             if !unsent_posts.is_empty() {
@@ -334,6 +337,7 @@ where
             results: results.is_complete().then_some(tally.items),
             item_errors: tally.errors.count,
             http_errors: tally.http_errors,
+            rows: None,
             exit_code: tally.command.and_then(|end| end.code),
             timed_out: tally.command.map(|end| end.timed_out),
             warnings: self.warnings.kept(),

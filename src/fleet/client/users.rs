@@ -17,6 +17,8 @@ use std::io::Read;
 
 /// The job that is sought is nearly always among the very newest.
 const NEWEST_PER_PAGE: usize = 20;
+/// Well within a call's time limit, and short enough to tell soon why a job must wait.
+const WAIT_SECONDS: u64 = 10;
 
 #[derive(Deserialize)]
 pub struct ListedDevice {
@@ -95,6 +97,12 @@ impl Api {
         self.call(Method::GET, job_path(id, "")?).fetch()
     }
 
+    /// The job as soon as it has ended, or else as it is after a while.
+    pub fn job_after_wait(&self, id: &str) -> Result<Summary> {
+        let call = self.call(Method::GET, job_path(id, "")?);
+        call.with("wait", WAIT_SECONDS).fetch()
+    }
+
     pub fn input(&self, id: &str) -> Result<Vec<u8>> {
         self.read_all(self.call(Method::GET, job_path(id, "/input")?).download()?)
     }
@@ -159,14 +167,14 @@ impl Api {
         if asked.is_empty() {
             return Err(Error::NotAsked(entry.clone()));
         }
-        let action = match decision {
-            Decision::Approved => "approve",
-            _ => "deny",
+        let (action, port) = match decision {
+            Decision::Approved => ("approve", entry.port),
+            _ => ("deny", None),
         };
         let mut outcome = Ok(());
         for id in asked.into_iter().filter_map(|asked| asked.id) {
             let call = self.call(Method::POST, format!("network-requests/{id}/{action}"));
-            match call.with_any("port", entry.port).fetch() {
+            match call.with_any("port", port).fetch() {
                 Ok(decided) => log_decision(decided),
                 Err(error) if !error.is_status(409) => return Err(error),
                 Err(error) if outcome.is_err() => log::error!("{error}"),

@@ -87,6 +87,10 @@ pub struct Account {
     /// Tokens that were replaced, and still work for a while.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     retiring: Vec<RetiringToken>,
+    /// The entries of a device's allowlist that approvals added. The others are an administrator's.
+    /// Releases before 0.3.0 did not keep them apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approved_entries: Option<Vec<AllowlistEntry>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -128,10 +132,11 @@ impl Account {
         let mut account = Account {
             name: name.into(),
             serial: crypto::random(8)?,
-            role,
             created_at: clock::iso(now),
             token_hash: String::new(),
             retiring: Vec::new(),
+            approved_entries: matches!(role, Role::Device(_)).then(Vec::new),
+            role,
         };
         let secret = new_secret(ACCOUNT_PREFIX, &account.key())?;
         account.token_hash = crypto::sha256(secret.as_bytes());

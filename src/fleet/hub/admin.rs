@@ -126,15 +126,21 @@ fn find_invite(registry: &dyn Registry, id: &str) -> Result<Option<Document<Invi
     Ok(found.value.is_some().then_some(found))
 }
 
+/// If `edit` writes the allowlist, each of its entries is the administrator's from now on.
 pub fn set_grant(
     registry: &dyn Registry,
     actor: &Actor,
     name: &str,
     edit: impl Fn(&mut Grant),
+    writes_allowlist: bool,
 ) -> Result<()> {
-    change_grant(registry, name, |grant| {
+    change_device(registry, name, |device| {
+        if writes_allowlist {
+            device.approved_entries = Some(Vec::new());
+        }
+        let grant = device.grant_mut()?;
         edit(grant);
-        Change::logged(actor.did("device.set", name).with(grant))
+        Some(Change::logged(actor.did("device.set", name).with(grant)))
     })
 }
 
@@ -144,26 +150,24 @@ pub fn set_paused(registry: &dyn Registry, actor: &Actor, name: &str, paused: bo
     } else {
         "device.resume"
     };
-    change_grant(registry, name, |grant| {
-        grant.paused = paused;
-        Change::logged(actor.did(action, name))
+    change_device(registry, name, |device| {
+        device.grant_mut()?.paused = paused;
+        Some(Change::logged(actor.did(action, name)))
     })
 }
 
-fn change_grant(
+/// `edit` gives `None` for an account that is no device's.
+fn change_device(
     registry: &dyn Registry,
     name: &str,
-    edit: impl Fn(&mut Grant) -> Change,
+    edit: impl Fn(&mut Account) -> Option<Change>,
 ) -> Result<()> {
     retry_on_conflict(|| {
         let (mut device, found) = find(registry, AccountKind::Device, name)?;
-        let Some(grant) = device.grant_mut() else {
-            return Err(Error::NoAccount {
-                kind: AccountKind::Device,
-                name: name.into(),
-            });
-        };
-        let mut change = edit(grant);
+        let mut change = edit(&mut device).ok_or_else(|| Error::NoAccount {
+            kind: AccountKind::Device,
+            name: name.into(),
+        })?;
         change.put(&found, &device);
         Ok(registry.commit(&change)?)
     })

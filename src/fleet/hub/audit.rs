@@ -3,6 +3,7 @@
 
 use crate::base::clock;
 use crate::fleet::client::{self, Api};
+use crate::job::Kind;
 use crate::net::http::Method;
 use serde::{Deserialize, Serialize};
 use std::net::IpAddr;
@@ -71,6 +72,14 @@ impl Actor {
 }
 
 impl AuditEntry {
+    /// A submission's detail is the job's type, or else a command's text. This leaves only the type.
+    pub fn hide_command(&mut self) {
+        let is_type = |kind: &Kind| self.detail.as_deref() == Some(kind.name());
+        if self.action == "job.submit" && !Kind::ALL.iter().any(is_type) {
+            self.detail = Some(Kind::Exec.name().into());
+        }
+    }
+
     pub fn with(mut self, detail: impl ToString) -> AuditEntry {
         let mut detail = detail.to_string();
         if let Some((cut, _)) = detail.char_indices().nth(MAX_DETAIL_CHARS) {

@@ -3,20 +3,28 @@
 
 use super::account::{Account, Grant};
 use super::audit::Actor;
+use super::devices::DeviceCache;
 use super::error::{Result, retry_on_conflict};
 use super::store::{Change, JobWrite, Query, Store};
 use super::{jobs, lease, matching};
 use crate::base::cancel::lock;
-use crate::fleet::protocol::{Heartbeat, LeaseStatus, Poll};
+use crate::fleet::protocol::{Heartbeat, LeaseStatus, Poll, RefusedHost};
 use crate::fleet::queue::add_warnings;
 use crate::fleet::queue::waiting::BlockedJob;
 use crate::fleet::queue::{
     DeviceRef, DeviceReport, Event, Filter, Missing, Outcome, Record, Requirements, State,
 };
 use crate::job::Kind;
+use crate::rules::policy::AllowlistEntry;
 use std::collections::HashSet;
 use std::io::Read;
 use std::sync::Mutex;
+
+/// How far a poll looks down a line, past jobs that it leaves to other devices.
+const MAX_JOBS_PASSED: usize = 1000;
+const JOBS_PER_LOOK: usize = 50;
+/// A job's record names so many of the hosts that it was refused.
+const MAX_DENIED_HOSTS: usize = 20;
 
 /// A device that asks for work.
 pub struct PollingDevice {
@@ -45,6 +53,10 @@ impl PollingDevice {
     pub fn can_run(&self, demand: &Requirements) -> bool {
         let must_take_turns = demand.kind == Kind::Browser && self.browser_is_busy;
         !must_take_turns && self.mismatch(demand).is_none()
+    }
+
+    pub fn may_start_at(&self, starts: &[AllowlistEntry]) -> bool {
+        matching::may_start_at(&self.grant, starts)
     }
 
     fn mismatch(&self, demand: &Requirements) -> Option<matching::Mismatch> {
@@ -116,72 +128,125 @@ impl Drop for Reservation<'_> {
     }
 }
 
-impl Reservations {
-    fn look(&self, store: &dyn Store, poller: &PollingDevice, now: u64) -> Result<Choice> {
-        let mut skipped = poller.holding.clone();
-        skipped.extend(lock(&self.ids).iter().cloned());
-        let heads = store.heads(&poller.device.name, &poller.claim, &skipped)?;
-        Ok(poller.choose(heads, now))
+/// What a hub needs to hand out jobs.
+pub struct Dispatcher<'a> {
+    pub store: &'a dyn Store,
+    pub reservations: &'a Reservations,
+    pub devices: &'a DeviceCache,
+}
+
+impl Dispatcher<'_> {
+    /// Hands out the job that has this claim already, or else the oldest that the device may have.
+    pub fn claim(&self, actor: &Actor, poller: &PollingDevice) -> Result<Claimed> {
+        retry_on_conflict(|| {
+            loop {
+                let (choice, _reservation) = self.reserve(poller, actor.now)?;
+                let job = match choice {
+                    Choice::Nothing { passed_over } => return Ok(Claimed::Nothing { passed_over }),
+                    Choice::Clear(job, event) => {
+                        cancel_unclaimable(self.store, &Actor::hub(actor.now), job, event)?;
+                        continue;
+                    }
+                    Choice::Held(job) => {
+                        self.store.renew(&job.id, &poller.claim, None)?;
+                        job
+                    }
+                    Choice::Take(job) => {
+                        let event = Event::Claim {
+                            device: Some(&poller.device),
+                            claim: Some(&poller.claim),
+                        };
+                        let change = Change::logged(actor.did("job.claim", &job.id));
+                        jobs::apply(self.store, job, event, actor.now, &change)?
+                    }
+                };
+                return Ok(Claimed::Job(Box::new(job)));
+            }
+        })
     }
 
-    fn choose(
+    fn reserve(
         &self,
-        store: &dyn Store,
         poller: &PollingDevice,
         now: u64,
     ) -> Result<(Choice, Option<Reservation<'_>>)> {
+        let reservations = self.reservations;
         // Most polls find nothing, and must not wait for each other to learn that.
-        let mut turn = self.turn.try_lock().ok();
-        let mut choice = self.look(store, poller, now)?;
+        let mut turn = reservations.turn.try_lock().ok();
+        let mut choice = self.look(poller, now)?;
         if turn.is_none() && matches!(choice, Choice::Take(_)) {
-            turn = Some(lock(&self.turn));
-            choice = self.look(store, poller, now)?;
+            turn = Some(lock(&reservations.turn));
+            choice = self.look(poller, now)?;
         }
         let Choice::Take(job) = &choice else {
             return Ok((choice, None));
         };
-        lock(&self.ids).insert(job.id.clone());
+        lock(&reservations.ids).insert(job.id.clone());
         drop(turn);
         let reservation = Reservation {
-            reservations: self,
+            reservations,
             id: job.id.clone(),
         };
         Ok((choice, Some(reservation)))
     }
-}
 
-/// Hands out the job that has this claim already, or else the oldest that the device may have.
-pub fn claim(
-    store: &dyn Store,
-    reservations: &Reservations,
-    actor: &Actor,
-    poller: &PollingDevice,
-) -> Result<Claimed> {
-    retry_on_conflict(|| {
-        loop {
-            let (choice, _reservation) = reservations.choose(store, poller, actor.now)?;
-            let job = match choice {
-                Choice::Nothing { passed_over } => return Ok(Claimed::Nothing { passed_over }),
-                Choice::Clear(job, event) => {
-                    cancel_unclaimable(store, &Actor::hub(actor.now), job, event)?;
-                    continue;
-                }
-                Choice::Held(job) => {
-                    store.renew(&job.id, &poller.claim, None)?;
-                    job
-                }
-                Choice::Take(job) => {
-                    let event = Event::Claim {
-                        device: Some(&poller.device),
-                        claim: Some(&poller.claim),
-                    };
-                    let change = Change::logged(actor.did("job.claim", &job.id));
-                    jobs::apply(store, job, event, actor.now, &change)?
-                }
-            };
-            return Ok(Claimed::Job(Box::new(job)));
+    fn look(&self, poller: &PollingDevice, now: u64) -> Result<Choice> {
+        let mut skipped = poller.holding.clone();
+        skipped.extend(lock(&self.reservations.ids).iter().cloned());
+        let mut heads = Vec::new();
+        for head in self
+            .store
+            .heads(&poller.device.name, &poller.claim, &skipped)?
+        {
+            if self.is_left_to_others(poller, &head, now)? {
+                heads.extend(self.next_in_line(poller, &head, &skipped, now)?);
+            } else {
+                heads.push(head);
+            }
         }
-    })
+        Ok(poller.choose(heads, now))
+    }
+
+    /// Whether the device could take the job only to be refused each of its hosts, while another
+    /// would not be.
+    fn is_left_to_others(&self, poller: &PollingDevice, job: &Record, now: u64) -> Result<bool> {
+        let is_open_to_it = job.state == State::Queued && poller.can_run(&job.demand);
+        if !is_open_to_it || poller.may_start_at(&job.starts) {
+            return Ok(false);
+        }
+        self.devices.can_any_start(self.store.registry(), job, now)
+    }
+
+    /// The first job behind `head` that is not left to others. Hosts are no part of a line's name,
+    /// or there would be a line for each site, and every poll would read them all.
+    fn next_in_line(
+        &self,
+        poller: &PollingDevice,
+        head: &Record,
+        skipped: &[String],
+        now: u64,
+    ) -> Result<Option<Record>> {
+        let mut query = Query {
+            line: Some((String::new(), head.demand.line())),
+            after: Some(head.sequence),
+            limit: JOBS_PER_LOOK,
+            ..Query::all(Filter::in_state(State::Queued))
+        };
+        for _ in 0..MAX_JOBS_PASSED / JOBS_PER_LOOK {
+            let jobs = self.store.jobs(&query)?;
+            let is_last_look = jobs.len() < JOBS_PER_LOOK;
+            for job in jobs {
+                query.after = Some(job.sequence);
+                if !skipped.contains(&job.id) && !self.is_left_to_others(poller, &job, now)? {
+                    return Ok(Some(job));
+                }
+            }
+            if is_last_look {
+                break;
+            }
+        }
+        Ok(None)
+    }
 }
 
 /// Ends a queued job that has expired, or whose device is gone.
@@ -296,6 +361,32 @@ pub fn add_job_warnings(
             store.commit(vec![JobWrite::update(&mut job)], &Change::default())?;
         }
         Ok(())
+    })
+}
+
+/// Notes in a held job's record which hosts it was refused, and gives that record.
+pub fn note_denied_hosts(
+    store: &dyn Store,
+    device: &Account,
+    id: &str,
+    claim: &str,
+    hosts: &[RefusedHost],
+) -> Result<Record> {
+    retry_on_conflict(|| {
+        let mut job = held(store, device, id, claim)?;
+        let before = job.denied_hosts.len();
+        for RefusedHost { host, .. } in hosts {
+            // A job can make up a name of any length, and only a real one is worth its room.
+            let is_real = matching::entry_for(host).is_some();
+            let has_room = job.denied_hosts.len() < MAX_DENIED_HOSTS;
+            if is_real && has_room && !job.denied_hosts.contains(host) {
+                job.denied_hosts.push(host.clone());
+            }
+        }
+        if job.denied_hosts.len() > before {
+            store.commit(vec![JobWrite::update(&mut job)], &Change::default())?;
+        }
+        Ok(job)
     })
 }
 

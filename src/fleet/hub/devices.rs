@@ -10,7 +10,7 @@ use super::store::{Registry, Store, Table};
 use crate::base::cancel::lock;
 use crate::base::clock;
 use crate::fleet::protocol::Poll;
-use crate::fleet::queue::{DeviceRef, DeviceReport, Record, Requirements};
+use crate::fleet::queue::{DeviceRef, DeviceReport, Record, Requirements, State, Summary};
 use crate::job::Kind;
 use serde::Serialize;
 use std::collections::HashMap;
@@ -20,8 +20,9 @@ use std::sync::{Arc, Mutex};
 /// A call that says nothing new is written down only so often, and more rarely in a large fleet.
 const MIN_UNWRITTEN_MS: u64 = 10_000;
 const UNWRITTEN_MS_PER_DEVICE: u64 = 3;
-/// For how long one reading of all devices is used to say why jobs wait.
-const VIEW_LASTS_MS: u64 = 2000;
+/// One reading of all devices is used for a while, and for longer the longer it takes.
+const VIEW_LASTS_MS_PER_DEVICE: u64 = 10;
+const SMALL_VIEW_LASTS_MS: u64 = 2000;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -60,7 +61,17 @@ pub fn view_all(registry: &dyn Registry, now: u64) -> Result<Vec<DeviceView>> {
     Ok(views)
 }
 
+pub fn view(registry: &dyn Registry, device: &Account, now: u64) -> Result<DeviceView> {
+    let sighting = registry.get::<Sighting>(Table::Sightings, &device.key())?;
+    let sighting = sighting.value.filter(|sighting| sighting.is_of(device));
+    Ok(DeviceView::new(device, sighting, now))
+}
+
 impl DeviceView {
+    fn mismatch(&self, demand: &Requirements) -> Option<Mismatch> {
+        matching::mismatch(demand, &self.grant, self.report.as_ref())
+    }
+
     fn new(device: &Account, sighting: Option<Sighting>, now: u64) -> DeviceView {
         let grant = device.device_grant();
         let online = sighting.as_ref().is_some_and(|it| it.is_online(now));
@@ -108,6 +119,8 @@ struct View {
     devices: Vec<DeviceView>,
     /// For each line of jobs that any device may claim, why they wait.
     reasons: Mutex<HashMap<String, Option<String>>>,
+    /// By a job's id, whether an online device can run it and is allowed one of its hosts.
+    startable: Mutex<HashMap<String, bool>>,
 }
 
 impl DeviceCache {
@@ -161,8 +174,16 @@ impl DeviceCache {
         view.take_if(|view| view.devices.len() < 1000);
     }
 
-    /// Why no device can claim a queued job, if none can.
-    pub fn waiting_for(
+    /// A job's summary, which for a queued one says why no device takes it, if none does.
+    pub fn summary(&self, registry: &dyn Registry, record: &Record, now: u64) -> Result<Summary> {
+        let mut summary = Summary::of(record);
+        if record.state == State::Queued {
+            summary.waiting_for = self.waiting_for(registry, record, now)?;
+        }
+        Ok(summary)
+    }
+
+    fn waiting_for(
         &self,
         registry: &dyn Registry,
         record: &Record,
@@ -182,10 +203,24 @@ impl DeviceCache {
         Ok(why_none_can(target, &record.demand))
     }
 
+    /// Whether an online device can run the job, and the hub's list allows it one of the job's hosts.
+    pub fn can_any_start(&self, registry: &dyn Registry, job: &Record, now: u64) -> Result<bool> {
+        let view = self.view(registry, now)?;
+        let can_start = |device: &DeviceView| {
+            device.online
+                && device.mismatch(&job.demand).is_none()
+                && matching::may_start_at(&device.grant, &job.starts)
+        };
+        let mut startable = lock(&view.startable);
+        let known = startable.entry(job.id.clone());
+        Ok(*known.or_insert_with(|| view.devices.iter().any(can_start)))
+    }
+
     fn view(&self, registry: &dyn Registry, now: u64) -> Result<Arc<View>> {
         let is_fresh = |view: &Arc<View>| {
-            let lasts = VIEW_LASTS_MS.max(view.devices.len() as u64);
-            now.abs_diff(view.at) < lasts
+            let devices = view.devices.len() as u64;
+            let lasts = (devices * VIEW_LASTS_MS_PER_DEVICE).min(SMALL_VIEW_LASTS_MS);
+            now.abs_diff(view.at) < lasts.max(devices)
         };
         if let Some(view) = lock(&self.view).clone().filter(is_fresh) {
             return Ok(view);
@@ -194,6 +229,7 @@ impl DeviceCache {
             at: now,
             devices: view_all(registry, now)?,
             reasons: Mutex::default(),
+            startable: Mutex::default(),
         });
         *lock(&self.view) = Some(view.clone());
         Ok(view)
@@ -202,22 +238,35 @@ impl DeviceCache {
 
 fn fingerprint(device: &Account, poll: &Poll) -> u64 {
     let mut hasher = DefaultHasher::new();
-
-    (&device.serial, &poll.report, &poll.run, poll.stays).hash(&mut hasher);
+    let report = serde_json::json!(poll.report).to_string();
+    (&device.serial, report, &poll.run, poll.stays).hash(&mut hasher);
     hasher.finish()
 }
 
-/// Why no device can run a job, told of the device that comes closest; `None` if one can.
+/// Why no device takes a job: those that could are offline, or else what the closest one lacks.
+/// `None` if one that is online can run it.
 fn why_none_can(devices: &[DeviceView], demand: &Requirements) -> Option<String> {
     let mut closest: Option<(Mismatch, &str)> = None;
+    let mut offline = Vec::new();
     for device in devices {
-        let mismatch = matching::mismatch(demand, &device.grant, device.report.as_ref())?;
-        if closest.as_ref().is_none_or(|(known, _)| mismatch > *known) {
-            closest = Some((mismatch, &device.name));
+        match device.mismatch(demand) {
+            None if device.online => return None,
+            None => offline.push(device),
+            Some(mismatch) if closest.as_ref().is_none_or(|(known, _)| mismatch > *known) => {
+                closest = Some((mismatch, &device.name));
+            }
+            Some(_) => {}
         }
     }
-    Some(match closest {
-        Some((mismatch, name)) => format!("no device can run it; for {name}, {mismatch}"),
-        None => "there is no device for it; `si-agent device add` adds one".into(),
+    const CURE: &str = "`si-agent once` or `si-agent start` must run there";
+    Some(match (&offline[..], closest) {
+        ([only], _) => format!("{}, which could run it, is offline; {CURE}", only.name),
+        ([first, others @ ..], _) => format!(
+            "the devices that could run it are offline ({} and {} more); {CURE}",
+            first.name,
+            others.len()
+        ),
+        ([], Some((mismatch, name))) => format!("no device can run it; for {name}, {mismatch}"),
+        ([], None) => "there is no device for it; `si-agent device add` adds one".into(),
     })
 }

@@ -3,7 +3,7 @@
 use super::account::AccountKind;
 use super::store;
 use crate::fleet::queue::JobError;
-use crate::rules::policy::AllowlistEntry;
+use crate::rules::policy::{AllowlistEntry, Host};
 use std::{fmt, io};
 
 #[derive(Debug)]
@@ -29,8 +29,17 @@ pub enum Error {
     NoRequest,
     /// A job asked for a host that would read as something else on an allowlist.
     UnlistableHost,
-    /// A denial would have no effect.
-    AllowedByWiderEntry {
+    /// An approval would have no effect.
+    RefusedByMachine {
+        host: Host,
+        device: String,
+    },
+    /// A denial would have no effect, as the hub has no list for the device.
+    HasFullAccess {
+        device: String,
+    },
+    /// A denial would have no effect, as it leaves an administrator's entries alone.
+    AllowedByAdministrator {
         entry: AllowlistEntry,
         device: String,
     },
@@ -82,10 +91,19 @@ impl fmt::Display for Error {
             ),
             Self::NoRequest => f.write_str("there is no such network request"),
             Self::UnlistableHost => f.write_str("this is not a host name that an allowlist can hold"),
-            Self::AllowedByWiderEntry { entry, device } => write!(
+            Self::RefusedByMachine { host, device } => write!(
                 f,
-                "the entry {entry} still allows this host for {device}; narrow that with `si-agent \
-                 device set --allowlist` first"
+                "Only the machine's owner can grant this: {host} must be on the allowlist in \
+                 config.json on {device}."
+            ),
+            Self::HasFullAccess { device } => write!(
+                f,
+                "{device} may reach any host; give it a list with `si-agent device set --allowlist` first"
+            ),
+            Self::AllowedByAdministrator { entry, device } => write!(
+                f,
+                "an administrator's entry, {entry}, allows this host for {device}; take that off with \
+                 `si-agent device set --allowlist` first"
             ),
         }
     }

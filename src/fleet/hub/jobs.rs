@@ -2,10 +2,10 @@
 //! is left to the server.
 
 use super::account::{Account, AccountKind};
-use super::admin;
 use super::audit::Actor;
 use super::error::{Error, Result, retry_on_conflict};
 use super::store::{Blob, Change, Count, JobWrite, Query, Registry, Store, Table};
+use super::{admin, matching};
 use crate::base::crypto;
 use crate::fleet::protocol::Queued;
 use crate::fleet::queue::folder::ID_BYTES;
@@ -13,11 +13,14 @@ use crate::fleet::queue::retry::{self, Plan};
 use crate::fleet::queue::{DeviceRef, Event, Filter, JobError, Record, RetryOf};
 use crate::job::{Job, JobFile};
 use crate::results::export::Columns;
-use serde_json::Value;
-use std::io::Read;
+use serde_json::{Map, Value};
+use std::io::{BufReader, Read};
 
 /// The key of the one document that counts the jobs which were removed.
 const REMOVED_KEY: &str = "0";
+
+/// A job's record names so many of its retries.
+const MAX_RETRIES_NAMED: usize = 20;
 
 /// Who may run a job.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -106,6 +109,9 @@ fn new_records(
             _ => crypto::random(ID_BYTES)?,
         };
         let mut record = Record::new(id, submission.file, target, actor.now);
+        if record.target.is_none() {
+            record.starts = matching::starts_of(&submission.file.job);
+        }
         record.group = group.clone();
         record.retry_of = submission.retry_of.clone();
         record.submitted_by = Some(actor.name.clone());
@@ -180,6 +186,39 @@ pub fn plan_retry(store: &dyn Store, record: &Record, is_whole: bool) -> Result<
     let input = input(store, &record.id)?;
     let open_results = || blob(store, &record.id, Blob::Results).map(|(results, _length)| results);
     retry::plan(record, &input, is_whole, open_results)
+}
+
+/// Links a job to one that tries it again.
+pub fn note_retry(store: &dyn Store, id: &str, retry: &str) -> Result<()> {
+    retry_on_conflict(|| {
+        let mut record = find(store, id)?;
+        if record.retried_by.iter().any(|known| known == retry) {
+            return Ok(());
+        }
+        record.retried_by.push(retry.into());
+        if record.retried_by.len() > MAX_RETRIES_NAMED {
+            record.retried_by.remove(0);
+        }
+        Ok(store.commit(vec![JobWrite::update(&mut record)], &Change::default())?)
+    })
+}
+
+/// A command's result with so many characters of each output, and `excerpt: true` if it had more.
+pub fn excerpt_of_command(store: &dyn Store, record: &Record, characters: usize) -> Result<Value> {
+    // Far more than a command's two outputs come to, so that no upload can fill the hub's memory.
+    const MAX_BYTES: u64 = 128 << 20;
+    let (stored, _length) = blob(store, &record.id, Blob::Results)?;
+    let parsed = serde_json::from_reader(BufReader::new(stored.take(MAX_BYTES)));
+    let mut result: Map<String, Value> = parsed.map_err(|why| record.damaged(why))?;
+    for name in ["stdout", "stderr"] {
+        if let Some(Value::String(output)) = result.get_mut(name)
+            && let Some((cut, _)) = output.char_indices().nth(characters)
+        {
+            output.truncate(cut);
+            result.insert("excerpt".into(), true.into());
+        }
+    }
+    Ok(result.into())
 }
 
 pub fn cancel(store: &dyn Store, actor: &Actor, typed: &str) -> Result<Record> {

@@ -3,8 +3,16 @@
 
 use super::account::Grant;
 use crate::fleet::queue::{DeviceReport, Requirements};
-use crate::rules::policy::Capability;
+use crate::job::Job;
+use crate::rules::policy::{AllowlistEntry, Capability, Host};
+use std::collections::BTreeSet;
 use std::fmt;
+use url::Url;
+
+/// As many as a batch can have. A crawl that starts at more hosts goes to any device.
+const MAX_STARTS: usize = 2000;
+/// The longest name that DNS allows.
+const MAX_HOST_BYTES: usize = 253;
 
 /// Why a device cannot run a job. The later in this list, the closer the device is to being able to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,6 +70,54 @@ fn machine_mismatch(
     }
     let is_too_large = report.room.is_some_and(|room| demand.bytes >= room);
     is_too_large.then_some(Mismatch::NoRoom)
+}
+
+/// The hosts and ports of a job's first requests, each once. There are none if they are not known.
+pub fn starts_of(job: &Job) -> Vec<AllowlistEntry> {
+    let starts: BTreeSet<(Host, u16)> = match job {
+        Job::Http(batch) => {
+            let urls = batch.requests.iter().flat_map(|it| Url::parse(&it.url));
+            urls.filter_map(|url| Host::of(&url)).collect()
+        }
+        Job::Browser(batch) => batch
+            .pages
+            .iter()
+            .filter_map(|it| Host::of(&it.url))
+            .collect(),
+        Job::Crawl(crawl) => crawl.start.iter().filter_map(Host::of).collect(),
+        Job::Exec(_) => BTreeSet::new(),
+    };
+    if starts.len() > MAX_STARTS {
+        return Vec::new();
+    }
+    let mut entries = Vec::new();
+    // No entry can have the port 0, so a record with one could not be read again.
+    for (host, port) in starts.into_iter().filter(|(_, port)| *port > 0) {
+        let port = Some(port);
+        entries.extend(entry_for(&host).map(|entry| AllowlistEntry { port, ..entry }));
+    }
+    entries
+}
+
+/// The entry that stands for this host alone. A job chooses the text, and a host named `*.example`
+/// would read as a whole domain.
+pub fn entry_for(host: &Host) -> Option<AllowlistEntry> {
+    let text = Some(host.to_string()).filter(|text| text.len() <= MAX_HOST_BYTES)?;
+    let entry = AllowlistEntry::parse(&text).ok();
+    entry.filter(|entry| !entry.subdomains)
+}
+
+/// Whether the hub's list for a device allows one of a job's `starts`, or there are none.
+pub fn may_start_at(grant: &Grant, starts: &[AllowlistEntry]) -> bool {
+    let Some(allowlist) = grant.allowlist.as_ref().filter(|_| !starts.is_empty()) else {
+        return true;
+    };
+    let is_allowed = |start: &AllowlistEntry| {
+        start
+            .port
+            .is_some_and(|port| allowlist.allows(&start.host, port))
+    };
+    starts.iter().any(is_allowed)
 }
 
 impl fmt::Display for Mismatch {

@@ -63,6 +63,15 @@ pub fn text(store: &dyn Store, now: u64) -> Result<String> {
         "Network requests that await a decision.",
     );
     page.sample(&[], pending.len() as u64);
+
+    if let Some(free) = store.free_bytes()? {
+        page.begin(
+            "store_free_bytes",
+            "gauge",
+            "The room that is left on the store's disk.",
+        );
+        page.sample(&[], free);
+    }
     Ok(page.text)
 }
 
@@ -103,6 +112,22 @@ fn add_jobs(page: &mut Exposition, store: &dyn Store, now: u64) -> Result<()> {
             let labels = [("type", kind.name()), ("state", state.name())];
             page.sample(&labels, alike.map(|count| count.jobs).sum());
         }
+    }
+
+    page.begin(
+        "jobs_trouble_total",
+        "counter",
+        "The jobs that have ever ended with trouble, but for those that were canceled on purpose.",
+    );
+    for kind in Kind::ALL {
+        let alike = stored
+            .iter()
+            .chain(&removed)
+            .filter(|count| count.kind == kind);
+        page.sample(
+            &[("type", kind.name())],
+            alike.map(|count| count.troubled).sum(),
+        );
     }
     Ok(())
 }

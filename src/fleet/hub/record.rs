@@ -15,6 +15,17 @@ impl Record {
         }
     }
 
+    /// Whether someone canceled it, or revoked its device. Its gap and its unfinished items are
+    /// then no news, so the page and the metrics count it as canceled and as nothing else.
+    pub fn is_canceled_on_purpose(&self) -> bool {
+        self.state == State::Canceled && !self.has_expired
+    }
+
+    /// Whether it has trouble that nobody asked for.
+    pub fn needs_attention(&self) -> bool {
+        self.has_trouble() && !self.is_canceled_on_purpose()
+    }
+
     /// The state in which it is counted as finished. A late result does not change it, so that no
     /// count ever falls.
     pub fn first_end(&self) -> State {

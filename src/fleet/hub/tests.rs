@@ -2,9 +2,10 @@
 
 use super::account::{Account, AccountKind, Grant, Role};
 use super::audit::Actor;
-use super::claims::{self, Claimed, PollingDevice, Reservations};
+use super::claims::{self, Claimed, Dispatcher, PollingDevice, Reservations};
 use super::jobs::{self, Recipients, Submission};
-use super::store::{self, Change, JobWrite, Location, Query, Store};
+use super::requests::{self, RequestAction};
+use super::store::{self, AuditQuery, Change, JobWrite, Location, Query, Store, Table};
 use super::{admin, backup, maintenance, metrics};
 use crate::fleet::protocol::{Heartbeat, LeaseStatus, Poll};
 use crate::fleet::queue::{Event, Filter, Outcome, Record, State};
@@ -71,8 +72,12 @@ impl Bench {
         poll.claim.push_str(key);
         poll.report.capabilities.push(Capability::Http);
         let poller = PollingDevice::new(device, &poll);
-        let reservations = Reservations::default();
-        match claims::claim(&*self.store, &reservations, &Actor::hub(now), &poller).unwrap() {
+        let dispatcher = Dispatcher {
+            store: &*self.store,
+            reservations: &Reservations::default(),
+            devices: &Default::default(),
+        };
+        match dispatcher.claim(&Actor::hub(now), &poller).unwrap() {
             Claimed::Job(job) => Some(job.id),
             Claimed::Nothing { .. } => None,
         }
@@ -112,6 +117,33 @@ fn a_line_that_a_device_cannot_claim_from_hides_no_other_job() {
 }
 
 #[test]
+fn in_an_older_store_the_entry_of_an_approved_request_is_the_approvals() {
+    let bench = Bench::new();
+    let (registry, actor) = (bench.store.registry(), Actor::hub(0));
+    let key = bench.add_device("a").key();
+    let found = registry.get::<Value>(Table::Accounts, &key).unwrap();
+    let mut account = found.value.clone().unwrap();
+    account
+        .as_object_mut()
+        .unwrap()
+        .remove("approvedEntries")
+        .unwrap();
+    account["allowlist"] = json!(["x.test", "x.test:22", "y.test"]);
+    let mut change = Change::default();
+    change.put(&found, &account);
+    for (id, host, state) in [("1", "x.test", "approved"), ("2", "y.test", "pending")] {
+        let request = json!({"host": host, "ports": [80], "state": state, "count": 1});
+        let stored = json!({"id": id, "device": "a", "request": request, "byMachine": false});
+        change.put(&registry.get(Table::Requests, id).unwrap(), &stored);
+    }
+    registry.commit(&change).unwrap();
+    requests::decide(registry, &actor, "1", RequestAction::Deny).unwrap();
+    requests::decide(registry, &actor, "2", RequestAction::Deny).unwrap_err();
+    let (device, _) = admin::find(registry, AccountKind::Device, "a").unwrap();
+    assert_eq!(device.device_grant().allowlist_text(), "x.test:22,y.test");
+}
+
+#[test]
 fn polls_at_the_same_moment_get_each_job_once_and_one_job_for_a_key() {
     let bench = Bench::new();
     let device = bench.add_device("a");
@@ -136,7 +168,14 @@ fn a_commit_on_a_stale_record_changes_and_logs_nothing() {
     let id = bench.submit(Recipients::AnyDevice, json!({}));
     let mut stale = bench.job(&id);
     bench.claim(&bench.add_device("a"), "k", 0).unwrap();
-    let logged = || bench.store.registry().audit(0, 99).unwrap().len();
+    let logged = || {
+        bench
+            .store
+            .registry()
+            .audit(&AuditQuery::first(99))
+            .unwrap()
+            .len()
+    };
     let before = logged();
     stale.apply(Event::Cancel, 0).unwrap();
     let change = Change::logged(Actor::hub(0).did("job.cancel", &id));
@@ -224,7 +263,11 @@ fn finished_jobs_stay_counted_and_logged_after_keep_days() {
     ] {
         assert!(text.lines().any(|it| it == line), "{line} in {text}");
     }
-    let log = bench.store.registry().audit(0, 99).unwrap();
+    let log = bench
+        .store
+        .registry()
+        .audit(&AuditQuery::first(99))
+        .unwrap();
     let actions = Vec::from_iter(log.iter().map(|(_, entry)| &entry.action));
     assert_eq!(
         actions,
@@ -249,7 +292,9 @@ fn an_export_that_is_cut_or_changed_anywhere_leaves_the_store_empty() {
 
     let folder = tempfile::tempdir().unwrap();
     let home = Home::open(folder.path().into()).unwrap();
-    let empty = Location::Folder(home).registry().unwrap();
+    let empty = Location::Folder(home)
+        .registry(store::Purpose::Write)
+        .unwrap();
     let import = |file: &[u8]| backup::import(&*empty, &Actor::hub(0), file, false);
     // The first ten bytes are gzip's header, of which not all matter.
     for at in (10..whole.len())

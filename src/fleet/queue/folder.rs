@@ -9,7 +9,7 @@ use super::requirements::{BASE_KINDS, Requirements};
 use crate::base::cancel::lock;
 use crate::base::clock::DAY_MS;
 use crate::base::crypto;
-use crate::home::files::{self, Lock};
+use crate::home::files::{self, Draft, Lock};
 use crate::job::{Kind, Needs};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
@@ -62,15 +62,20 @@ impl Folder {
     pub fn create(&self, record: &mut Record, input: &mut dyn Read) -> io::Result<()> {
         // Held to the end, so that nobody meets the marker of a job that is still being written.
         let _counter = self.number(record)?;
-        self.store_or_undo(record, input)
+        self.store_or_undo(record, input, || Ok(()))
     }
 
     /// Like `create`, for a folder whose markers no other process reads. Many jobs can then be
-    /// written at once.
+    /// written at once. `last_step` runs when only a rename is left, and its failure undoes the job.
     #[cfg(feature = "hub")]
-    pub fn create_unwatched(&self, record: &mut Record, input: &mut dyn Read) -> io::Result<()> {
+    pub fn create_unwatched(
+        &self,
+        record: &mut Record,
+        input: &mut dyn Read,
+        last_step: impl FnOnce() -> io::Result<()>,
+    ) -> io::Result<()> {
         drop(self.number(record)?);
-        self.store_or_undo(record, input)
+        self.store_or_undo(record, input, last_step)
     }
 
     /// Gives a job the next sequence number, and leaves the counter locked.
@@ -87,22 +92,37 @@ impl Folder {
         Ok((counter, turn))
     }
 
-    fn store_or_undo(&self, record: &Record, input: &mut dyn Read) -> io::Result<()> {
-        let stored = self.store_new(record, input);
+    fn store_or_undo(
+        &self,
+        record: &Record,
+        input: &mut dyn Read,
+        last_step: impl FnOnce() -> io::Result<()>,
+    ) -> io::Result<()> {
+        let stored = self.store_new(record, input, last_step);
         if stored.is_err() && files::remove(&self.job(&record.id)).is_ok() {
             let _ = files::remove(&self.open_marker(&Marker::of(record)));
         }
         stored
     }
 
-    fn store_new(&self, record: &Record, input: &mut dyn Read) -> io::Result<()> {
+    fn store_new(
+        &self,
+        record: &Record,
+        input: &mut dyn Read,
+        last_step: impl FnOnce() -> io::Result<()>,
+    ) -> io::Result<()> {
         files::create_own_folder(&self.job(&record.id))?;
         // The marker comes first and the record last, so that no record is ever without its marker.
         let marker = self.open_marker(&Marker::of(record));
         fs::write(&marker, "").map_err(files::about(&marker))?;
         files::sync_folder(&self.root.join("open"))?;
         files::write_in_place(&self.input(&record.id), input)?;
-        files::write_json(&self.file(&record.id, "record.json"), record)?;
+        let path = self.file(&record.id, "record.json");
+        let mut draft = Draft::new(&path, files::private())?;
+        let text = serde_json::to_vec(record)?;
+        draft.file.write_all(&text).map_err(files::about(&path))?;
+        last_step()?;
+        draft.commit()?;
         files::sync_folder(&self.root.join("jobs"))
     }
 

@@ -38,6 +38,7 @@ impl LocalQueue {
 
     /// Queues a job, durably, and gives its id.
     pub fn submit(&self, file: &JobFile, retry_of: Option<RetryOf>) -> Result<String, Error> {
+        self.home.migrate()?;
         let mut record = Record::new(crypto::random(ID_BYTES)?, file, None, clock::now());
         record.retry_of = retry_of;
         self.folder.create(&mut record, &mut file.text.as_bytes())?;
@@ -87,6 +88,7 @@ impl LocalQueue {
     }
 
     pub fn cancel(&self, id: &str) -> Result<Summary, Error> {
+        self.home.migrate()?;
         let record = self.folder.update(&self.folder.find(id)?, |record| {
             expire_if_overdue(record);
             record.apply(Event::Cancel, clock::now())
@@ -95,6 +97,7 @@ impl LocalQueue {
     }
 
     pub fn remove(&self, id: &str) -> Result<(), Error> {
+        self.home.migrate()?;
         let record = self.folder.update(&self.folder.find(id)?, |record| {
             expire_if_overdue(record);
             record.check_ended()
@@ -118,6 +121,7 @@ impl LocalQueue {
                 path.display()
             );
         }
+        self.home.migrate()?;
         Ok(requests::decide(&self.home, &settings, entry, decision)?)
     }
 

@@ -33,7 +33,7 @@ pub use {
 use crate::base::cancel::Stop;
 use crate::home::Settings;
 use crate::job::Kind;
-use crate::rules::policy::{Allowlist, Capability, Host};
+use crate::rules::policy::{Allowlist, AllowlistEntry, Capability, Host};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -79,7 +79,7 @@ pub struct ClaimRequest<'a> {
 }
 
 /// What a machine tells a hub about itself with each poll.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DeviceReport {
     pub version: String,
     pub platform: String,
@@ -88,6 +88,9 @@ pub struct DeviceReport {
     pub sandbox: bool,
     /// Whether its own settings let commands run only in the sandbox.
     pub restricted: bool,
+    /// Its own allowlist, if it has one that is short enough to send with each poll.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allowlist: Option<Vec<AllowlistEntry>>,
     /// The optional job types and job fields that it supports, as `job::needs` names them.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub features: BTreeSet<String>,

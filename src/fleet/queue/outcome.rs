@@ -74,6 +74,9 @@ pub struct Outcome {
     pub item_errors: usize,
     #[serde(default)]
     pub http_errors: usize,
+    /// How many rows its results have, if it asked for rows. Releases before 0.3.0 do not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows: Option<usize>,
     /// `None` for a command that a signal ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
@@ -107,6 +110,7 @@ impl Outcome {
             results: None,
             item_errors: 0,
             http_errors: 0,
+            rows: None,
             exit_code: None,
             timed_out: None,
             warnings: Vec::new(),

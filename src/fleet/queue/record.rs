@@ -11,6 +11,7 @@ use super::outcome::{Missing, Outcome, Snapshot, State};
 use super::requirements::Requirements;
 use crate::base::clock;
 use crate::job::JobFile;
+use crate::rules::policy::{AllowlistEntry, Host};
 use serde::{Deserialize, Serialize};
 
 const MAX_ATTEMPTS: u32 = 3;
@@ -88,6 +89,16 @@ pub struct Record {
     pub can_have_gaps: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_of: Option<RetryOf>,
+    /// On a hub, the ids of the latest jobs that try it again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retried_by: Vec<String>,
+    /// On a hub, the hosts and ports of its first requests, for as long as it is open and any
+    /// device may have it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub starts: Vec<AllowlistEntry>,
+    /// On a hub, the first hosts that its last claim was refused.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denied_hosts: Vec<Host>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -145,6 +156,9 @@ impl Record {
             repeatable: file.job.is_repeatable(),
             can_have_gaps: file.job.can_have_gaps(),
             retry_of: None,
+            retried_by: Vec::new(),
+            starts: Vec::new(),
+            denied_hosts: Vec::new(),
             name: file.options.name.clone(),
             group: None,
             submitted_by: None,
@@ -181,6 +195,7 @@ impl Record {
                 self.started_at = Some(now);
                 self.attempts += 1;
                 self.announced = None;
+                self.denied_hosts.clear();
             }
             (Event::Reclaim { claim }, State::Queued) if self.is_claimed_by(Some(claim)) => {
                 self.state = State::Running;
@@ -261,6 +276,7 @@ impl Record {
     fn end(&mut self, state: State, now: u64) {
         self.state = state;
         self.ended_at.get_or_insert(now);
+        self.starts = Vec::new();
     }
 
     /// When it expires, for as long as it can.

@@ -6,6 +6,7 @@ use crate::base::clock;
 use crate::base::gaps::Gap;
 use crate::job::Kind;
 use crate::job::options::Labels;
+use crate::rules::policy::Host;
 use serde::{Deserialize, Serialize};
 use std::ops::Not;
 
@@ -25,10 +26,14 @@ pub struct Summary {
     pub state: State,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub trouble: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub expired: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<Gap>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_of: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retried_by: Vec<String>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub partial: bool,
     pub items: usize,
@@ -38,6 +43,10 @@ pub struct Summary {
     pub item_errors: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub http_errors: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows: Option<usize>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denied_hosts: Vec<Host>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -77,13 +86,17 @@ impl Summary {
             kind: record.demand.kind,
             state: record.state,
             trouble: record.has_trouble(),
+            expired: record.has_expired,
             gaps: record.gaps(),
             retry_of: record.retry_of.as_ref().map(|earlier| earlier.id.clone()),
+            retried_by: record.retried_by.clone(),
             partial: record.retry_of.as_ref().is_some_and(|it| it.is_partial),
             items: record.items,
             items_done: None,
             item_errors: None,
             http_errors: None,
+            rows: None,
+            denied_hosts: record.denied_hosts.clone(),
             exit_code: None,
             timed_out: None,
             device: record.shown_device().map(str::to_owned),
@@ -115,6 +128,7 @@ impl Summary {
             summary.has_results = outcome.results.is_some();
             summary.item_errors = unless_zero(outcome.item_errors);
             summary.http_errors = unless_zero(outcome.http_errors);
+            summary.rows = outcome.rows;
             summary.exit_code = outcome.exit_code;
             summary.timed_out = outcome.timed_out;
             add_warnings(&mut summary.warnings, &outcome.warnings);

@@ -113,6 +113,18 @@ impl Hub {
         answer
     }
 
+    pub fn metrics(&self) -> String {
+        let agent = ureq::Agent::config_builder()
+            .proxy(None)
+            .build()
+            .new_agent();
+        let request = agent.get(format!("{}/metrics", self.url));
+        let answer = request
+            .header("Authorization", format!("Bearer {}", self.owner))
+            .call();
+        answer.unwrap().body_mut().read_to_string().unwrap()
+    }
+
     #[track_caller]
     pub fn submit(&self, job: &Value) -> String {
         let (status, answer) = self.call(&self.owner, "POST /v1/jobs", job);

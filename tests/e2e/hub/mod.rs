@@ -1,6 +1,9 @@
-//! The hub. The tests in `suite`, `fleet`, `gaps` and `leases` run on both stores.
+//! The hub. The tests in `suite`, `fleet`, `api`, `gaps` and `leases` run on both stores.
 
+mod api;
 mod chromium;
+#[cfg(target_os = "linux")]
+mod disk;
 #[cfg(unix)]
 mod exec;
 mod fixture;
@@ -40,6 +43,14 @@ macro_rules! on_store {
             pausing_denying_and_revoking_take_effect
             a_job_shows_its_progress_and_trouble_and_can_expire_or_be_retried
             of_two_machines_from_one_home_only_the_first_goes_on_with_a_job);
+        on_store!($hub; api, []:
+            a_call_waits_for_a_jobs_end_or_for_its_time
+            no_query_parameter_is_dropped_in_silence
+            a_job_is_left_to_a_device_that_may_reach_its_hosts_and_hides_none_behind_it
+            denying_takes_back_approvals_and_leaves_what_an_administrator_wrote
+            a_requests_state_follows_the_hubs_list_and_the_machines
+            the_audit_log_is_filtered_and_shows_a_command_only_to_who_may_read_it
+            trouble_is_counted_alike_and_a_cancel_is_none);
         on_store!($hub; leases, ["--lease-seconds", "3"]:
             heartbeats_keep_a_lease_and_a_lapse_repeats_only_what_is_safe
             a_device_that_was_only_out_of_touch_may_finish);

@@ -66,7 +66,7 @@ fn every_described_operation_answers_as_described() {
             .unwrap()
             .to_owned()
     });
-    let hosts = json!([{"host": "b.invalid", "ports": [80], "count": 1, "byMachine": true}]);
+    let hosts = json!([{"host": "b.invalid", "ports": [80], "count": 1, "byMachine": false}]);
     hold(&device, "POST /v1/device/poll", "", poll("k", 0));
     hold(
         &device,
@@ -120,6 +120,7 @@ fn every_described_operation_answers_as_described() {
         ("GET /", ""),
         ("GET /healthz", ""),
         ("GET /readyz", ""),
+        ("GET /openapi.json", ""),
         ("GET /metrics", ""),
         ("GET /v1/audit", ""),
         ("GET /v1/audit?order=newest&limit=1", ""),
@@ -128,6 +129,7 @@ fn every_described_operation_answers_as_described() {
         ("GET /v1/jobs/{id}", &run),
         ("GET /v1/jobs/{id}/input", &run),
         ("POST /v1/jobs/{id}/retry", &run),
+        ("POST /v1/jobs/{id}/retry?all=true&check=true", &run),
         ("POST /v1/jobs/{id}/retry?all=true", &run),
         ("POST /v1/devices/{name}/pause", "laptop"),
         ("POST /v1/devices/{name}/resume", "laptop"),
@@ -144,4 +146,54 @@ fn every_described_operation_answers_as_described() {
         hold(owner, operation, id, none.clone());
     }
     assert_eq!(untried, BTreeSet::new());
+}
+
+#[cfg(all(unix, feature = "crawl"))]
+mod chromium {
+    use super::*;
+
+    #[test]
+    fn the_files_and_the_items_of_real_jobs_have_their_types() {
+        let site = Site::new(|_| Reply::html("<h2>Pan</h2><a href=/file>more</a>"));
+        let device = Device::new(json!({"capabilities": ["http", "browser", "exec"]}));
+        let (url, rows) = (site.url("/"), json!({"fields": {"name": "h2"}}));
+        let extract = [
+            "nextData",
+            "jsonLd",
+            "html",
+            "markdown",
+            "links",
+            "screenshot",
+        ];
+        let page = json!({"id": "p", "url": url, "extract": extract, "rows": rows, "capture": {"urlPattern": "."}});
+        let crawl = json!({"start": url, "rows": rows, "extract": ["markdown", "links"], "files": "/file", "delayMs": 250});
+        let more = json!({"include": ["finalUrl", "headers"], "retries": 1});
+        let schema =
+            |name: &str| Schema::load("openapi.json", &format!("/components/schemas/{name}"));
+        let described = document("openapi.json")["components"]["schemas"].take();
+        for (name, job) in [
+            (
+                "HttpItem",
+                with(batch([url.clone(), "nonsense".into()]), more),
+            ),
+            (
+                "BrowserItem",
+                json!({"type": "browser.batch", "input": {"pages": [page]}}),
+            ),
+            ("CrawlItem", json!({"type": "crawl", "input": crawl})),
+            ("ExecResult", command()),
+        ] {
+            assert_eq!(schema("JobFile").check(&job), Ok(()));
+            let results = device.run(&job);
+            for item in results.as_array().unwrap_or(&vec![results.clone()]) {
+                assert_eq!(schema(name).check(item), Ok(()));
+                for field in item.as_object().unwrap().keys() {
+                    assert!(
+                        described[name]["properties"].get(field).is_some(),
+                        "{name} lacks {field}"
+                    );
+                }
+            }
+        }
+    }
 }

@@ -229,7 +229,7 @@ pub fn both_the_hub_and_the_machine_must_allow_a_capability_or_a_host(hub: Hub) 
     device.exits(1, &["approve", &machine_only.host]);
     assert_eq!(user.ok(&["approve", &machine_only.host]).stderr, "");
     assert!(
-        user.ok(&["approve", &hub_only.host])
+        user.exits(1, &["approve", &hub_only.host])
             .stderr
             .contains("Only the machine's owner")
     );

@@ -55,3 +55,32 @@ fn an_export_of_a_later_release_is_refused() {
     let said = home.exits(1, &["import", path.to_str().unwrap()]).stderr;
     assert!(said.contains("version 3"), "{said}");
 }
+
+#[test]
+fn only_a_command_that_stores_migrates_a_hubs_folder_and_it_says_so() {
+    let home = Sample::of("0.2.0", "folder").copy_of("hub");
+    let format = || fs::read_to_string(home.home().join("format")).unwrap();
+    let export = home.path("export.gz");
+    home.spawn(&["doctor"]).wait();
+    for look in [
+        &["token", "list"][..],
+        &["device", "list"],
+        &["audit"],
+        &["export", export.to_str().unwrap()],
+    ] {
+        home.ok(look);
+    }
+    let older_hub = fs::File::create(home.home().join("hub/serve.lock")).unwrap();
+    older_hub.lock().unwrap();
+    for change in [&["device", "add", "new"][..], &["serve"], &["once"]] {
+        assert!(home.exits(1, change).stderr.contains("an older si-agent"));
+    }
+    assert_eq!(format(), "2\n");
+    older_hub.unlock().unwrap();
+    assert!(
+        home.ok(&["device", "add", "new"])
+            .stderr
+            .contains("migrated")
+    );
+    assert_eq!(format(), "3\n");
+}

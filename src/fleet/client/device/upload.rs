@@ -107,6 +107,7 @@ impl ResultUpload<'_> {
             .with("items", outcome.results.unwrap_or(0))
             .with("itemErrors", outcome.item_errors)
             .with("httpErrors", outcome.http_errors)
+            .with_any("rows", outcome.rows)
             .with_any("exitCode", outcome.exit_code)
             .with_any("timedOut", outcome.timed_out)
             .with_any("error", error)

@@ -44,11 +44,21 @@ impl<'a> Incoming<'a> {
         self.head.target.split('?').next().unwrap_or_default()
     }
 
+    /// The names and values of the query, in order.
+    pub fn parameters(&self) -> url::form_urlencoded::Parse<'_> {
+        let query = self
+            .head
+            .target
+            .split_once('?')
+            .map_or("", |(_, query)| query);
+        url::form_urlencoded::parse(query.as_bytes())
+    }
+
     /// A query parameter. An empty one counts as absent.
     pub fn parameter(&self, name: &str) -> Option<String> {
-        let (_, query) = self.head.target.split_once('?')?;
-        let mut pairs = url::form_urlencoded::parse(query.as_bytes());
-        let (_, value) = pairs.find(|(key, value)| key == name && !value.is_empty())?;
+        let (_, value) = self
+            .parameters()
+            .find(|(key, value)| key == name && !value.is_empty())?;
         Some(value.into_owned())
     }
 

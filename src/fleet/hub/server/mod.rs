@@ -16,6 +16,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod waiters;
+mod watchers;
 
 pub use background::run_background_tasks;
 pub use certificate::Certificate;

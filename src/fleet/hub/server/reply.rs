@@ -217,7 +217,9 @@ impl From<Error> for Rejection {
             | Error::KeyReused { .. }
             | Error::NoDevices
             | Error::UnlistableHost
-            | Error::AllowedByWiderEntry { .. } => 409,
+            | Error::RefusedByMachine { .. }
+            | Error::HasFullAccess { .. }
+            | Error::AllowedByAdministrator { .. } => 409,
         };
         Rejection::new(status, error)
     }
@@ -239,6 +241,10 @@ impl From<store::Error> for Rejection {
             store::Error::Busy { .. } | store::Error::Conflict => {
                 (503, "is too busy; try again shortly".into())
             }
+            store::Error::Disk(error) if error.kind() == io::ErrorKind::StorageFull => (
+                503,
+                "has a full disk; removing ended jobs makes room".into(),
+            ),
             store::Error::Disk(error) => (
                 503,
                 format!("cannot use its disk ({}); its log says more", error.kind()),

@@ -4,10 +4,11 @@ use super::certificate::Certificate;
 use super::refused_tokens::RefusedTokens;
 use super::semaphore::Semaphore;
 use super::waiters::Waiters;
+use super::watchers::Watchers;
 use crate::base::cancel::{Cancel, Stop, lock};
 use crate::fleet::hub::claims::Reservations;
 use crate::fleet::hub::devices::DeviceCache;
-use crate::fleet::hub::store::{self, OnNotice, Registry, Store};
+use crate::fleet::hub::store::{self, Notice, OnNotice, Registry, Store};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -24,6 +25,7 @@ pub struct Hub {
     pub(super) certificate: Option<Certificate>,
     pub(super) limits: ConnectionLimits,
     pub(super) waiters: Arc<Waiters>,
+    pub(super) watchers: Arc<Watchers>,
     pub(super) poll_permits: Semaphore,
     pub(super) reservations: Reservations,
     pub(super) device_cache: DeviceCache,
@@ -31,6 +33,7 @@ pub struct Hub {
     pub(super) connections: Gauge,
     /// Connections that are kept just long enough to be told 503.
     pub(super) rejected_connections: Gauge,
+    /// The polls that wait for a job, and the calls that wait for one to end.
     pub(super) held_polls: Gauge,
     /// Bytes of large request bodies that are in memory now.
     pub(super) buffered: Gauge,
@@ -81,13 +84,19 @@ impl Hub {
         limits: ConnectionLimits,
     ) -> store::Result<Arc<Hub>> {
         let waiters = Arc::<Waiters>::default();
-        let woken = waiters.clone();
+        let watchers = Arc::<Watchers>::default();
+        let (polls, calls) = (waiters.clone(), watchers.clone());
+        let on_notice = move |notice| match notice {
+            Notice::Claimable(job) => polls.announce(job),
+            Notice::Ended(id) => calls.announce_end(id),
+        };
         Ok(Arc::new(Hub {
-            store: open_store(Arc::new(move |notice| woken.announce(notice)))?,
+            store: open_store(Arc::new(on_notice))?,
             lease,
             certificate,
             limits,
             waiters,
+            watchers,
             poll_permits: Semaphore::default(),
             reservations: Reservations::default(),
             device_cache: DeviceCache::default(),

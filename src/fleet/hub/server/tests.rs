@@ -27,6 +27,14 @@ impl Store for Buggy {
         self.0.heads(device, claim, skipped)
     }
 
+    fn all_heads(&self, limit: usize) -> Result<Vec<Record>> {
+        self.0.all_heads(limit)
+    }
+
+    fn free_bytes(&self) -> Result<Option<u64>> {
+        self.0.free_bytes()
+    }
+
     fn count_jobs(&self) -> Result<Vec<Count>> {
         self.0.count_jobs()
     }

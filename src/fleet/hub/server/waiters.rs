@@ -2,7 +2,7 @@
 
 use crate::base::cancel::lock;
 use crate::fleet::hub::claims::PollingDevice;
-use crate::fleet::hub::store::Notice;
+use crate::fleet::hub::store::ClaimableJob;
 use crate::fleet::queue::Record;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::{self, Receiver, SyncSender};
@@ -22,27 +22,32 @@ struct WaitList {
 
 struct Waiting {
     poller: Arc<PollingDevice>,
-    sender: SyncSender<Notice>,
+    sender: SyncSender<ClaimableJob>,
 }
 
 pub struct Waiter<'a> {
     waiters: &'a Waiters,
     ticket: u64,
-    notices: Receiver<Notice>,
+    notices: Receiver<ClaimableJob>,
 }
 
 /// The notice that woke a poll. If it is dropped without being settled, it goes to the next poll
 /// that waits.
 pub struct Wakeup<'a> {
     waiters: &'a Waiters,
-    notice: Option<Notice>,
+    notice: Option<ClaimableJob>,
 }
 
 impl WaitList {
-    fn longest_waiting_for(&self, notice: &Notice) -> Option<u64> {
+    fn longest_waiting_for(&self, notice: &ClaimableJob) -> Option<u64> {
         let fits = |ticket: &u64| self.by_ticket[ticket].poller.can_run(&notice.demand);
         let Some(target) = &notice.target else {
-            return self.by_ticket.keys().copied().find(fits);
+            let mut fitting = self.by_ticket.keys().copied().filter(fits).peekable();
+            let first = fitting.peek().copied();
+            // A device that is refused all of the job's hosts would leave it to one that is not.
+            let may_start =
+                |ticket: &u64| self.by_ticket[ticket].poller.may_start_at(&notice.starts);
+            return fitting.find(may_start).or(first);
         };
         let of_target = self
             .by_device
@@ -73,7 +78,7 @@ impl Waiters {
         }
     }
 
-    pub fn announce(&self, notice: Notice) {
+    pub fn announce(&self, notice: ClaimableJob) {
         let mut list = lock(&self.0);
         let ticket = list.longest_waiting_for(&notice);
         if let Some(waiting) = ticket.and_then(|ticket| list.remove(ticket)) {
@@ -150,10 +155,11 @@ mod tests {
         ];
         let [other_kind, other_device, leaving, next, last] =
             polls.map(|(name, capability)| waiters.join(poller(name, capability)));
-        waiters.announce(Notice {
+        waiters.announce(ClaimableJob {
             id: "1".into(),
             demand: Requirements::plain(Kind::Http),
             target: Some("a".into()),
+            starts: Vec::new(),
         });
         drop(leaving);
         let stayed = [&other_kind, &other_device, &next, &last];

@@ -99,6 +99,22 @@ impl Change {
         self.entries.push(entry);
     }
 
+    /// Whether it frees room, stops work or ends someone's access, and so must work on a full disk.
+    pub(super) fn is_urgent(&self) -> bool {
+        const URGENT: [&str; 8] = [
+            "job.remove",
+            "job.cancel",
+            "token.revoke",
+            "token.rotate",
+            "device.revoke",
+            "device.rotate",
+            "device.pause",
+            "request.deny",
+        ];
+        let mut actions = self.entries.iter().map(|entry| entry.action.as_str());
+        actions.any(|action| URGENT.contains(&action))
+    }
+
     pub fn put<T: Serialize>(&mut self, place: &Document<T>, value: &T) {
         self.replace(place, Some(json(value)));
     }

@@ -38,6 +38,18 @@ pub enum Error {
         found: String,
         supported: usize,
     },
+    /// A command that only reads has met tables that it would have to migrate.
+    NeedsMigration {
+        found: usize,
+    },
+    /// The tables must be migrated, and an earlier release is connected.
+    OlderHub {
+        place: String,
+    },
+    /// A pooler gives each transaction whichever connection is free.
+    TransactionPooler {
+        place: String,
+    },
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -70,6 +82,21 @@ impl fmt::Display for Error {
                 f,
                 "the database has schema version {found}, and this si-agent reads version \
                  {supported}; upgrade si-agent. Nothing was changed"
+            ),
+            Self::NeedsMigration { found } => write!(
+                f,
+                "the database has schema version {found}, which this command does not read; stop the \
+                 older hub, and `si-agent serve` migrates it. Nothing was changed"
+            ),
+            Self::OlderHub { place } => write!(
+                f,
+                "an older si-agent is connected to {place}, so its tables cannot be migrated; stop \
+                 every older hub first, or use that release. Nothing was changed"
+            ),
+            Self::TransactionPooler { place } => write!(
+                f,
+                "{place} is behind a pooler in transaction mode, where LISTEN and prepared statements \
+                 cannot work; use session mode (pool_mode = session in PgBouncer), or connect directly"
             ),
         }
     }

@@ -14,12 +14,13 @@ mod query;
 pub use change::{Change, Document, JobWrite, Table};
 pub use error::{Error, Result};
 pub use folder::has_served;
-pub use query::{Count, Endings, HOUR_MS, Query};
+pub use query::{AuditQuery, Count, Endings, HOUR_MS, Query};
 
 use super::audit;
-use crate::fleet::queue::{Record, Requirements, Snapshot};
+use crate::fleet::queue::{Record, Requirements, Snapshot, State};
 use crate::home::Home;
 use crate::net::tls::Trust;
+use crate::rules::policy::AllowlistEntry;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -31,10 +32,8 @@ pub trait Registry: Send + Sync {
     fn document(&self, table: Table, key: &str) -> Result<Option<String>>;
     /// All documents of a table, each with its key.
     fn documents(&self, table: Table) -> Result<Vec<(String, String)>>;
-    /// The entries after a place in the log, each with the place at which it ends. 0 is the start.
-    fn audit(&self, after: u64, limit: usize) -> Result<Vec<(u64, audit::AuditEntry)>>;
-    /// The entries before a place in the log, newest first, each with the place at which it begins.
-    fn audit_before(&self, before: u64, limit: usize) -> Result<Vec<(u64, audit::AuditEntry)>>;
+    /// The entries of the log that are asked for, each with the place from which the next page goes on.
+    fn audit(&self, query: &AuditQuery) -> Result<Vec<(u64, audit::AuditEntry)>>;
     /// Durable once it returns.
     fn commit(&self, change: &Change) -> Result<()>;
     /// Gives everything as it was at one moment, jobs oldest first.
@@ -50,10 +49,12 @@ pub trait Store: Send + Sync {
     /// The running job that has this claim, and the oldest job, `skipped` aside, of each line that is
     /// open to any device or meant for one of this name.
     fn heads(&self, device: &str, claim: &str, skipped: &[String]) -> Result<Vec<Record>>;
+    /// The oldest queued job of each line, up to `limit`. The lines for any device come first.
+    fn all_heads(&self, limit: usize) -> Result<Vec<Record>>;
     /// Counts the stored jobs by type and state.
     fn count_jobs(&self) -> Result<Vec<Count>>;
-    /// Counts the jobs that ended in `first_hour` or later.
-    fn endings(&self, first_hour: u64) -> Result<Vec<Endings>>;
+    /// Counts the jobs that ended at `since` or later.
+    fn endings(&self, since: u64) -> Result<Vec<Endings>>;
     /// Opens a job's file or its results, and gives the length too.
     fn blob(&self, id: &str, blob: Blob) -> Result<Option<(Box<dyn Read>, u64)>>;
     /// Stores results that a commit may then make the job's.
@@ -66,6 +67,8 @@ pub trait Store: Send + Sync {
     fn put_sighting(&self, key: &str, text: &str) -> Result<()>;
     /// Checks that the store can be written to now.
     fn check(&self) -> Result<()>;
+    /// The room that is left on its disk, if it can tell.
+    fn free_bytes(&self) -> Result<Option<u64>>;
 }
 
 /// Deleted when it is dropped, unless a commit has adopted it.
@@ -88,22 +91,40 @@ pub trait Archive {
     fn audit(&mut self, entry: &audit::AuditEntry) -> Result<()>;
 }
 
-/// A job has become claimable.
+/// A change that calls may be waiting for, on this hub or on another.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Notice {
+#[serde(rename_all = "lowercase")]
+pub enum Notice {
+    Claimable(ClaimableJob),
+    /// The job of this id has ended.
+    Ended(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ClaimableJob {
     pub id: String,
     pub demand: Requirements,
     pub target: Option<String>,
+    /// The first of the hosts that it starts at.
+    pub starts: Vec<AllowlistEntry>,
 }
 
 pub type OnNotice = Arc<dyn Fn(Notice) + Send + Sync>;
 
 impl Notice {
-    fn of(record: &Record) -> Notice {
-        Notice {
-            id: record.id.clone(),
-            demand: record.demand.clone(),
-            target: record.target.clone(),
+    /// Few enough for a notice to stay within PostgreSQL's limit.
+    const MAX_STARTS: usize = 16;
+
+    fn of(record: &Record) -> Option<Notice> {
+        match record.state {
+            State::Queued => Some(Notice::Claimable(ClaimableJob {
+                id: record.id.clone(),
+                demand: record.demand.clone(),
+                target: record.target.clone(),
+                starts: Vec::from_iter(record.starts.iter().take(Notice::MAX_STARTS).cloned()),
+            })),
+            State::Running => None,
+            State::Done | State::Failed | State::Canceled => Some(Notice::Ended(record.id.clone())),
         }
     }
 }
@@ -132,6 +153,13 @@ pub enum Location {
     Database(Box<postgres::Target>, Trust),
 }
 
+/// What a store is opened for. Only writing migrates one that an earlier release stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Read,
+    Write,
+}
+
 /// Why a database URL cannot be used at all.
 pub enum BadUrl {
     #[cfg(feature = "postgres")]
@@ -152,20 +180,30 @@ impl Location {
         Err(BadUrl::NotBuilt)
     }
 
-    pub fn registry(&self) -> Result<Box<dyn Registry>> {
+    pub fn registry(&self, purpose: Purpose) -> Result<Box<dyn Registry>> {
         Ok(match self {
-            Self::Folder(home) => Box::new(folder::FolderRegistry::new(home)),
+            Self::Folder(home) => {
+                if purpose == Purpose::Write {
+                    home.migrate()?;
+                }
+                Box::new(folder::FolderRegistry::new(home))
+            }
             #[cfg(feature = "postgres")]
-            Self::Database(target, trust) => Box::new(postgres::Postgres::open(target, trust)?),
+            Self::Database(target, trust) => {
+                Box::new(postgres::Postgres::open(target, trust, purpose)?)
+            }
         })
     }
 
     pub fn serve(&self, on_notice: OnNotice) -> Result<Box<dyn Store>> {
         Ok(match self {
-            Self::Folder(home) => Box::new(folder::FolderStore::open(home, on_notice)?),
+            Self::Folder(home) => {
+                home.migrate()?;
+                Box::new(folder::FolderStore::open(home, on_notice)?)
+            }
             #[cfg(feature = "postgres")]
             Self::Database(target, trust) => {
-                let store = postgres::Postgres::open(target, trust)?;
+                let store = postgres::Postgres::open(target, trust, Purpose::Write)?;
                 store.listen(on_notice)?;
                 Box::new(store)
             }

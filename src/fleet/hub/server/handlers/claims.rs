@@ -3,7 +3,7 @@
 use crate::base::clock;
 use crate::base::gaps::GapKind;
 use crate::base::json_input::choose;
-use crate::fleet::hub::claims::{self, Claimed, PollingDevice};
+use crate::fleet::hub::claims::{self, Claimed, Dispatcher, PollingDevice};
 use crate::fleet::hub::jobs;
 use crate::fleet::hub::server::call::{self, Call};
 use crate::fleet::hub::server::reply::{Answer, Rejection, Reply};
@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 
 /// This is more than a batch of 2,000 bodies of 5 MB can come to.
 const MAX_RESULT_BYTES: u64 = 64 << 30;
-const MAX_REPORT_BYTES: usize = 64 * 1024;
+const MAX_REPORT_BYTES: usize = 128 * 1024;
 /// For a warning, or the detail of a gap.
 const MAX_MESSAGE_CHARS: usize = 1000;
 
@@ -46,16 +46,20 @@ pub fn poll(call: &mut Call) -> Answer {
         // The poll joins the waiters before it tries to claim, so that a job which arrives in
         // between is not missed.
         let waiter = hub.waiters.join(poller.clone());
-        let passed_over =
-            match claims::claim(call.store(), &hub.reservations, &call.actor(), &poller)? {
-                Claimed::Nothing { passed_over } => passed_over,
-                Claimed::Job(job) => {
-                    if let Some(wakeup) = woken_for {
-                        wakeup.settle(&poller, Some(&job));
-                    }
-                    return Ok(hand_out(call, *job, poll.claim));
+        let dispatcher = Dispatcher {
+            store: call.store(),
+            reservations: &hub.reservations,
+            devices: &hub.device_cache,
+        };
+        let passed_over = match dispatcher.claim(&call.actor(), &poller)? {
+            Claimed::Nothing { passed_over } => passed_over,
+            Claimed::Job(job) => {
+                if let Some(wakeup) = woken_for {
+                    wakeup.settle(&poller, Some(&job));
                 }
-            };
+                return Ok(hand_out(call, *job, poll.claim));
+            }
+        };
         drop(permit.take());
         if let Some(wakeup) = woken_for.take() {
             wakeup.settle(&poller, None);
@@ -81,7 +85,9 @@ pub fn poll(call: &mut Call) -> Answer {
 fn size_of_report(report: &DeviceReport) -> usize {
     let names = report.features.iter().chain(&report.secrets);
     let texts = names.chain([&report.version, &report.platform]);
-    texts.map(|text| text.len() + 1).sum::<usize>() + report.capabilities.len()
+    let hosts = report.allowlist.iter().flatten();
+    let of_hosts: usize = hosts.map(|entry| entry.to_string().len() + 1).sum();
+    texts.map(|text| text.len() + 1).sum::<usize>() + of_hosts + report.capabilities.len()
 }
 
 fn hand_out(call: &Call, job: Record, claim: String) -> Reply {
@@ -104,7 +110,7 @@ fn hand_out(call: &Call, job: Record, claim: String) -> Reply {
 }
 
 /// The job in the path, if the caller's claim is its latest.
-pub fn held(call: &Call, claim: &str) -> Answer<Record> {
+fn held(call: &Call, claim: &str) -> Answer<Record> {
     Ok(claims::held(
         call.store(),
         &call.account,
@@ -202,6 +208,7 @@ pub fn upload(call: &mut Call) -> Answer {
         results: (length > 0).then_some(items.unwrap_or(job.items)),
         item_errors: call.number("itemErrors")?.unwrap_or(0),
         http_errors: call.number("httpErrors")?.unwrap_or(0),
+        rows: call.number("rows")?,
         exit_code: call.number("exitCode")?,
         timed_out: call.query("timedOut", str::parse)?,
         ..Outcome::new(state)

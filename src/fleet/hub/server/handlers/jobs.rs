@@ -6,7 +6,7 @@ use crate::base::{clock, crypto};
 use crate::fleet::hub::account::Scope;
 use crate::fleet::hub::error::{Error, retry_on_conflict};
 use crate::fleet::hub::jobs::{self, Recipients, Submission};
-use crate::fleet::hub::server::call::{Call, require};
+use crate::fleet::hub::server::call::{self, Call, require};
 use crate::fleet::hub::server::reply::{Answer, Rejection, Reply};
 use crate::fleet::hub::store::{Blob, Query};
 use crate::fleet::protocol::{JobPage, Queued, account_name};
@@ -16,13 +16,20 @@ use crate::results::export::{Export, Format};
 use crate::results::journal::Shape;
 use serde_json::json;
 use std::io::{Read, Write};
+use std::time::{Duration, Instant};
+
+/// This is within the minute after which a proxy usually gives a call up.
+const MAX_WAIT_SECONDS: f64 = 50.0;
+/// A notice can be lost while the database is away, and a caller can leave or be revoked.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(2);
 
 pub fn submit(call: &mut Call) -> Answer {
     let body = call.body(job::MAX_FILE_BYTES)?;
     let mut file = JobFile::parse(&body).map_err(|why| Rejection::new(400, why))?;
     drop(body);
-    if let Some(label) = call.query("label", options::label)? {
-        file = with_label(&file, label)?;
+    let labels = labels_in_query(call)?;
+    if !labels.is_empty() {
+        file = with_labels(&file, &labels)?;
     }
     require_right_to_submit(call, file.job.kind())?;
     let recipients = match (call.switch("all")?, call.query("device", account_name)?) {
@@ -42,10 +49,19 @@ pub fn submit(call: &mut Call) -> Answer {
     Ok(Reply::json(201, &queued))
 }
 
-/// The label goes into the file, so that a retry has it too.
-fn with_label(file: &JobFile, label: String) -> Answer<JobFile> {
-    let mut labels = file.options.labels.clone();
-    labels.insert(label);
+/// An empty one is refused: an unset variable in a script must not send a job to any device.
+fn labels_in_query(call: &Call) -> Answer<options::Labels> {
+    let given = call
+        .request
+        .parameters()
+        .filter(|(name, _)| name == "label");
+    let labels: Result<_, _> = given.map(|(_, value)| options::label(&value)).collect();
+    labels.map_err(|why| Rejection::new(400, format!("label: {why}")))
+}
+
+/// The labels go into the file, so that a retry has them too.
+fn with_labels(file: &JobFile, labels: &options::Labels) -> Answer<JobFile> {
+    let labels = labels | &file.options.labels;
     let text = set_labels(&file.text, &labels).map_err(|why| Rejection::new(400, why))?;
     JobFile::parse(text.as_bytes()).map_err(|why| Rejection::new(400, why))
 }
@@ -60,22 +76,39 @@ pub fn retry(call: &mut Call) -> Answer {
     let record = find(call)?;
     require_right_to_submit(call, record.demand.kind)?;
     let plan = jobs::plan_retry(call.store(), &record, call.switch("all")?)?;
-    let mut queued = Queued::default();
-    if let Some((file, retry_of)) = plan.job {
-        let recipients = record
-            .target
-            .map_or(Recipients::AnyDevice, Recipients::Device);
-        let submission = Submission {
-            retry_of: Some(retry_of),
-            ..submission(call, &file, recipients)
-        };
-        queued = jobs::submit(call.store(), &call.actor(), &submission).map_err(as_bad_device)?;
+    let is_check = call.switch("check")?;
+    let warnings = plan.warnings;
+    let Some((file, retry_of)) = plan.job else {
+        return Ok(Reply::json(
+            200,
+            &json!({"canRetry": false, "warnings": warnings}),
+        ));
+    };
+    let recipients = record
+        .target
+        .map_or(Recipients::AnyDevice, Recipients::Device);
+    let submission = Submission {
+        retry_of: Some(retry_of),
+        ..submission(call, &file, recipients)
+    };
+    if is_check {
+        jobs::targets(call.hub.registry(), &submission).map_err(as_bad_device)?;
+        return Ok(Reply::json(
+            200,
+            &json!({"canRetry": true, "warnings": warnings}),
+        ));
     }
-    queued.warnings = plan.warnings;
-    Ok(Reply::json(
-        if queued.id.is_some() { 201 } else { 200 },
-        &queued,
-    ))
+    let queued = jobs::submit(call.store(), &call.actor(), &submission).map_err(as_bad_device)?;
+    // The retry is queued whatever becomes of the link to it.
+    if let Some(retry) = &queued.id
+        && let Err(error) = jobs::note_retry(call.store(), &record.id, retry)
+    {
+        log::warn!(
+            "cannot link job {} to its retry {retry}: {error}",
+            record.id
+        );
+    }
+    Ok(Reply::json(201, &Queued { warnings, ..queued }))
 }
 
 fn require_right_to_submit(call: &Call, kind: Kind) -> Answer<()> {
@@ -107,7 +140,11 @@ fn as_bad_device(error: Error) -> Rejection {
 
 pub fn list(call: &mut Call) -> Answer {
     let limit = call.limit()?;
+    let ended_within = call.query("endedWithin", clock::duration)?;
     let query = Query {
+        find: call.query("find", options::name)?,
+        without_canceled: call.switch("withoutCanceled")?,
+        ended_since: ended_within.map(|time| clock::now().saturating_sub(time.as_millis() as u64)),
         after: call.number("after")?,
         newest_first: call.wants_newest_first()?,
         limit: limit + 1,
@@ -144,7 +181,38 @@ fn group_id(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn show(call: &mut Call) -> Answer {
-    Ok(Reply::json(200, &summary(call, &find(call)?)?))
+    let wait = call.query("wait", time_to_wait)?;
+    let mut record = find(call)?;
+    if let Some(time) = wait.filter(|_| !record.state.has_ended()) {
+        record = await_end(call, &record.id, Instant::now() + time)?;
+    }
+    Ok(Reply::json(200, &summary(call, &record)?))
+}
+
+fn time_to_wait(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds: &f64| *seconds >= 0.0);
+    let seconds = seconds.ok_or("give a number of seconds")?;
+    Ok(Duration::from_secs_f64(seconds.min(MAX_WAIT_SECONDS).abs()))
+}
+
+/// The job once it has ended, or else as it is at the deadline. It does not wait on a hub that needs
+/// its connections for others.
+fn await_end(call: &mut Call, id: &str, deadline: Instant) -> Answer<Record> {
+    let hub = call.hub;
+    let slot = hub.held_polls.take(1);
+    let has_room = slot.total <= hub.limits.held_polls;
+    // It watches before it reads, so that an end in between is not missed.
+    let watcher = hub.watchers.watch(id);
+    call.subject = id.into();
+    loop {
+        let record = find(call)?;
+        let left = deadline.saturating_duration_since(Instant::now());
+        if record.state.has_ended() || left.is_zero() || !has_room || !call.request.is_connected() {
+            return Ok(record);
+        }
+        watcher.wait(left.min(LOOK_AGAIN_AFTER));
+        call.account = call::authenticate(hub, call.request)?;
+    }
 }
 
 /// A job's file may hold credentials, so reading it needs the scopes that submitting it needs.
@@ -160,10 +228,25 @@ pub fn input(call: &mut Call) -> Answer {
 
 pub fn result(call: &mut Call) -> Answer {
     let format = call.query("format", |text| choose(text, &Format::ALL, Format::name))?;
+    let format = format.unwrap_or(Format::Json);
+    let has_bom = call.switch("bom")?;
+    if has_bom && format != Format::Csv {
+        return Err(Rejection::new(400, "bom: goes with format=csv"));
+    }
     let record = find(call)?;
     record.results()?;
+    if let Some(characters) = call.number("excerpt")? {
+        if record.demand.kind != Kind::Exec || format != Format::Json {
+            return Err(Rejection::new(
+                400,
+                "excerpt: is for a command's result, as JSON",
+            ));
+        }
+        let excerpt = jobs::excerpt_of_command(call.store(), &record, characters)?;
+        return Ok(Reply::json(200, &excerpt));
+    }
     let open = || jobs::blob(call.store(), &record.id, Blob::Results);
-    let (content_type, columns) = match format.unwrap_or(Format::Json) {
+    let (content_type, columns) = match format {
         Format::Json => return Ok(Reply::stored(open()?)),
         Format::Ndjson => ("application/x-ndjson", None),
         Format::Csv => (
@@ -173,6 +256,9 @@ pub fn result(call: &mut Call) -> Answer {
     };
     let shape = Shape::of(record.demand.kind);
     let convert = move |results: Box<dyn Read>, out: &mut dyn Write| {
+        if has_bom {
+            out.write_all("\u{feff}".as_bytes())?;
+        }
         let mut export = match columns.clone() {
             Some(columns) => Export::csv(out, shape, columns, false),
             None => Export::ndjson(out, shape),
@@ -231,10 +317,6 @@ fn may_see(call: &Call, record: &Record) -> bool {
 }
 
 fn summary(call: &Call, record: &Record) -> Answer<Summary> {
-    let mut summary = Summary::of(record);
-    if record.state == State::Queued {
-        let cache = &call.hub.device_cache;
-        summary.waiting_for = cache.waiting_for(call.hub.registry(), record, clock::now())?;
-    }
-    Ok(summary)
+    let devices = &call.hub.device_cache;
+    Ok(devices.summary(call.hub.registry(), record, clock::now())?)
 }

@@ -1,6 +1,6 @@
 //! The routes of network requests.
 
-use super::claims::held;
+use crate::fleet::hub::claims;
 use crate::fleet::hub::requests::{self, RequestAction};
 use crate::fleet::hub::server::call::Call;
 use crate::fleet::hub::server::reply::{Answer, Reply};
@@ -10,7 +10,8 @@ use std::num::NonZeroU16;
 
 pub fn file(call: &mut Call) -> Answer {
     let RefusedHosts { claim, hosts } = call.json()?;
-    let job = held(call, &claim)?;
+    let job =
+        claims::note_denied_hosts(call.store(), &call.account, &call.subject, &claim, &hosts)?;
     // In pieces, because other changes to documents wait for each.
     for hosts in hosts.chunks(50) {
         requests::file(call.hub.registry(), &call.account.name, &job, hosts)?;
@@ -35,5 +36,6 @@ pub fn deny(call: &mut Call) -> Answer {
 
 fn decide(call: &Call, decision: RequestAction) -> Answer {
     let decided = requests::decide(call.hub.registry(), &call.actor(), &call.subject, decision)?;
+    call.hub.device_cache.invalidate();
     Ok(Reply::json(200, &decided))
 }

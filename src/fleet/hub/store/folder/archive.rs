@@ -4,7 +4,7 @@
 use super::registry::{FolderRegistry, RESULTS};
 use crate::fleet::hub::audit;
 use crate::fleet::hub::store::change::json;
-use crate::fleet::hub::store::{Archive, Error, Registry, Result, Table};
+use crate::fleet::hub::store::{Archive, AuditQuery, Error, Registry, Result, Table};
 use crate::fleet::queue::Record;
 use crate::fleet::queue::folder::Folder;
 use crate::home::files::{self, Lock};
@@ -90,16 +90,16 @@ impl FolderRegistry {
     }
 
     fn export_audit(&self, up_to: u64, archive: &mut dyn Archive) -> Result<()> {
-        let mut after = 0;
+        let mut query = AuditQuery::first(PAGE);
         loop {
-            let mut page = self.audit_log.read(after, PAGE)?;
+            let mut page = self.audit_log.read(&query)?;
             page.retain(|(end, _)| *end <= up_to);
             if page.is_empty() {
                 return Ok(());
             }
             for (end, entry) in page {
                 archive.audit(&entry)?;
-                after = end;
+                query.after = Some(end);
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use crate::base::cancel::lock;
 use crate::fleet::hub::audit::AuditEntry;
+use crate::fleet::hub::store::AuditQuery;
 use crate::fleet::hub::store::change::json;
 use crate::home::files::{self, Lock};
 use std::fs::File;
@@ -10,6 +11,8 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 const FIRST_WINDOW_BYTES: u64 = 16 * 1024;
+/// A search reads ever larger windows up to this, and only a longer line needs more.
+const LARGE_WINDOW_BYTES: u64 = 1024 * 1024;
 
 pub struct AuditLog {
     path: PathBuf,
@@ -45,13 +48,21 @@ impl AuditLog {
             .append(true)
             .create(true)
             .open(&self.path)?;
-        if file.metadata()?.len() == 0 {
+        let length = file.metadata()?.len();
+        if length == 0 {
             self.path.parent().map_or(Ok(()), files::sync_folder)?;
         } else if last_byte(&mut file)? != b'\n' {
             // A crash tore the last line. It was never acknowledged, and readers skip it.
             file.write_all(b"\n")?;
         }
-        file.write_all(lines.as_bytes())?;
+        if let Err(error) = file.write_all(lines.as_bytes()) {
+            // The change is refused, so the lines that did fit must not tell of it.
+            let _ = files::private()
+                .write(true)
+                .open(&self.path)
+                .and_then(|it| it.set_len(length));
+            return Err(error);
+        }
         Ok(file)
     }
 
@@ -60,8 +71,17 @@ impl AuditLog {
         Ok(facts.map_or(0, |facts| facts.len()))
     }
 
-    /// The entries after a place, each with the place at which it ends. A place is a byte's offset.
-    pub fn read(&self, after: u64, limit: usize) -> io::Result<Vec<(u64, AuditEntry)>> {
+    /// The entries that are asked for, each with a place, which is a byte's offset.
+    pub fn read(&self, query: &AuditQuery) -> io::Result<Vec<(u64, AuditEntry)>> {
+        match query.newest_first {
+            true => self.read_backward(query),
+            false => self.read_forward(query),
+        }
+    }
+
+    /// Each entry comes with the place at which it ends.
+    fn read_forward(&self, query: &AuditQuery) -> io::Result<Vec<(u64, AuditEntry)>> {
+        let after = query.after.unwrap_or(0);
         let mut entries = Vec::new();
         if after >= self.length()? {
             return Ok(entries);
@@ -69,14 +89,15 @@ impl AuditLog {
         let mut file = BufReader::new(File::open(&self.path).map_err(files::about(&self.path))?);
         let mut place = file.seek(SeekFrom::Start(after))?;
         let mut line = Vec::new();
-        while entries.len() < limit {
+        while entries.len() < query.limit {
             line.clear();
             place += file.read_until(b'\n', &mut line)? as u64;
             if !line.ends_with(b"\n") {
                 break;
             }
             match serde_json::from_slice(&line) {
-                Ok(entry) => entries.push((place, entry)),
+                Ok(entry) if query.admits(&entry) => entries.push((place, entry)),
+                Ok(_) => {}
                 Err(_) => log::warn!(
                     "{} has a broken line before byte {place}",
                     self.path.display()
@@ -86,12 +107,13 @@ impl AuditLog {
         Ok(entries)
     }
 
-    /// The entries before a place, newest first, each with the place at which it begins.
-    pub fn read_before(&self, before: u64, limit: usize) -> io::Result<Vec<(u64, AuditEntry)>> {
+    /// Each entry comes with the place at which it begins.
+    fn read_backward(&self, query: &AuditQuery) -> io::Result<Vec<(u64, AuditEntry)>> {
         let mut entries = Vec::new();
-        let mut end = before.min(self.length()?);
+        let mut end = query.after.unwrap_or(u64::MAX).min(self.length()?);
         let mut window_bytes = FIRST_WINDOW_BYTES;
-        while end > 0 && entries.len() < limit {
+        while end > 0 && entries.len() < query.limit {
+            let end_of_window = end;
             let start = end.saturating_sub(window_bytes);
             let window = self.bytes(start, end).map_err(files::about(&self.path))?;
             for line in window.split_inclusive(|&byte| byte == b'\n').rev() {
@@ -102,11 +124,14 @@ impl AuditLog {
                 }
                 end = begins_at;
                 let entry = serde_json::from_slice(line).ok();
+                let entry = entry.filter(|entry| query.admits(entry));
                 entries.extend(entry.map(|entry| (begins_at, entry)));
             }
-            window_bytes *= 2;
+            if window_bytes < LARGE_WINDOW_BYTES || end == end_of_window {
+                window_bytes *= 2;
+            }
         }
-        entries.truncate(limit);
+        entries.truncate(query.limit);
         Ok(entries)
     }
 
@@ -145,7 +170,12 @@ mod tests {
         log.append(&written).unwrap();
         let (mut found, mut before) = (Vec::new(), u64::MAX);
         while before > 0 {
-            for (place, entry) in log.read_before(before, random.usize(1..9)).unwrap() {
+            let query = AuditQuery {
+                after: Some(before),
+                newest_first: true,
+                ..AuditQuery::first(random.usize(1..9))
+            };
+            for (place, entry) in log.read(&query).unwrap() {
                 found.insert(0, entry);
                 before = place;
             }
@@ -163,8 +193,12 @@ mod tests {
         for cut in 0..torn.len() {
             std::fs::write(&path, format!("{}\n{}", json(&first), &torn[..cut])).unwrap();
             log.append(std::slice::from_ref(&last)).unwrap();
-            let [(place, found)] = log.read(0, 1).unwrap().try_into().unwrap();
-            let [(_, next)] = log.read(place, 9).unwrap().try_into().unwrap();
+            let [(place, found)] = log.read(&AuditQuery::first(1)).unwrap().try_into().unwrap();
+            let rest = AuditQuery {
+                after: Some(place),
+                ..AuditQuery::first(9)
+            };
+            let [(_, next)] = log.read(&rest).unwrap().try_into().unwrap();
             assert_eq!([&found, &next], [&first, &last]);
         }
     }

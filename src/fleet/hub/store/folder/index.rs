@@ -1,5 +1,6 @@
 //! A folder's records in memory, and when each running job was last heard of.
 
+use crate::fleet::hub::store::query::is_found;
 use crate::fleet::hub::store::{Count, Endings, HOUR_MS, JobWrite, Query};
 use crate::fleet::queue::{Record, Snapshot, State};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -156,6 +157,14 @@ impl Index {
         heads.into_iter().cloned().collect()
     }
 
+    pub fn all_heads(&self, limit: usize) -> Vec<Record> {
+        let mut targets = Vec::from_iter(self.lines.keys());
+        targets.sort_unstable();
+        let lines = targets.into_iter().flat_map(|it| self.lines[it].values());
+        let heads = lines.filter_map(|line| self.entries.get(line.first()?));
+        heads.take(limit).map(|it| it.record.clone()).collect()
+    }
+
     pub fn count_jobs(&self) -> Vec<Count> {
         let mut counts = Vec::new();
         for entry in self.entries.values() {
@@ -164,19 +173,18 @@ impl Index {
         counts
     }
 
-    pub fn endings(&self, first_hour: u64) -> Vec<Endings> {
+    pub fn endings(&self, since: u64) -> Vec<Endings> {
         let mut counts = HashMap::new();
         for IndexedJob { record, .. } in self.entries.values().map(Box::as_ref) {
-            let hour = record.ended_at.map(|at| at / HOUR_MS);
-            if let Some(hour) = hour.filter(|hour| *hour >= first_hour) {
-                let alike = (hour, record.state, record.has_trouble());
+            if let Some(at) = record.ended_at.filter(|at| *at >= since) {
+                let alike = (at / HOUR_MS, record.state, record.needs_attention());
                 *counts.entry(alike).or_default() += 1;
             }
         }
-        let endings = |((hour, state, has_trouble), jobs)| Endings {
+        let endings = |((hour, state, needs_attention), jobs)| Endings {
             hour,
             state,
-            has_trouble,
+            needs_attention,
             jobs,
         };
         counts.into_iter().map(endings).collect()
@@ -198,7 +206,12 @@ impl IndexedJob {
     fn meets(&self, query: &Query) -> bool {
         let record = &self.record;
         let has_ended_by = |time| record.ended_at.is_some_and(|at| at <= time);
+        let has_ended_since = |time| record.ended_at.is_some_and(|at| at >= time);
+        let names = [record.name.as_deref(), record.shown_device()];
         query.filter.admits(record)
+            && is_found(query.find.as_deref(), names.into_iter().flatten())
+            && !(query.without_canceled && record.is_canceled_on_purpose())
+            && query.ended_since.is_none_or(has_ended_since)
             && query.overdue_at.is_none_or(|now| record.is_overdue(now))
             && query.ended_by.is_none_or(has_ended_by)
             && query

@@ -7,6 +7,7 @@ mod archive;
 mod audit_log;
 mod index;
 mod registry;
+mod reserve;
 
 pub use registry::{FolderRegistry, has_served};
 
@@ -17,7 +18,7 @@ use super::{Store, Table, Upload};
 use crate::base::cancel::lock;
 use crate::base::crypto;
 use crate::fleet::queue::folder::Folder;
-use crate::fleet::queue::{Record, Snapshot, State};
+use crate::fleet::queue::{Record, Snapshot};
 use crate::home::Home;
 use crate::home::files::{self, Lock};
 use index::Index;
@@ -90,6 +91,9 @@ impl FolderStore {
         if let Err(error) = folder.sweep() {
             log::warn!("cannot delete an old job: {error}");
         }
+        if let Err(error) = registry.reserve.fill() {
+            log::warn!("the hub takes no jobs or results until there is room: {error}");
+        }
         let mut index = Index::default();
         for record in folder.all()? {
             index.put(record);
@@ -105,20 +109,20 @@ impl FolderStore {
     }
 
     /// Stores all of the jobs or none, and only then lets anyone see them.
-    fn create(&self, jobs: &[(&Record, &[u8])]) -> Result<()> {
+    fn create(&self, jobs: &[(&Record, &[u8])], change: &Change) -> Result<()> {
+        self.registry.reserve.fill()?;
         let note = match jobs {
-            [] => return Ok(()),
             [_] => None,
             _ => Some(self.note_unfinished_group(jobs)?),
         };
         let mut created = Vec::new();
-        if let Err(error) = self.write_new_jobs(jobs, note.as_deref(), &mut created) {
+        if let Err(error) = self.write_new_jobs(jobs, change, note.as_deref(), &mut created) {
             // If this fails too, the note is still there at the next start.
             for record in &created {
                 self.folder.remove(record)?;
             }
             note.as_deref().map_or(Ok(()), files::remove)?;
-            return Err(Error::Disk(error));
+            return Err(error.into());
         }
         for record in created {
             self.publish(record);
@@ -126,16 +130,24 @@ impl FolderStore {
         Ok(())
     }
 
-    /// Adds each job to `created` once it is stored, and removes the `note` after the last.
+    /// Adds each job to `created` once it is stored, and removes the `note` after the last. The
+    /// change is written when all that takes room is, so that a refused job leaves no entry, and
+    /// before the last job counts, so that a stored one has its entry.
     fn write_new_jobs(
         &self,
         jobs: &[(&Record, &[u8])],
+        change: &Change,
         note: Option<&Path>,
         created: &mut Vec<Record>,
     ) -> io::Result<()> {
-        for &(record, mut input) in jobs {
+        for (at, &(record, mut input)) in jobs.iter().enumerate() {
             let mut record = record.clone();
-            self.folder.create_unwatched(&mut record, &mut input)?;
+            let log_if_last = || match at + 1 == jobs.len() {
+                true => self.registry.write(change).map_err(io::Error::other),
+                false => Ok(()),
+            };
+            self.folder
+                .create_unwatched(&mut record, &mut input, log_if_last)?;
             created.push(record);
         }
         if let Some(note) = note {
@@ -178,7 +190,7 @@ impl FolderStore {
     }
 
     fn publish(&self, record: Record) {
-        let notice = (record.state == State::Queued).then(|| Notice::of(&record));
+        let notice = Notice::of(&record);
         lock(&self.index).put(record);
         if let Some(notice) = notice {
             (self.on_notice)(notice);
@@ -199,12 +211,16 @@ impl Store for FolderStore {
         Ok(lock(&self.index).heads(device, claim, skipped))
     }
 
+    fn all_heads(&self, limit: usize) -> Result<Vec<Record>> {
+        Ok(lock(&self.index).all_heads(limit))
+    }
+
     fn count_jobs(&self) -> Result<Vec<Count>> {
         Ok(lock(&self.index).count_jobs())
     }
 
-    fn endings(&self, first_hour: u64) -> Result<Vec<Endings>> {
-        Ok(lock(&self.index).endings(first_hour))
+    fn endings(&self, since: u64) -> Result<Vec<Endings>> {
+        Ok(lock(&self.index).endings(since))
     }
 
     fn blob(&self, id: &str, blob: Blob) -> Result<Option<(Box<dyn Read>, u64)>> {
@@ -221,6 +237,7 @@ impl Store for FolderStore {
     }
 
     fn upload(&self, id: &str, results: &mut dyn Read) -> Result<Box<dyn Upload>> {
+        self.registry.reserve.fill()?;
         let name = format!(".{}.part", crypto::random(6)?);
         let path = self.folder.file(id, &name);
         let upload = UploadedFile { name, path };
@@ -237,12 +254,20 @@ impl Store for FolderStore {
             return Err(Error::Conflict);
         }
         drop(index);
-        let _writing = self.registry.begin_writing()?;
-        self.registry.write(change)?;
+        let _writing = self.registry.begin_writing(change)?;
         let mut new_jobs = Vec::new();
+        for write in &writes {
+            if let JobWrite::Create { record, input } = *write {
+                new_jobs.push((record, input));
+            }
+        }
+        match new_jobs.is_empty() {
+            true => self.registry.write(change)?,
+            false => self.create(&new_jobs, change)?,
+        }
         for write in writes {
             match write {
-                JobWrite::Create { record, input } => new_jobs.push((record, input)),
+                JobWrite::Create { .. } => {}
                 JobWrite::Update { record, results } => self.update(record, results)?,
                 JobWrite::Remove(record) => {
                     // The job is logged and counted as removed already. It leaves the index even if
@@ -254,7 +279,7 @@ impl Store for FolderStore {
                 }
             }
         }
-        self.create(&new_jobs)
+        Ok(())
     }
 
     fn renew(&self, id: &str, claim: &str, snapshot: Option<&Snapshot>) -> Result<Option<Record>> {
@@ -272,6 +297,10 @@ impl Store for FolderStore {
             &self.registry.path("probe"),
             b"ok\n",
         )?)
+    }
+
+    fn free_bytes(&self) -> Result<Option<u64>> {
+        Ok(Some(crate::sys::free_space(&self.registry.root)?))
     }
 }
 

@@ -1,10 +1,11 @@
 //! A folder's documents and audit log, which several processes share.
 
 use super::audit_log::AuditLog;
+use super::reserve::Reserve;
 use crate::base::cancel::lock;
 use crate::base::crypto;
 use crate::fleet::hub::audit;
-use crate::fleet::hub::store::{Archive, Change, Error, Registry, Result, Table};
+use crate::fleet::hub::store::{Archive, AuditQuery, Change, Error, Registry, Result, Table};
 use crate::fleet::queue::folder::{Folder, is_id};
 use crate::home::Home;
 use crate::home::files::{self, Lock};
@@ -23,6 +24,7 @@ pub struct FolderRegistry {
     pub(super) home: Home,
     pub(super) root: PathBuf,
     pub(super) audit_log: AuditLog,
+    pub(super) reserve: Reserve,
     /// Threads wait here for their turn, which is quicker than at the lock.
     documents_turn: Mutex<()>,
 }
@@ -41,6 +43,7 @@ impl FolderRegistry {
         FolderRegistry {
             home: home.clone(),
             audit_log: AuditLog::new(root.join("audit.jsonl")),
+            reserve: Reserve::new(home, root.join("reserve")),
             root,
             documents_turn: Mutex::default(),
         }
@@ -74,11 +77,18 @@ impl FolderRegistry {
         })
     }
 
-    /// Every commit holds this, so that an export can find a moment with none under way.
-    pub(super) fn begin_writing(&self) -> io::Result<Lock> {
+    /// Every commit holds these locks: one so that an export can find a moment with none under way,
+    /// and on a full disk one for the room that an urgent change is given.
+    pub(super) fn begin_writing(&self, change: &Change) -> io::Result<(Lock, Option<Lock>)> {
         files::create_durable_folder(&self.root)?;
-        let _turnstile = Lock::share(&self.path("turnstile.lock"))?;
-        Lock::share(&self.path("writing.lock"))
+        let turnstile = Lock::share(&self.path("turnstile.lock"))?;
+        let writing = Lock::share(&self.path("writing.lock"))?;
+        drop(turnstile);
+        let room = match change.is_urgent() {
+            true => self.reserve.make_room()?,
+            false => None,
+        };
+        Ok((writing, room))
     }
 
     /// Waits for the commits under way. The first lock holds new ones back, which could otherwise
@@ -103,7 +113,7 @@ impl FolderRegistry {
         Ok(ids)
     }
 
-    /// Writes a change. The caller holds the lock of `begin_writing`.
+    /// Writes a change. The caller holds the locks of `begin_writing`.
     pub(super) fn write(&self, change: &Change) -> Result<()> {
         if change.documents.is_empty() {
             return Ok(self.audit_log.append(&change.entries)?);
@@ -154,16 +164,12 @@ impl Registry for FolderRegistry {
         Ok(documents)
     }
 
-    fn audit(&self, after: u64, limit: usize) -> Result<Vec<(u64, audit::AuditEntry)>> {
-        Ok(self.audit_log.read(after, limit)?)
-    }
-
-    fn audit_before(&self, before: u64, limit: usize) -> Result<Vec<(u64, audit::AuditEntry)>> {
-        Ok(self.audit_log.read_before(before, limit)?)
+    fn audit(&self, query: &AuditQuery) -> Result<Vec<(u64, audit::AuditEntry)>> {
+        Ok(self.audit_log.read(query)?)
     }
 
     fn commit(&self, change: &Change) -> Result<()> {
-        let _writing = self.begin_writing()?;
+        let _writing = self.begin_writing(change)?;
         self.write(change)
     }
 

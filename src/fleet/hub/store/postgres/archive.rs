@@ -6,7 +6,7 @@ use super::statement::Statement;
 use super::writes::{self, Transaction};
 use super::{parts, reads};
 use crate::fleet::hub::audit;
-use crate::fleet::hub::store::{Archive, Blob, Error, Query, Result, Table};
+use crate::fleet::hub::store::{Archive, AuditQuery, Blob, Error, Query, Result, Table};
 use crate::fleet::queue::{Filter, Record};
 use std::io::Read;
 
@@ -35,13 +35,13 @@ pub fn export(session: &mut DatabaseSession, archive: &mut dyn Archive) -> Resul
             None => break,
         }
     }
-    let mut after = 0;
+    let mut query = AuditQuery::first(PAGE);
     loop {
-        let rows = session.run(&[reads::audit(after, PAGE)])?;
+        let rows = session.run(&[reads::audit(&query, u64::MAX)])?;
         let Some(last) = rows.last() else {
             return session.script("COMMIT");
         };
-        after = last.number(0);
+        query.after = Some(last.number(0));
         for (_, entry) in reads::entries(rows) {
             archive.audit(&entry)?;
         }

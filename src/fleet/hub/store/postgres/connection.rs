@@ -18,7 +18,11 @@ use std::io::{self, Read, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+/// A later release knows by this name that it must not migrate the tables yet.
+pub const APPLICATION_NAME: &str = concat!("si-agent ", env!("CARGO_PKG_VERSION"));
 pub const ANSWER_TIME: Duration = Duration::from_secs(30);
+/// A connection that takes longer to show that it is alive is replaced.
+pub const PING_TIME: Duration = Duration::from_secs(2);
 /// Far above our largest row, a part of 256 KB.
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// Every query here has an index made for it. Plans are kept, and one made while a table was empty would scan it for good.
@@ -44,6 +48,9 @@ pub struct Connection {
     pub answer_time: Duration,
     /// Whether the server last said that no transaction is open, with nothing sent since.
     is_idle: bool,
+    /// The process that the greeting named. A pooler makes this number up.
+    greeted_by: i32,
+    awaits_pong: bool,
 }
 
 enum DatabaseSocket {
@@ -54,6 +61,13 @@ enum DatabaseSocket {
 
 impl Connection {
     pub fn open(target: &Target, tls: &Arc<ClientConfig>) -> io::Result<Connection> {
+        let mut connection = Connection::sign_in(target, tls)?;
+        connection.configure()?;
+        Ok(connection)
+    }
+
+    /// Opens a connection, and sets nothing on it.
+    pub fn sign_in(target: &Target, tls: &Arc<ClientConfig>) -> io::Result<Connection> {
         let socket = DatabaseSocket::open(target, tls)?;
         let mut sign_in = SignIn::new(target, socket.privacy(target));
         let mut connection = Connection {
@@ -63,12 +77,14 @@ impl Connection {
             prepared: HashMap::new(),
             answer_time: ANSWER_TIME,
             is_idle: false,
+            greeted_by: 0,
+            awaits_pong: false,
         };
         let own = [
             ("user", &*target.user),
             ("database", &target.database),
             ("client_encoding", "UTF8"),
-            ("application_name", "si-agent"),
+            ("application_name", APPLICATION_NAME),
         ];
         let given = target
             .parameters
@@ -87,8 +103,44 @@ impl Connection {
             connection.transmit(&reply)?;
         }
         connection.answers()?;
-        connection.script(SESSION)?;
         Ok(connection)
+    }
+
+    pub fn configure(&mut self) -> io::Result<()> {
+        self.script(SESSION)
+    }
+
+    /// Whether a pooler shares the server's sessions among its clients. That shows in a session
+    /// that changes between two transactions, or that a second client gets too.
+    pub fn is_shared(&mut self, target: &Target, tls: &Arc<ClientConfig>) -> io::Result<bool> {
+        let own = self.server_process()?;
+        if own == self.greeted_by.to_string() {
+            return Ok(false);
+        }
+        let mut other = Connection::sign_in(target, tls)?;
+        other.script("BEGIN")?;
+        let is_shared = other.server_process()? == own || self.server_process()? != own;
+        other.script("ROLLBACK")?;
+        Ok(is_shared)
+    }
+
+    fn server_process(&mut self) -> io::Result<String> {
+        self.send(|out| frontend::query("SELECT pg_backend_pid()", out))?;
+        let rows = self.answers()?;
+        let row = rows.first().ok_or(io::ErrorKind::InvalidData)?;
+        Ok(row.text(0))
+    }
+
+    /// Makes the next exchange begin with a ping. The server may have restarted, and a firewall may
+    /// have dropped the connection without a word to either end, which only asking shows. The ping
+    /// travels with the statements, and is answered before they run, however slow they are.
+    pub fn ping_first(&mut self) {
+        self.awaits_pong = true;
+    }
+
+    /// After a failure, whether the connection was dead before it.
+    pub fn has_missed_ping(&self) -> bool {
+        self.awaits_pong
     }
 
     /// Runs SQL that has no parameters.
@@ -100,7 +152,7 @@ impl Connection {
     /// Runs statements in one round trip, and gives all their rows. Outside `BEGIN` they are one transaction.
     /// After an error the connection is not used again.
     pub fn run(&mut self, statements: &[Statement]) -> io::Result<Vec<Row>> {
-        let mut batch = BytesMut::new();
+        let mut batch = self.new_batch();
         for Statement { sql, parameters } in statements {
             if !self.prepared.contains_key(&**sql) {
                 let name = format!("s{}", self.prepared.len());
@@ -140,12 +192,13 @@ impl Connection {
         self.is_idle
     }
 
-    /// A server that restarted has closed the connection, or said that it will.
-    pub fn is_reusable(&mut self) -> bool {
-        self.is_idle && self.input.is_empty() && self.socket.is_quiet()
-    }
-
     fn answers(&mut self) -> io::Result<Vec<Row>> {
+        if self.awaits_pong {
+            let Message::ReadyForQuery(_) = self.receive(PING_TIME)? else {
+                return Err(io::ErrorKind::ConnectionAborted.into());
+            };
+            self.awaits_pong = false;
+        }
         let mut rows = Vec::new();
         loop {
             match self.receive(self.answer_time)? {
@@ -154,6 +207,7 @@ impl Connection {
                     rows.push(Row(row.ranges().map(value).collect()?));
                 }
                 Message::ErrorResponse(body) => return Err(server_error(body.fields())),
+                Message::BackendKeyData(body) => self.greeted_by = body.process_id(),
                 Message::ReadyForQuery(body) => {
                     self.is_idle = body.status() == b'I';
                     return Ok(rows);
@@ -163,15 +217,28 @@ impl Connection {
         }
     }
 
+    fn new_batch(&self) -> BytesMut {
+        let mut batch = BytesMut::new();
+        if self.awaits_pong {
+            frontend::sync(&mut batch);
+        }
+        batch
+    }
+
     fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> io::Result<()>) -> io::Result<()> {
-        let mut message = BytesMut::new();
+        let mut message = self.new_batch();
         write(&mut message)?;
         self.transmit(&message)
     }
 
     fn transmit(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.is_idle = false;
-        let stream = self.socket.within(ANSWER_TIME)?;
+        let time = if self.awaits_pong {
+            PING_TIME
+        } else {
+            ANSWER_TIME
+        };
+        let stream = self.socket.within(time)?;
         stream.write_all(bytes).and_then(|()| stream.flush())
     }
 
@@ -268,17 +335,6 @@ impl DatabaseSocket {
             DatabaseSocket::Unix(stream) => {
                 stream.set_read_timeout(Some(time))?;
                 stream.set_write_timeout(Some(time)).map(|()| stream as _)
-            }
-        }
-    }
-
-    fn is_quiet(&mut self) -> bool {
-        match self {
-            DatabaseSocket::Tcp(wire) => wire.is_quiet(),
-            #[cfg(unix)]
-            DatabaseSocket::Unix(stream) => {
-                crate::sys::readable([std::os::fd::AsFd::as_fd(stream)], Some(Duration::ZERO))
-                    .is_ok_and(|[spoke]| !spoke)
             }
         }
     }

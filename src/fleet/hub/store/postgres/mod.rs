@@ -7,6 +7,7 @@ mod connection;
 mod parts;
 mod pool;
 mod reads;
+mod schema;
 mod sign_in;
 mod statement;
 mod target;
@@ -17,9 +18,9 @@ pub use target::{Target, UrlError};
 
 use super::change::json;
 use super::{
-    Archive, Blob, Change, Count, Endings, Error, JobWrite, OnNotice, Query, Registry, Result,
+    Archive, AuditQuery, Blob, Change, Count, Endings, JobWrite, OnNotice, Query, Registry, Result,
 };
-use super::{Store, Table, Upload};
+use super::{Purpose, Store, Table, Upload};
 use crate::base::crypto;
 use crate::fleet::hub::audit;
 use crate::fleet::queue::{Record, Snapshot};
@@ -30,38 +31,15 @@ use std::io::Read;
 use std::sync::Arc;
 use writes::Transaction;
 
-/// The first migration leads from version 1 to version 2, and so on.
-const MIGRATIONS: [&str; 2] = [include_str!("schema_2.sql"), include_str!("schema_3.sql")];
-const SCHEMA_VERSION: usize = MIGRATIONS.len() + 1;
-
 pub struct Postgres {
     pool: Arc<Pool>,
 }
 
 impl Postgres {
-    /// Connects, and creates or migrates the tables.
-    pub fn open(target: &Target, trust: &Trust) -> Result<Postgres> {
-        let pool = Arc::new(Pool::new(target, trust)?);
-        let mut session = pool.session()?;
-        let exists = "SELECT WHERE to_regclass('si_agent_version') IS NOT NULL";
-        session.allow_long_statements();
-        session.run(&[Statement::of("BEGIN"), writes::lock_name("schema")])?;
-        if session.run(&[Statement::of(exists)])?.is_empty() {
-            session.script("CREATE TABLE si_agent_version (version integer)")?;
-            session.script(include_str!("schema_1.sql"))?;
-        }
-        let version = Statement::of("SELECT max(version)::text FROM si_agent_version");
-        let rows = session.run(&[version])?;
-        let found = rows.first().map(|row| row.text(0)).unwrap_or_default();
-        let Ok(version @ 1..=SCHEMA_VERSION) = found.parse() else {
-            let supported = SCHEMA_VERSION;
-            return Err(Error::UnknownSchema { found, supported });
-        };
-        for migration in &MIGRATIONS[version - 1..] {
-            session.script(migration)?;
-        }
-        session.script("COMMIT")?;
-        drop(session);
+    /// Connects, and sees to it that the tables are there and fit for the purpose.
+    pub fn open(target: &Target, trust: &Trust, purpose: Purpose) -> Result<Postgres> {
+        let pool = Arc::new(Pool::open(target, trust)?);
+        schema::prepare(pool.session()?, target, purpose)?;
         Ok(Postgres { pool })
     }
 
@@ -87,17 +65,12 @@ impl Registry for Postgres {
         Ok(rows.iter().map(|row| (row.text(0), row.text(1))).collect())
     }
 
-    fn audit(&self, after: u64, limit: usize) -> Result<Vec<(u64, audit::AuditEntry)>> {
-        let statements = [writes::await_audit_writers(), reads::audit(after, limit)];
-        Ok(reads::entries(self.pool.session()?.run(&statements)?))
-    }
-
-    fn audit_before(&self, before: u64, limit: usize) -> Result<Vec<(u64, audit::AuditEntry)>> {
-        let statements = [
-            writes::await_audit_writers(),
-            reads::audit_before(before, limit),
-        ];
-        Ok(reads::entries(self.pool.session()?.run(&statements)?))
+    fn audit(&self, query: &AuditQuery) -> Result<Vec<(u64, audit::AuditEntry)>> {
+        let mut session = self.pool.session()?;
+        // Writers wait only while the log's end is found, and not for a search through it.
+        let end = session.run(&[writes::await_audit_writers(), reads::end_of_audit()])?;
+        let end = end.first().map_or(0, |row| row.number(0));
+        Ok(reads::entries(session.run(&[reads::audit(query, end)])?))
     }
 
     fn commit(&self, change: &Change) -> Result<()> {
@@ -135,12 +108,16 @@ impl Store for Postgres {
         )
     }
 
+    fn all_heads(&self, limit: usize) -> Result<Vec<Record>> {
+        reads::records(&mut self.pool.session()?, &[reads::all_heads(limit)])
+    }
+
     fn count_jobs(&self) -> Result<Vec<Count>> {
         reads::count_jobs(&mut self.pool.session()?)
     }
 
-    fn endings(&self, first_hour: u64) -> Result<Vec<Endings>> {
-        reads::endings(&mut self.pool.session()?, first_hour)
+    fn endings(&self, since: u64) -> Result<Vec<Endings>> {
+        reads::endings(&mut self.pool.session()?, since)
     }
 
     fn blob(&self, id: &str, blob: Blob) -> Result<Option<(Box<dyn Read>, u64)>> {
@@ -202,5 +179,9 @@ impl Store for Postgres {
         let sql = "UPDATE si_agent_version SET version = version WHERE false";
         self.pool.run(Statement::of(sql))?;
         Ok(())
+    }
+
+    fn free_bytes(&self) -> Result<Option<u64>> {
+        Ok(None)
     }
 }

@@ -16,7 +16,8 @@ pub fn write(
     source: &mut dyn Read,
     mut run: impl FnMut(Statement) -> Result<()>,
 ) -> Result<()> {
-    let sql = "INSERT INTO si_agent_parts VALUES ($1, $2, $3::text::integer, $4)";
+    let sql =
+        "INSERT INTO si_agent_parts VALUES ($1, $2, $3::text::integer, $4) ON CONFLICT DO NOTHING";
     for part in 0u32.. {
         let mut data = Vec::new();
         if source.take(PART_BYTES).read_to_end(&mut data)? == 0 {

@@ -1,7 +1,7 @@
 //! A pool of connections for the hub's threads, and one more that listens for new jobs. Both
 //! reconnect by themselves after the database restarts.
 
-use super::connection::{ANSWER_TIME, Connection, ServerError};
+use super::connection::{ANSWER_TIME, Connection, PING_TIME, ServerError};
 use super::statement::{Row, Statement};
 use super::target::Target;
 use super::tls;
@@ -15,6 +15,9 @@ use std::time::Duration;
 
 const SIZE: usize = 8;
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// After so long without a notice, the listening connection is tried.
+const QUIET_TIME: Duration = Duration::from_secs(10);
+pub const LISTEN: &str = "LISTEN si_agent";
 
 pub struct Pool {
     target: Target,
@@ -31,12 +34,22 @@ pub struct DatabaseSession<'a> {
 }
 
 impl Pool {
-    pub fn new(target: &Target, trust: &Trust) -> Result<Pool> {
-        let tls = tls::config(target, trust).map_err(|cause| unreachable(target, cause))?;
+    /// Makes the first connection, and refuses a pooler in transaction mode before a setting could
+    /// be left on one of its sessions.
+    pub fn open(target: &Target, trust: &Trust) -> Result<Pool> {
+        let away = |cause| unreachable(target, cause);
+        let tls = tls::config(target, trust).map_err(away)?;
+        let mut first = Connection::sign_in(target, &tls).map_err(away)?;
+        if first.is_shared(target, &tls).map_err(away)? {
+            let place = target.to_string();
+            return Err(Error::TransactionPooler { place });
+        }
+        first.configure().map_err(away)?;
+        let empty_slots = (1..SIZE).map(|_| None);
         Ok(Pool {
             target: target.clone(),
             tls,
-            free: Mutex::new((0..SIZE).map(|_| None).collect()),
+            free: Mutex::new(empty_slots.chain([Some(first)]).collect()),
             freed: Condvar::new(),
         })
     }
@@ -55,16 +68,15 @@ impl Pool {
             pool: self,
             connection: slot.ok_or_else(|| Error::Busy { place: place() })?,
         };
-        if !session
-            .connection
-            .as_mut()
-            .is_some_and(Connection::is_reusable)
-        {
-            session.connection = None;
-            let opened = Connection::open(&self.target, &self.tls);
-            session.connection = Some(opened.map_err(|cause| unreachable(&self.target, cause))?);
+        match &mut session.connection {
+            Some(connection) => connection.ping_first(),
+            None => session.connection = Some(self.connect()?),
         }
         Ok(session)
+    }
+
+    fn connect(&self) -> Result<Connection> {
+        Connection::open(&self.target, &self.tls).map_err(|cause| unreachable(&self.target, cause))
     }
 
     /// Never returns. A notice that is missed while the database is away costs a device one poll's wait.
@@ -82,10 +94,11 @@ impl Pool {
 
     fn listen_until_error(&self, on_notice: &OnNotice) -> io::Result<()> {
         let mut connection = Connection::open(&self.target, &self.tls)?;
+        connection.answer_time = PING_TIME;
         loop {
-            // It is repeated after a quiet minute, to notice a connection that died silently.
-            connection.script("LISTEN si_agent")?;
-            while let Some(payload) = connection.notification(Duration::from_secs(60))? {
+            // It is repeated after a quiet while, to notice a connection that was dropped in silence.
+            connection.script(LISTEN)?;
+            while let Some(payload) = connection.notification(QUIET_TIME)? {
                 if let Ok(notice) = serde_json::from_str(&payload) {
                     on_notice(notice);
                 }
@@ -113,12 +126,24 @@ impl DatabaseSession<'_> {
         }
     }
 
-    /// After an error the connection is closed, which ends its transaction.
-    fn exchange<T>(&mut self, work: impl FnOnce(&mut Connection) -> io::Result<T>) -> Result<T> {
+    /// After an error the connection is closed, which ends its transaction. A session's first
+    /// exchange is made again if its connection turns out to be dead, so that one must be safe to
+    /// repeat: it reads, begins a transaction, or writes what is the same the second time.
+    fn exchange<T>(&mut self, work: impl Fn(&mut Connection) -> io::Result<T>) -> Result<T> {
         let target = &self.pool.target;
         let closed = || unreachable(target, io::ErrorKind::NotConnected.into());
         let mut connection = self.connection.take().ok_or_else(closed)?;
-        let outcome = work(&mut connection).map_err(|error| classify(target, error))?;
+        let mut outcome = work(&mut connection);
+        if outcome.is_err() && connection.has_missed_ping() {
+            // Whatever ended this one has most likely ended the others, and each would cost a wait.
+            lock(&self.pool.free).fill_with(|| None);
+            let answer_time = connection.answer_time;
+            drop(connection);
+            connection = self.pool.connect()?;
+            connection.answer_time = answer_time;
+            outcome = work(&mut connection);
+        }
+        let outcome = outcome.map_err(|error| classify(target, error))?;
         self.connection = Some(connection);
         Ok(outcome)
     }
@@ -140,12 +165,18 @@ impl Drop for DatabaseSession<'_> {
 fn classify(target: &Target, error: io::Error) -> Error {
     const UNIQUE_VIOLATION: &str = "23505";
     const DEADLOCK: &str = "40P01";
+    const UNKNOWN_STATEMENT: &str = "26000";
+    const DUPLICATE_STATEMENT: &str = "42P05";
     let error = match error.downcast::<ServerError>() {
         Ok(error) => error,
         Err(cause) => return unreachable(target, cause),
     };
     match &*error.code {
         UNIQUE_VIOLATION | DEADLOCK => Error::Conflict,
+        // The pooler's mode was changed under a running hub.
+        UNKNOWN_STATEMENT | DUPLICATE_STATEMENT => Error::TransactionPooler {
+            place: target.to_string(),
+        },
         // The classes of connection errors, and of a server that is shutting down.
         code if code.starts_with("08") || code.starts_with("57P") => {
             unreachable(target, io::Error::other(error))

@@ -3,12 +3,16 @@
 use super::pool::DatabaseSession;
 use super::statement::{Row, Statement};
 use crate::fleet::hub::audit;
-use crate::fleet::hub::store::{Count, Endings, HOUR_MS, Query, Result};
+use crate::fleet::hub::store::change::json;
+use crate::fleet::hub::store::{AuditQuery, Count, Endings, Query, Result};
 use crate::fleet::queue::{Record, State};
 use crate::job::Kind;
 
 /// The columns that [`records`] reads.
 const SELECT: &str = "SELECT j.sequence::text, record, snapshot FROM si_agent_jobs j";
+/// As `Record::is_canceled_on_purpose`. Inside a string of the record, the quotes would be escaped.
+const CANCELED_ON_PURPOSE: &str =
+    r#"(state = 'canceled' AND strpos(record, '"hasExpired":true') = 0)"#;
 
 pub fn job(id: &str) -> Statement {
     Statement::of(format!("{SELECT} WHERE id = $1")).with(id)
@@ -38,6 +42,12 @@ pub fn jobs(query: &Query) -> Statement {
         "ended_at <= to_timestamp($::text::bigint / 1000.0)",
         query.ended_by.map(number),
     );
+    require(
+        "ended_at >= to_timestamp($::text::bigint / 1000.0)",
+        query.ended_since.map(number),
+    );
+    let pattern = query.find.as_deref().map(in_any_case);
+    require("(name ~ $ OR device ~ $)", pattern);
     let silence = query
         .silent_for
         .map(|time| format!("{} ms", time.as_millis()));
@@ -57,6 +67,9 @@ pub fn jobs(query: &Query) -> Statement {
     if filter.only_trouble {
         select.append(" AND trouble");
     }
+    if query.without_canceled {
+        select.append(&format!(" AND NOT {CANCELED_ON_PURPOSE}"));
+    }
     // These have an index of their own, which an order by sequence would keep the planner from using.
     select.append(match query {
         Query { id: Some(_), .. } => " ORDER BY id",
@@ -71,6 +84,21 @@ pub fn jobs(query: &Query) -> Statement {
     });
     select.append_with(" LIMIT $::text::bigint", number(query.limit as u64));
     select
+}
+
+/// A regular expression for this text in any letter case. The database's own `lower` knows only
+/// ASCII in some locales.
+fn in_any_case(text: &str) -> String {
+    let mut pattern = String::new();
+    for character in text.chars() {
+        if character.is_ascii_punctuation() {
+            pattern.extend(['\\', character]);
+        } else {
+            let (lower, upper) = (character.to_lowercase(), character.to_uppercase());
+            pattern += &format!("(?:{character}|{lower}|{upper})");
+        }
+    }
+    pattern
 }
 
 /// Hops from each line to the next in the index, so that the jobs behind the heads cost nothing.
@@ -93,6 +121,20 @@ pub fn heads(device: &str, claim: &str, skipped: &[String]) -> Statement {
         .with(device)
         .with(claim)
         .with(skipped.join(","))
+}
+
+/// Hops as [`heads`] does, through the lines of every device.
+pub fn all_heads(limit: usize) -> Statement {
+    let sql = "WITH RECURSIVE heads AS (
+            (SELECT target, line, sequence, record FROM si_agent_jobs WHERE state = 'queued'
+                ORDER BY target, line, sequence LIMIT 1)
+        UNION ALL
+            SELECT head.* FROM heads before, LATERAL (
+                SELECT target, line, sequence, record FROM si_agent_jobs
+                WHERE state = 'queued' AND (target, line) > (before.target, before.line)
+                ORDER BY target, line, sequence LIMIT 1) head)
+        SELECT sequence::text, record, '' FROM heads LIMIT $1::text::bigint";
+    Statement::of(sql).with(limit)
 }
 
 /// Runs statements that give a sequence number, a record and a snapshot. A damaged job is set aside,
@@ -133,8 +175,14 @@ fn set_aside(session: &mut DatabaseSession, row: &Row) -> Result<bool> {
 }
 
 pub fn count_jobs(session: &mut DatabaseSession) -> Result<Vec<Count>> {
-    let sql = "SELECT kind, state, was_late::text, count(*)::text FROM si_agent_jobs
-        GROUP BY kind, state, was_late";
+    // The jobs in trouble are counted apart, so that the others can be counted from an index alone.
+    let sql = format!(
+        "SELECT kind, state, was_late::text, count(*)::text, (count(*) FILTER (WHERE was_late))::text
+            FROM si_agent_jobs GROUP BY kind, state, was_late
+        UNION ALL SELECT kind, state, 'false', '0', count(*)::text FROM si_agent_jobs
+            WHERE trouble AND ended_at IS NOT NULL AND NOT was_late AND NOT {CANCELED_ON_PURPOSE}
+            GROUP BY kind, state"
+    );
     // Until the table has been vacuumed, reading every row is quickest without an index.
     let allow_scan = "SELECT WHERE set_config('enable_seqscan', 'on', true) IS NULL";
     let rows = session.run(&[Statement::of(allow_scan), Statement::of(sql)])?;
@@ -156,15 +204,17 @@ fn count_of(row: &Row) -> Option<Count> {
         state,
         first_end,
         jobs: row.number(3),
+        troubled: row.number(4),
     })
 }
 
-pub fn endings(session: &mut DatabaseSession, first_hour: u64) -> Result<Vec<Endings>> {
-    let sql =
-        "SELECT floor(extract(epoch FROM ended_at) / 3600)::bigint::text, state, trouble::text,
-        count(*)::text FROM si_agent_jobs WHERE ended_at >= to_timestamp($1::text::bigint / 1000)
-        GROUP BY 1, 2, 3";
-    let rows = session.run(&[Statement::of(sql).with(first_hour * HOUR_MS)])?;
+pub fn endings(session: &mut DatabaseSession, since: u64) -> Result<Vec<Endings>> {
+    let sql = format!(
+        "SELECT floor(extract(epoch FROM ended_at) / 3600)::bigint::text, state,
+            (trouble AND NOT {CANCELED_ON_PURPOSE})::text, count(*)::text
+        FROM si_agent_jobs WHERE ended_at >= to_timestamp($1::text::bigint / 1000.0) GROUP BY 1, 2, 3"
+    );
+    let rows = session.run(&[Statement::of(sql).with(since)])?;
     Ok(rows.iter().filter_map(endings_of).collect())
 }
 
@@ -175,27 +225,53 @@ fn endings_of(row: &Row) -> Option<Endings> {
     Some(Endings {
         hour: row.number(0),
         state,
-        has_trouble: row.text(2) == "true",
+        needs_attention: row.text(2) == "true",
         jobs: row.number(3),
     })
 }
 
-pub fn audit(after: u64, limit: usize) -> Statement {
-    let sql =
-        "SELECT a.sequence::text, entry FROM si_agent_audit a WHERE sequence > $1::text::bigint
-        ORDER BY a.sequence LIMIT $2::text::bigint";
-    Statement::of(sql)
-        .with(after.min(i64::MAX as u64))
-        .with(limit)
+pub fn end_of_audit() -> Statement {
+    Statement::of("SELECT max(sequence)::text FROM si_agent_audit")
 }
 
-pub fn audit_before(before: u64, limit: usize) -> Statement {
-    let sql =
-        "SELECT a.sequence::text, entry FROM si_agent_audit a WHERE sequence < $1::text::bigint
-        ORDER BY a.sequence DESC LIMIT $2::text::bigint";
-    Statement::of(sql)
-        .with(before.min(i64::MAX as u64))
-        .with(limit)
+/// The entries that are asked for, among those up to `end`. They are searched as text, since
+/// PostgreSQL's JSON refuses a NUL. A key in quotes is always a key: a string has its quotes escaped.
+pub fn audit(query: &AuditQuery, end: u64) -> Statement {
+    let number = |number: u64| number.min(i64::MAX as u64).to_string();
+    let mut select = Statement::of("SELECT a.sequence::text, entry FROM si_agent_audit a");
+    select.append_with(" WHERE sequence <= $::text::bigint", number(end));
+    let exact = [
+        ("who", &query.who),
+        ("action", &query.action),
+        ("subject", &query.subject),
+    ];
+    for (key, value) in exact {
+        if let Some(value) = value {
+            select.append_with(
+                " AND strpos(entry, $) > 0",
+                format!("\"{key}\":{}", json(value)),
+            );
+        }
+    }
+    if let Some(part) = &query.find {
+        let quoted = json(part);
+        let part = in_any_case(&quoted[1..quoted.len() - 1]);
+        let pattern = format!(r#""(?:who|action|subject)":"(?:[^"\\]|\\.)*{part}"#);
+        select.append_with(" AND entry ~ $", pattern);
+    }
+    let (beyond, order) = match query.newest_first {
+        true => (
+            " AND sequence < $::text::bigint",
+            " ORDER BY a.sequence DESC",
+        ),
+        false => (" AND sequence > $::text::bigint", " ORDER BY a.sequence"),
+    };
+    if let Some(after) = query.after {
+        select.append_with(beyond, number(after));
+    }
+    select.append(order);
+    select.append_with(" LIMIT $::text::bigint", number(query.limit as u64));
+    select
 }
 
 pub fn entries(rows: Vec<Row>) -> Vec<(u64, audit::AuditEntry)> {

@@ -95,12 +95,11 @@ impl<'a> Transaction<'a> {
                 );
             }
         }
-        let record = write.record();
-        if record.state != State::Queued {
+        let Some(notice) = Notice::of(write.record()) else {
             return Ok(());
-        }
+        };
         // A job without a notice is found by the next poll.
-        let notice = json(&Notice::of(record));
+        let notice = json(&notice);
         if notice.len() <= MAX_NOTICE_BYTES {
             self.add(Statement::of("SELECT WHERE pg_notify('si_agent', $1) IS NULL").with(notice))?;
         }
