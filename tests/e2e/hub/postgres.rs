@@ -59,7 +59,8 @@ impl Database {
         let debian = fs::read_dir("/usr/lib/postgresql")
             .into_iter()
             .flatten()
-            .map(|version| version.unwrap().path().join("bin").join(name));
+            .map(|version| version.unwrap().path().join("bin").join(name))
+            .chain([std::path::Path::new("/usr/sbin").join(name)]);
         let mut command = Command::new(
             debian
                 .filter(|path| path.exists())
@@ -155,6 +156,16 @@ mod chromium {
     fn the_overview_the_filters_and_the_audit_log_are_true() {
         crate::hub::chromium::check_overview_filters_and_audit(super::start(&[]));
     }
+
+    #[test]
+    fn the_overview_tells_of_each_job_that_cannot_start() {
+        crate::hub::chromium::truth::check_jobs_that_cannot_start(super::start(&[]));
+    }
+
+    #[test]
+    fn a_retry_and_its_job_link_to_each_other_and_a_cancel_is_no_trouble() {
+        crate::hub::chromium::truth::check_retry_and_cancel(super::start(&[]));
+    }
 }
 
 #[test]
@@ -166,6 +177,70 @@ fn a_released_database_is_migrated_whole_and_its_devices_claim_goes_on() {
         sample.check_hub(database.home());
         assert_eq!(database.sql("TABLE si_agent_version"), "3\n");
     }
+}
+
+#[test]
+fn an_older_database_is_not_migrated_by_a_look_or_under_an_older_hub() {
+    for (release, version, status_of_look) in [("0.1.0", "1\n", 1), ("0.2.0", "2\n", 0)] {
+        let sample = crate::upgrade::Sample::of(release, "postgres");
+        let database = Database::start();
+        database.sql(&fs::read_to_string(sample.folder.join("database.sql")).unwrap());
+        let home = database.home();
+        home.exits(status_of_look, &["token", "list"]);
+        let mut older_hub = Command::new("psql");
+        let socket = format!(
+            "host={} port={}",
+            database.folder.path().display(),
+            database.port
+        );
+        older_hub.arg(format!(
+            "{socket} user=hub dbname=postgres application_name=si-agent"
+        ));
+        older_hub.args(["-Xc", "SELECT pg_sleep(600)"]);
+        let _older_hub = Process::start(older_hub);
+        let of_older_hub = "FROM pg_stat_activity WHERE application_name = 'si-agent'";
+        wait_until("it is connected", || {
+            database.sql(&format!("SELECT count(*) {of_older_hub}")) == "1\n"
+        });
+        assert!(
+            home.exits(1, &["serve"])
+                .stderr
+                .contains("an older si-agent")
+        );
+        assert_eq!(database.sql("TABLE si_agent_version"), version);
+        database.sql(&format!(
+            "SELECT pg_terminate_backend(pid, 60000) {of_older_hub}"
+        ));
+        assert!(
+            home.ok(&["device", "add", "new"])
+                .stderr
+                .contains("migrated")
+        );
+    }
+}
+
+#[test]
+fn connections_that_have_fallen_silent_cost_no_request_its_answer() {
+    let database = Database::start();
+    let hub = Hub::start_in(database.home(), &[]);
+    let first = hub.submit(&empty_batch());
+    // A stopped process neither answers nor closes. Only those between two transactions are stopped.
+    let idle =
+        "SELECT pid FROM pg_stat_activity WHERE application_name ^@ 'si-agent' AND state = 'idle'";
+    let pids = database.sql(idle);
+    let signal = |name| {
+        let mut kill = Command::new("sh");
+        kill.args(["-c", "kill \"$@\"", "sh", name])
+            .args(pids.lines());
+        assert!(kill.status().unwrap().success());
+    };
+    signal("-STOP");
+    let (_, second) = hub.call(&hub.owner, "POST /v1/jobs", &empty_batch());
+    signal("-CONT");
+    assert_eq!(
+        column(&hub.get("jobs")["jobs"], "id"),
+        [&first, second["id"].as_str().unwrap()]
+    );
 }
 
 #[test]
@@ -213,10 +288,49 @@ fn an_error_of_sql_is_a_500_whose_cause_is_in_the_log() {
     assert_eq!(hub.get("jobs")["jobs"], json!([]));
 }
 
-/// As PostgreSQL's manual makes them: the host only in the common name, and one of version 1.
 mod tools {
     use super::*;
 
+    #[test]
+    fn a_pooler_works_in_session_mode_and_is_named_and_left_clean_in_transaction_mode() {
+        let database = Database::start();
+        let folder = database.folder.path();
+        let server = format!(
+            "host={} port={} user=hub dbname=postgres",
+            folder.display(),
+            database.port
+        );
+        let settings = format!(
+            "[databases]\nby_session = {server} pool_mode=session\n\
+             by_transaction = {server} pool_mode=transaction\n\
+             [pgbouncer]\nlisten_port = 1\nunix_socket_dir = {}\nauth_type = any\n",
+            folder.display()
+        );
+        fs::write(folder.join("pooler.ini"), settings).unwrap();
+        let pooler = database.program("pgbouncer", "pooler.ini");
+        wait_until("the pooler is up", || {
+            pooler.stderr().contains("process up")
+        });
+        let home = |name: &str| {
+            let url = format!("postgres://hub@/{name}?host={}&port=1", folder.display());
+            Device::new(json!({})).with_env("SI_AGENT_DATABASE_URL", url)
+        };
+        let said = home("by_transaction").exits(1, &["serve"]).stderr;
+        assert!(said.contains("pooler in transaction mode"), "{said}");
+        fs::write(folder.join("show.sql"), "SHOW enable_seqscan").unwrap();
+        let show = format!(
+            "-XqAt -h {} -p 1 -U hub -f show.sql by_transaction",
+            folder.display()
+        );
+        assert_eq!(database.program("psql", &show).exits(0).stdout, "on\n");
+
+        let hub = Hub::start_in(home("by_session"), &[]);
+        let id = hub.submit(&empty_batch());
+        hub.device("laptop").ok(&["once"]);
+        hub.await_state(&id, "done");
+    }
+
+    /// As PostgreSQL's manual makes them: the host only in the common name, and one of version 1.
     #[test]
     fn both_kinds_of_certificate_from_postgresqls_manual_are_verified() {
         let mut database = Database::start();

@@ -11,8 +11,13 @@ const underWay = new Set();
 /** @type {WeakMap<Element, number>} */
 const movedAt = new WeakMap();
 
+/** Whether the notice says that the hub is away. */
+let isAboutOutage = false;
+addEventListener("recovered", () => isAboutOutage && notify(""));
+
 /** Shows a line that stays in sight wherever the page is scrolled. @param {string} text @param {string} [tone] */
 export function notify(text, tone = "remark") {
+  isAboutOutage = false;
   element("notice").className = tone;
   setText(element("notice"), text);
 }
@@ -37,6 +42,7 @@ function hasJustMoved(place) {
 export function button(label, { subject = "", barred = "", primary = false }, action) {
   const name = `${label} ${subject}`.trim();
   const made = make("button", { type: "button", ariaLabel: name, className: primary ? "primary" : "" }, label);
+  if (underWay.has(name)) made.ariaBusy = "true";
   // A disabled button would lose the focus, and could not say why.
   if (barred) Object.assign(made, { ariaDisabled: "true", title: barred });
   made.onkeydown = (event) => {
@@ -52,17 +58,28 @@ export function button(label, { subject = "", barred = "", primary = false }, ac
   return made;
 }
 
+/** A view may have made the button anew meanwhile. @param {string} name @param {boolean} isBusy */
+function markBusy(name, isBusy) {
+  if (isBusy) underWay.add(name);
+  else underWay.delete(name);
+  for (const shown of document.querySelectorAll("button")) {
+    if (shown.ariaLabel === name) shown.ariaBusy = isBusy ? "true" : null;
+  }
+}
+
 /** @param {string} name @param {() => unknown} action @returns {Promise<void>} */
 async function perform(name, action) {
   if (underWay.has(name)) return;
-  underWay.add(name);
+  markBusy(name, true);
   notify("");
   try {
     await action();
   } catch (error) {
-    if (!isAbandoned(error)) notify(`${name} ${isOutage(error) ? "was not confirmed" : "failed"}: ${explain(error)}`, "problem");
+    if (isAbandoned(error)) return;
+    notify(`“${name}” ${isOutage(error) ? "was not confirmed" : "did not work"}: ${explain(error)}`, "problem");
+    isAboutOutage = isOutage(error);
   } finally {
-    underWay.delete(name);
+    markBusy(name, false);
     dispatchEvent(new Event("acted"));
   }
 }

@@ -126,6 +126,7 @@ async function refresh() {
     loadedAt = now();
     element("content").classList.remove("stale");
     showContent(true);
+    if (element("outage").textContent) dispatchEvent(new Event("recovered"));
     setText(element("outage"), "");
   } catch (error) {
     if (!isAbandoned(error) && !signal.aborted) showFailure(error);
@@ -143,7 +144,10 @@ element("sign-in").onsubmit = (event) => {
   showSession();
   void refresh();
 };
-element("sign-out").onclick = () => signOut("");
+element("sign-out").onclick = () => {
+  session.forgetAll();
+  signOut("");
+};
 element("notice").onclick = () => notify("");
 addEventListener("hashchange", () => {
   loadedAt = null;

@@ -34,6 +34,17 @@ export const link = (href, ...children) => make("a", { href }, ...children);
 /** @param {string} label @param {HTMLElement} control @returns {HTMLElement} */
 export const labelled = (label, control) => make("label", {}, make("span", {}, label), control);
 
+/** Puts `shop-2` before `shop-10`. */
+export const inNaturalOrder = new Intl.Collator("en", { numeric: true }).compare;
+
+/** A table breaks a cell's words only if one of them is too long for any column. @param {HTMLElement} cell */
+export function allowBreaksIfLong(cell) {
+  const texts = document.createTreeWalker(cell, NodeFilter.SHOW_TEXT);
+  let isLong = false;
+  while (!isLong && texts.nextNode()) isLong = /[^\s-]{21}/.test(texts.currentNode.textContent ?? "");
+  cell.classList.toggle("long", isLong);
+}
+
 /** A screen reader repeats an alert each time that it is set. @param {HTMLElement} place @param {string} text */
 export function setText(place, text) {
   if (place.textContent !== text) place.textContent = text;

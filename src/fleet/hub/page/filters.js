@@ -1,7 +1,7 @@
 // Controls whose values are parameters of the address.
 
 import { changed, parameter } from "./address.js";
-import { labelled, make } from "./dom.js";
+import { bar, labelled, link, make, update } from "./dom.js";
 
 /** @param {string} name @param {string} value */
 function choose(name, value) {
@@ -43,6 +43,25 @@ export function switchFilter(label, name) {
   box.onchange = () => choose(name, box.checked ? "true" : "");
   follow(box, () => (box.checked = parameter(name) === "true"));
   return make("label", { className: "switch" }, box, label);
+}
+
+/**
+ * Shows the exact filters that a link has set, each with a way to take it off.
+ * @param {Record<string, string>} labels by the parameter's name
+ * @returns {HTMLElement}
+ */
+export function exactFilters(labels) {
+  const place = bar();
+  place.classList.add("fields");
+  follow(place, () => {
+    const given = Object.entries(labels).filter(([name]) => parameter(name));
+    const chips = given.map(([name, label]) => {
+      const chip = link(changed({ [name]: "", after: "", skip: "" }), `${label}: ${parameter(name)} ✕`);
+      return Object.assign(chip, { className: "chip", ariaLabel: `Remove the filter ${label}: ${parameter(name)}` });
+    });
+    update(place, ...chips);
+  });
+  return place;
 }
 
 /** Whether one of the texts has what the parameter `find` asks for. @param {string[]} texts @returns {boolean} */

@@ -89,6 +89,9 @@ async function json(method, path, options) {
 /** @param {string} path @param {AbortSignal} [signal] @returns {Promise<any>} */
 export const get = (path, signal) => json("GET", path, { signal });
 
+/** Like `get`, for an answer that the hub may have to look for. @param {string} path @param {AbortSignal} [signal] @returns {Promise<any>} */
+export const search = (path, signal) => json("GET", path, { signal, silenceMs: LONG_SILENCE_MS });
+
 /** @param {string} path @param {Options} [options] @returns {Promise<any>} */
 export const post = (path, options) => json("POST", path, { silenceMs: LONG_SILENCE_MS, ...options });
 

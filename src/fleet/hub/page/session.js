@@ -29,6 +29,8 @@ export function begin(typed) {
 
 /** @param {{name: string, scopes: string[]}} identity */
 export function identify(identity) {
+  // What was typed outlasts a token that was replaced, but is never shown to another user.
+  if ((sessionStorage.getItem("author") ?? identity.name) !== identity.name) forgetAll();
   user = identity;
 }
 
@@ -46,16 +48,24 @@ export function remember(name, value) {
   forget(name);
   notes.set(name, value);
   try {
+    if (user) sessionStorage.setItem("author", user.name);
     sessionStorage.setItem(`note ${name}`, value);
   } catch {
     // It is too large for the browser's store, and so lasts only until a reload.
   }
 }
 
-/** Forgets the token, and with it all that was typed. */
-export function end() {
-  sessionStorage.clear();
+/** Forgets all that was typed. */
+export function forgetAll() {
   notes.clear();
+  for (const key of Object.keys(sessionStorage)) {
+    if (key !== "token") sessionStorage.removeItem(key);
+  }
+}
+
+/** Forgets the token. */
+export function end() {
+  sessionStorage.removeItem("token");
   user = null;
   ending.abort();
   ending = new AbortController();

@@ -2,10 +2,10 @@
 
 import { markMoved } from "./actions.js";
 import { changed, parameter, skipped } from "./address.js";
-import { bar, link, make, quiet, setText, update } from "./dom.js";
+import { allowBreaksIfLong, bar, element, link, make, quiet, setText, update } from "./dom.js";
 
 export const PAGE_ROWS = 50;
-/** A pointer that has moved so lately may be on its way to a button. */
+/** After a touch, the finger may be on its way to a button or a link for so long. */
 const AIMING_MS = 3000;
 
 export class Table {
@@ -18,9 +18,10 @@ export class Table {
   /** The address that the rows belong to. */
   #hash = "";
 
-  /** @param {string[]} titles */
-  constructor(titles) {
+  /** @param {string[]} titles @param {{isLog?: boolean}} [options] a log's rows stay true when they leave the page */
+  constructor(titles, { isLog = false } = {}) {
     this.titles = titles;
+    this.isLog = isLog;
     const head = make("thead", {}, make("tr", {}, ...titles.map((title) => make("th", { scope: "col" }, title))));
     this.node = make("div", { className: "card listing" }, make("table", {}, head, this.#body), this.#empty, this.#held);
     this.#body.onpointermove = this.#body.onpointerdown = (event) => {
@@ -46,9 +47,7 @@ export class Table {
 
   /** @returns {boolean} */
   #isAimedAt() {
-    const restsOnActions = this.#isMouse && this.#body.querySelector('[data-title="Actions"]:hover') !== null;
-    const hasButtons = this.#body.querySelector("button") !== null;
-    return restsOnActions || (hasButtons && performance.now() - this.#pointerMovedAt < AIMING_MS);
+    return this.#isMouse ? this.#body.matches(":hover") : performance.now() - this.#pointerMovedAt < AIMING_MS;
   }
 
   /** No row comes, goes or changes its place. @param {Row[]} rows */
@@ -57,7 +56,7 @@ export class Table {
     const shown = [...this.#body.rows];
     for (const row of shown) {
       const cells = wanted.get(row.dataset.key ?? "")?.cells;
-      row.classList.toggle("gone", !cells);
+      row.classList.toggle("gone", !cells && !this.isLog);
       if (cells) this.#fill(row, cells);
     }
     const isBehind = shown.length !== rows.length || shown.some((row, at) => row.dataset.key !== rows[at]?.key);
@@ -99,7 +98,10 @@ export class Table {
 
   /** @param {HTMLTableRowElement} row @param {Content[]} cells */
   #fill(row, cells) {
-    [...row.cells].forEach((cell, column) => update(cell, ...(cells[column] ? [cells[column]] : [])));
+    for (const [column, cell] of [...row.cells].entries()) {
+      update(cell, ...(cells[column] ? [cells[column]] : []));
+      allowBreaksIfLong(cell);
+    }
   }
 
   /** Roughly, since a column may widen by a few pixels. @returns {Map<Element, string[]>} */
@@ -116,17 +118,30 @@ export class Table {
 /** The part of a list that the address asks for. @template T @param {T[]} all @returns {T[]} */
 export const pageOf = (all) => all.slice(skipped(), skipped() + PAGE_ROWS);
 
+/** A link to another part of a list, which is then shown from its top. @param {string} label @param {Record<string, string>} changes */
+function pageLink(label, changes) {
+  const made = link(changed(changes), label);
+  made.onclick = (event) => {
+    // With these keys, the link opens elsewhere.
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    const section = made.closest("section");
+    (section ?? document.body).scrollIntoView();
+    if (!section) element("title").focus({ preventScroll: true });
+  };
+  return made;
+}
+
 /** Links to the parts before and after. @param {number} shown @param {boolean} hasMore @returns {HTMLElement} */
 export function pager(shown, hasMore) {
   const skip = skipped();
   return bar(
-    skip ? link(changed({ skip: String(Math.max(0, skip - PAGE_ROWS) || "") }), "Previous") : "",
+    skip ? pageLink("Previous", { skip: String(Math.max(0, skip - PAGE_ROWS) || "") }) : "",
     shown && (skip || hasMore) ? quiet(`${skip + 1} to ${skip + shown}`) : "",
-    hasMore ? link(changed({ skip: String(skip + shown) }), "Next") : "",
+    hasMore ? pageLink("Next", { skip: String(skip + shown) }) : "",
   );
 }
 
 /** The same for a list that the hub gives in pages, newest first. @param {string} [next] @returns {HTMLElement} */
 export function pagerByAge(next) {
-  return bar(parameter("after") ? link(changed({ after: "" }), "Newest") : "", next ? link(changed({ after: next }), "Older") : "");
+  return bar(parameter("after") ? pageLink("Newest", { after: "" }) : "", next ? pageLink("Older", { after: next }) : "");
 }

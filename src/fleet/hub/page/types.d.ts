@@ -21,7 +21,11 @@ type Job = {
   warnings?: string[];
   trouble?: boolean;
   gaps?: Gap[];
+  expired?: boolean;
   retryOf?: string;
+  retriedBy?: string[];
+  rows?: number;
+  deniedHosts?: string[];
   cancelRequested?: boolean;
   itemsDone?: number;
   itemErrors?: number;
@@ -45,7 +49,7 @@ type Device = {
   runs: string[];
   running: string[];
   allowlist: string[] | null;
-  report: { version: string; platform: string; sandbox: boolean; restricted: boolean } | null;
+  report: { version: string; platform: string; sandbox: boolean; restricted: boolean; allowlist?: string[] } | null;
 };
 
 type NetworkRequest = {
@@ -57,6 +61,8 @@ type NetworkRequest = {
   count: number;
   lastJob: string | null;
   lastAskedAt: string | null;
+  allowedPorts?: number[];
+  allowsEveryPort?: boolean;
   note?: string;
   decidedBy?: string;
   decidedAt?: string;
@@ -68,6 +74,8 @@ type Outcome = "done" | "trouble" | "failed" | "canceled";
 
 type Hour = { from: string } & Record<Outcome, number>;
 
+type Overview = { queued: number; running: number; stuck: Job[]; hours: Hour[] };
+
 type Item = Record<string, any>;
 
 // The page's own types.
@@ -75,6 +83,15 @@ type Item = Record<string, any>;
 type Content = Node | string;
 
 type Row = { key: string; cells: Content[] };
+
+/** One way to write a job file. */
+type JobForm = {
+  node: HTMLElement;
+  /** Throws if the file cannot be made. */
+  text: () => string;
+  /** Shows a mistake at the field that it is about, and says whether there is one. */
+  showAtField?: (message: string) => boolean;
+};
 
 type View = {
   title: string;

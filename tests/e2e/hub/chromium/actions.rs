@@ -105,7 +105,7 @@ fn the_form_keeps_its_text_and_device_until_sign_out_and_warns_before_it_queues(
     tab.sign_in(&hub.owner);
     tab.awaits(&format!("{text} === ''"));
     tab.hides("Bring my text back");
-    assert!(tab.is("document.querySelector('select').value === ''"));
+    assert!(tab.is("document.querySelector('.fields select').value === ''"));
 }
 
 #[cfg(unix)]
@@ -121,12 +121,12 @@ fn a_command_runs_on_a_label_and_its_outputs_stand_side_by_side() {
     tab.fill("Job file", &job.to_string());
     tab.choose("Run on", "every device labelled till");
     tab.activate("Submit");
-    tab.shows("2 devices: 0 went well, 0 did not, 2 still open");
+    tab.shows("2 devices: 2 still open");
     for till in &tills {
         till.ok(&["once"]);
     }
     for text in [
-        "1 went well, 1 did not",
+        "1 went well, 1 had trouble",
         "said 0",
         "said 3",
         "exit 3",

@@ -1,10 +1,13 @@
 //! The page for people, in the real browser.
 
 mod actions;
+mod forms;
+mod lists;
 mod outages;
 mod relay;
 mod results;
 mod tab;
+pub mod truth;
 
 use super::*;
 use tab::Tab;
@@ -116,7 +119,7 @@ pub fn check_overview_filters_and_audit(hub: Hub) {
     tab.reload();
     tab.shows(&bad);
     assert!(tab.is("document.querySelector('[type=checkbox]').checked"));
-    tab.fill("Name", "good");
+    tab.fill("Name or device", "GOO");
     tab.press("Enter", 13);
     tab.shows("No job matches");
     tab.value("history.back()");
@@ -125,6 +128,11 @@ pub fn check_overview_filters_and_audit(hub: Hub) {
     tab.go("jobs?device=office&type=http.batch&state=done&name=good");
     tab.shows(&good);
     tab.hides(&bad);
+    tab.activate("Remove the filter Name");
+    tab.shows(&bad);
+    tab.go("jobs?find=FFIC");
+    tab.hides("Device: office");
+    tab.shows(&bad);
 
     for _ in 0..49 {
         hub.submit(&command());
@@ -138,6 +146,10 @@ pub fn check_overview_filters_and_audit(hub: Hub) {
     tab.activate("Older");
     tab.shows(&good);
     tab.shows("token.create");
+    tab.fill("Who, action or subject", "Attic");
+    tab.press("Enter", 13);
+    tab.awaits("document.querySelectorAll('tbody tr').length === 1");
+    tab.shows("device.add");
     assert_eq!(tab.complaints, [""; 0]);
 }
 
@@ -146,12 +158,16 @@ fn the_overview_the_filters_and_the_audit_log_are_true() {
     check_overview_filters_and_audit(Hub::start(&[]));
 }
 
-#[test]
-fn a_reader_is_told_what_it_may_not_do_over_tls() {
+fn hub_over_tls() -> Hub {
     let home = Device::new(json!({}));
     let certificate = Certificate::new(home.folder.path(), "hub.invalid");
     let [chain, key] = [&certificate.certificate, &certificate.key].map(|it| it.to_str().unwrap());
-    let hub = Hub::start_in(home, &["--tls-cert", chain, "--tls-key", key]);
+    Hub::start_in(home, &["--tls-cert", chain, "--tls-key", key])
+}
+
+#[test]
+fn a_reader_is_told_what_it_may_not_do_over_tls() {
+    let hub = hub_over_tls();
     let reader = hub.admin(&["token", "create", "guest", "--scopes", "jobs:read"]);
     hub.admin(&["device", "add", "office"]);
     assert!(hub.url.starts_with("https://"));
@@ -192,9 +208,7 @@ fn no_view_is_wider_than_a_phone_with_the_longest_names() {
     let job = format!("jobs/{}", queued["id"].as_str().unwrap());
     let group = format!("groups/{}", queued["group"].as_str().unwrap());
     for width in [360, 1000] {
-        let screen =
-            json!({"width": width, "height": 740, "deviceScaleFactor": 1, "mobile": false});
-        tab.call("Emulation.setDeviceMetricsOverride", screen);
+        tab.resize(width, 740);
         for view in [
             "jobs", &job, &group, "devices", "requests", "audit", "new", "overview",
         ] {

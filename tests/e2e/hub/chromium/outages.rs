@@ -71,3 +71,30 @@ fn ages_are_true_when_the_viewers_clock_is_not() {
     tab.shows("there is no device for it");
     assert!(!tab.text().contains(" h ago"));
 }
+
+#[test]
+fn submit_shows_that_it_is_busy_and_no_notice_outlasts_the_outage() {
+    let hub = Hub::start(&[]);
+    hub.admin(&["device", "add", "office"]);
+    let relay = Relay::new(&hub);
+    let mut tab = Tab::signed_in(&relay.site.url("/#devices"), &hub.owner);
+    tab.shows("0 of 1 device online");
+    relay.set(Fault::Unavailable);
+    tab.activate("Pause office");
+    tab.shows("was not confirmed");
+    tab.shows("The page keeps trying");
+    relay.set(Fault::None);
+    tab.hides("503");
+
+    tab.go("new");
+    tab.fill("Start at", "a.invalid");
+    relay.set(Fault::Unavailable);
+    tab.press("Enter", 13);
+    tab.shows("The page keeps trying");
+    relay.set(Fault::None);
+    tab.shows("The hub is back");
+    tab.hides("503");
+    relay.set(Fault::Hang);
+    tab.activate("Submit");
+    tab.awaits("document.querySelector('[aria-label=Submit]').ariaBusy");
+}

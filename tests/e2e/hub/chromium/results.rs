@@ -61,7 +61,7 @@ fn the_short_form_crawls_a_site_into_a_table_and_numbers_keep_their_spelling() {
     tab.fill("Each row", "li");
     tab.fill("Columns", "b");
     tab.activate("Submit");
-    tab.shows("Write the column \"b\" as a name");
+    tab.shows("Columns: write \"b\" as a name");
     tab.fill("Columns", "name = b\n");
     tab.activate("Submit");
     tab.shows("Submitted by");
@@ -69,6 +69,7 @@ fn the_short_form_crawls_a_site_into_a_table_and_numbers_keep_their_spelling() {
     let with_data = hub.submit(&json!({"type": "crawl", "input": input}));
     device.ok(&["once"]);
 
+    tab.shows("60 rows, 1 item");
     tab.shows("Pan 49\t");
     tab.activate("Next");
     tab.shows("51 to 60");
@@ -77,7 +78,7 @@ fn the_short_form_crawls_a_site_into_a_table_and_numbers_keep_their_spelling() {
     let saved = tab.folder.path().join(format!("{id}.csv"));
     let table = hub.user().ok(&["result", &id, "--format", "csv"]).stdout;
     wait_until("the table is saved", || {
-        std::fs::read_to_string(&saved).is_ok_and(|text| text == table)
+        std::fs::read_to_string(&saved).is_ok_and(|text| text == format!("\u{feff}{table}"))
     });
 
     tab.go(&format!("jobs/{with_data}"));
@@ -96,7 +97,20 @@ fn a_gap_shows_as_trouble_with_its_detail_as_text_and_is_retried_whole() {
     let mut tab = Tab::signed_in(&format!("{}/#jobs/{id}", hub.url), &hub.owner);
     tab.shows("done, trouble");
     tab.shows("Gap no_match (1): rows.each ([title='<i>x</i>']) matched on no page.");
+    tab.shows("0 rows, ");
     tab.activate("Retry what failed");
     tab.shows("Retry of");
     assert_eq!(jobs(&hub).len(), 2);
+}
+
+#[test]
+fn an_items_error_is_explained_once() {
+    let hub = Hub::start(&[]);
+    let id = hub.submit(&batch(["nonsense"]));
+    hub.device("office").ok(&["once"]);
+    let detail = hub.get(&format!("jobs/{id}/result"))[0]["errorDetail"].take();
+    let detail = detail.as_str().unwrap();
+    let mut tab = Tab::signed_in(&format!("{}/#jobs/{id}", hub.url), &hub.owner);
+    tab.shows(detail);
+    assert_eq!(tab.text().matches(detail).count(), 1);
 }

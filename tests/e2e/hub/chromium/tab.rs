@@ -176,13 +176,33 @@ impl Tab {
         self.awaits("!window.isOld && document.readyState === 'complete'");
     }
 
+    pub fn resize(&mut self, width: u32, height: u32) {
+        let screen =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", screen);
+    }
+
+    /// Waits until the first element that matches is wholly within the window.
+    #[track_caller]
+    pub fn has_in_sight(&mut self, selector: &str) {
+        let place = format!(
+            "document.querySelector({})?.getBoundingClientRect()",
+            json!(selector)
+        );
+        self.awaits(&format!(
+            "{place}.height && {place}.top >= 0 && {place}.bottom <= innerHeight"
+        ));
+    }
+
     /// Moves the pointer onto a button, and gives that place.
     #[track_caller]
     pub fn point_at(&mut self, label: &str) -> Value {
-        let button = format!(
-            "document.querySelector({})",
-            json!(format!("button[aria-label^='{label}']"))
-        );
+        self.point_at_first(&format!("button[aria-label^='{label}']"))
+    }
+
+    #[track_caller]
+    pub fn point_at_first(&mut self, selector: &str) -> Value {
+        let button = format!("document.querySelector({})", json!(selector));
         self.awaits(&format!("{button}?.checkVisibility()"));
         let place = self.value(&format!(
             "{button}.scrollIntoView({{block: 'nearest'}});

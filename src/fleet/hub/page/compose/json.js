@@ -12,24 +12,39 @@ const INPUTS = {
   exec: { command: "uname -a" },
 };
 const EXAMPLES = new Map(Object.entries(INPUTS).map(([type, input]) => [type, JSON.stringify({ type, input }, null, 2)]));
+const MAX_REPLACED = 20;
 
-/** @returns {{node: HTMLElement, text: () => string, replace: (text: string) => void}} */
+/** The texts that others took the place of, the latest last. @returns {string[]} */
+const replacedTexts = () => JSON.parse(recall("replaced files") ?? "[]");
+
+/** @returns {JobForm & {replace: (text: string) => void}} */
 export function jsonForm() {
   const area = drafted("job file", make("textarea", { rows: 16 }));
   const undo = make("span");
 
-  /** What was typed stays at hand, however many examples follow it. @param {string} text */
-  function replace(text) {
-    const isTyped = area.value.trim() && ![...EXAMPLES.values(), text].includes(area.value);
-    if (isTyped) remember("replaced file", area.value);
+  /** @returns {string[]} the present text, unless nothing would be lost with it */
+  const worthKeeping = () => (area.value.trim() && ![...EXAMPLES.values()].includes(area.value) ? [area.value] : []);
+
+  /** @param {string} text @param {string[]} kept */
+  function show(text, kept) {
+    remember("replaced files", JSON.stringify([...new Set(kept)].filter((other) => other !== text).slice(-MAX_REPLACED)));
     area.value = text;
     area.dispatchEvent(new Event("input", { bubbles: true }));
     offerUndo();
   }
 
+  /** What was typed stays at hand, however many texts follow it. @param {string} text */
+  const replace = (text) => show(text, [...replacedTexts(), ...worthKeeping()]);
+
+  /** Each press goes back one more text, and in the end round to the first. */
+  function bringBack() {
+    const kept = replacedTexts();
+    show(kept.pop() ?? "", [...worthKeeping(), ...kept]);
+  }
+
   function offerUndo() {
-    const replaced = recall("replaced file");
-    update(undo, replaced ? button("Bring my text back", {}, () => replace(recall("replaced file") ?? "")) : "");
+    const count = replacedTexts().length;
+    update(undo, count ? button("Bring my text back", {}, bringBack) : "", count > 1 ? quiet(` ${count} texts are kept`) : "");
   }
 
   offerUndo();

@@ -1,6 +1,6 @@
 // The choice of where a job runs. Each option's value is the query that the hub takes for it.
 
-import { make } from "../dom.js";
+import { inNaturalOrder, make } from "../dom.js";
 import { recall, remember } from "../session.js";
 
 /** @param {Record<string, string>} query @returns {string} */
@@ -22,11 +22,11 @@ export function targetChoice() {
 
   /** @param {Device[]} devices */
   function offer(devices) {
-    const labels = [...new Set(devices.flatMap((device) => device.labels))].sort();
+    const labels = [...new Set(devices.flatMap((device) => device.labels))].sort(inNaturalOrder);
     /** @type {Record<string, string>[]} */
     const queries = [{}, { all: "true" }];
     for (const label of labels) queries.push({ label }, { label, all: "true" });
-    for (const device of devices) queries.push({ device: device.name });
+    for (const device of devices.map(({ name }) => name).sort(inNaturalOrder)) queries.push({ device });
     // A choice stays even if its device is gone. The hub then refuses the job, which must not run elsewhere.
     const values = [...new Set([...queries.map((query) => new URLSearchParams(query).toString()), chosen])];
     if (values.join() === [...select.options].map((option) => option.value).join()) return;

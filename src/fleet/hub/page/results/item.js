@@ -1,12 +1,12 @@
 // One item of a job's results. Whatever a page or a command wrote is shown as text.
 
 import { badge, make, quiet } from "../dom.js";
-import { asText, hasFailed, parseExactly } from "./read.js";
+import { asText, hasFailed, parseExactly, wasCanceled } from "./read.js";
 
 const MAX_SHOWN_CHARACTERS = 100_000;
 const MAX_SCREENSHOT_CHARACTERS = 10_000_000;
 /** These stand in the item's title. */
-const IN_TITLE = ["id", "url", "status", "error", "code"];
+const IN_TITLE = ["id", "url", "status", "error", "errorDetail", "code", "truncated"];
 
 /** @param {string} text @returns {HTMLElement} */
 export function textBlock(text) {
@@ -19,7 +19,15 @@ export function textBlock(text) {
 function verdict(item) {
   if (!("stdout" in item)) return [item.status || "", item.error].filter(Boolean).join(" ") || "no status";
   if (item.timedOut) return "timed out";
+  if (item.canceled) return "canceled";
   return item.code === null ? "stopped" : `exit ${item.code}`;
+}
+
+/** @param {Item} item @returns {string} */
+function toneOf(item) {
+  if (wasCanceled(item)) return "";
+  if (hasFailed(item)) return "bad";
+  return "stdout" in item && item.deniedHosts ? "wary" : "good";
 }
 
 /** @param {string} name @param {unknown} value @returns {HTMLElement[]} */
@@ -40,7 +48,7 @@ function member(name, value) {
 export function itemView(json, { number, url, isOpen }) {
   if (json === null) return make("p", { className: "item" }, badge("not read"), ` Item ${number} is too large for this page. The download has it.`);
   const item = JSON.parse(json);
-  const title = make("summary", {}, badge(verdict(item), hasFailed(item) ? "bad" : "good"));
+  const title = make("summary", {}, badge(verdict(item), toneOf(item)));
   if (item.id !== undefined) title.append(" ", make("b", {}, String(item.id)));
   title.append(" ", make("span", {}, String(item.url ?? url ?? item.finalUrl ?? "")));
   if (item.truncated) title.append(" ", badge("truncated", "wary"));

@@ -1,7 +1,7 @@
 // One page of a job's items, failures or rows. Reading stops as soon as the page is full.
 
 import { skipped } from "../address.js";
-import { make } from "../dom.js";
+import { allowBreaksIfLong, make } from "../dom.js";
 import { PAGE_ROWS, pager } from "../table.js";
 import { itemView } from "./item.js";
 import { asText, hasFailed, parseExactly } from "./read.js";
@@ -41,12 +41,32 @@ export async function itemList(texts, { urls, onlyFailures, isSingle }) {
 /** @param {unknown} value @returns {HTMLElement} */
 function cell(value) {
   const text = value === null || value === undefined ? "" : asText(value);
-  return make("td", {}, text.length > MAX_CELL_CHARACTERS ? `${text.slice(0, MAX_CELL_CHARACTERS)}… (cut)` : text);
+  const made = make("td", {}, text.length > MAX_CELL_CHARACTERS ? `${text.slice(0, MAX_CELL_CHARACTERS)}… (cut)` : text);
+  allowBreaksIfLong(made);
+  return made;
+}
+
+/** A row's values by column, with those of its browser page's `fields`. @param {Item} row @param {Item} item @returns {Map<string, unknown>} */
+function valuesOf(row, item) {
+  const values = new Map(Object.entries(row));
+  for (const [name, value] of Object.entries(item.fields ?? {})) values.set(values.has(name) ? `fields.${name}` : name, value);
+  return values;
+}
+
+/** @param {{values: Map<string, unknown>, page: string}[]} rows @param {string[]} fields those that the job's file names */
+function rowTable(rows, fields) {
+  // The columns of a whole table are known only from its rows.
+  const columns = [...new Set([...fields, ...rows.flatMap(({ values }) => [...values.keys()])])];
+  const titles = [...columns.map((name) => make("th", { scope: "col" }, name)), make("th", { scope: "col" }, "Found on")];
+  const lines = rows.map(({ values, page }) => make("tr", {}, ...columns.map((name) => cell(values.get(name))), cell(page)));
+  const table = make("table", {}, make("thead", {}, make("tr", {}, ...titles)), make("tbody", {}, ...lines));
+  return make("div", { className: "scrolls", tabIndex: 0, role: "region", ariaLabel: "Rows" }, table);
 }
 
 /** @param {AsyncIterable<?string>} texts @param {string[]} fields @returns {Promise<HTMLElement[]>} */
 export async function rowList(texts, fields) {
-  const body = make("tbody");
+  /** @type {{values: Map<string, unknown>, page: string}[]} */
+  const rows = [];
   const remark = make("p", { className: "remark" });
   let toSkip = skipped();
   let hasMore = false;
@@ -61,16 +81,13 @@ export async function rowList(texts, fields) {
       continue;
     }
     const item = parseExactly(json);
-    const room = PAGE_ROWS - body.rows.length;
+    const room = PAGE_ROWS - rows.length;
     for (const row of item.rows.slice(toSkip, toSkip + room)) {
-      const values = new Map(Object.entries(row));
-      body.append(make("tr", {}, ...fields.map((field) => cell(values.get(field))), cell(item.finalUrl ?? item.url)));
+      rows.push({ values: valuesOf(row, item), page: item.finalUrl ?? item.url });
     }
     hasMore = count > toSkip + room;
     toSkip = 0;
     if (hasMore) break;
   }
-  const head = make("thead", {}, make("tr", {}, ...[...fields, "Page"].map((title) => make("th", { scope: "col" }, title))));
-  const table = make("div", { className: "scrolls", tabIndex: 0, role: "region", ariaLabel: "Rows" }, make("table", {}, head, body));
-  return [remark, body.rows.length ? table : nothing("No rows here."), pager(body.rows.length, hasMore)];
+  return [remark, rows.length ? rowTable(rows, fields) : nothing("No rows here."), pager(rows.length, hasMore)];
 }

@@ -3,7 +3,7 @@
 import { changed, parameter, skipped } from "../address.js";
 import { bar, link, make, quiet, setText, update } from "../dom.js";
 import { explain, get, isAbandoned, isOutage } from "../hub.js";
-import { counted, troubles } from "../job-parts.js";
+import { badItems, counted } from "../job-parts.js";
 import { downloadButton } from "./download.js";
 import { itemList, rowList } from "./lists.js";
 import { itemTexts } from "./read.js";
@@ -33,7 +33,7 @@ export class ResultsPanel {
     if (!job.hasResults) return;
     this.#rowFields ??= /** @type {string[]} */ ((await get(`jobs/${job.id}/columns`, signal)).rows ?? []);
     const fields = this.#rowFields;
-    const tabs = job.type === "exec" ? [] : [...(fields.length ? ["rows"] : []), "items", "failures"];
+    const tabs = job.type === "exec" ? [] : [...(fields.length || job.rows !== undefined ? ["rows"] : []), "items", "failures"];
     const tab = tabs.find((name) => name === parameter("show")) ?? tabs[0];
     this.#showHead(job, tabs, tab);
 
@@ -48,13 +48,14 @@ export class ResultsPanel {
 
   /** @param {Job} job @param {string[]} tabs @param {string} [current] */
   #showHead(job, tabs, current) {
-    const counts = job.type === "exec" ? [] : [counted(job.items, "item"), ...troubles({ ...job, error: undefined })];
+    const rows = job.rows === undefined ? [] : [counted(job.rows, "row")];
+    const counts = job.type === "exec" ? [] : [...rows, counted(job.items, "item"), ...badItems(job)];
     update(
       this.#head,
       bar(make("h3", {}, "Results"), quiet(counts.join(", "))),
       bar(
         downloadButton("Download JSON", `jobs/${job.id}/result`, `${job.id}.json`),
-        downloadButton("Download CSV", `jobs/${job.id}/result?format=csv`, `${job.id}.csv`),
+        downloadButton("Download CSV", `jobs/${job.id}/result?format=csv&bom=true`, `${job.id}.csv`),
       ),
     );
     const links = tabs.map((tab) => {

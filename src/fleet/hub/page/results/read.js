@@ -43,5 +43,8 @@ export function parseExactly(json) {
 /** @param {unknown} value @param {number} [indent] @returns {string} */
 export const asText = (value, indent) => (typeof value === "string" ? value : JSON.stringify(value, null, indent));
 
+/** @param {Item} item @returns {boolean} */
+export const wasCanceled = (item) => item.error === "canceled" || item.canceled === true;
+
 /** @param {Item} item as `JSON.parse` gives it @returns {boolean} */
-export const hasFailed = (item) => ("stdout" in item ? item.code !== 0 : Boolean(item.error) || item.status >= 400);
+export const hasFailed = (item) => !wasCanceled(item) && ("stdout" in item ? item.code !== 0 : Boolean(item.error) || item.status >= 400);

@@ -3,7 +3,7 @@
 import { button } from "../actions.js";
 import { parameter, skipped, withQuery } from "../address.js";
 import { ago } from "../clock.js";
-import { badge, bar, lines, link, make, quiet, setText, update } from "../dom.js";
+import { badge, bar, inNaturalOrder, lines, link, make, quiet, setText, update } from "../dom.js";
 import { choiceFilter, isFound, textFilter } from "../filters.js";
 import { get, post } from "../hub.js";
 import { counted, jobLink } from "../job-parts.js";
@@ -13,7 +13,7 @@ import { PAGE_ROWS, Table, pageOf, pager } from "../table.js";
 const HOSTS_SHOWN = 5;
 
 /** @param {Device} device @returns {string[]} */
-const statesOf = ({ online, paused }) => [online ? "online" : "silent", ...(paused ? ["paused"] : [])];
+const statesOf = ({ online, paused }) => [online ? "online" : "offline", ...(paused ? ["paused"] : [])];
 
 /** @param {Device} device @returns {HTMLElement} */
 function abilities({ runs, report }) {
@@ -22,11 +22,22 @@ function abilities({ runs, report }) {
   return lines(runs.join(", ") || "nothing", sandbox);
 }
 
-/** @param {Device} device @returns {string} */
-function reach({ allowlist, report }) {
-  const more = allowlist && allowlist.length > HOSTS_SHOWN ? ` and ${allowlist.length - HOSTS_SHOWN} more` : "";
-  const hosts = allowlist ? allowlist.slice(0, HOSTS_SHOWN).join(", ") + more || "no host" : "any host";
-  return report?.restricted ? `${hosts}, within the machine's own limits` : hosts;
+/** The lists that were opened, which a refresh must not close. @type {Set<string>} */
+const opened = new Set();
+
+/** @param {string} key @param {string[]} hosts @returns {HTMLElement} */
+function hostList(key, hosts) {
+  const rest = hosts.slice(HOSTS_SHOWN);
+  const more = make("details", { open: opened.has(key) }, make("summary", {}, `and ${rest.length} more`), rest.join(", "));
+  more.ontoggle = () => (more.open ? opened.add(key) : opened.delete(key));
+  return lines(hosts.slice(0, HOSTS_SHOWN).join(", ") || "no host", rest.length ? more : "");
+}
+
+/** @param {Device} device @returns {HTMLElement} */
+function reach({ name, allowlist, report }) {
+  const ofHub = allowlist ? hostList(`hub ${name}`, allowlist) : "any host";
+  if (report?.allowlist) return lines(ofHub, "within the machine's own list:", hostList(`machine ${name}`, report.allowlist));
+  return lines(ofHub, report?.restricted ? "within the machine's own limits" : "");
 }
 
 /** @param {Device} device @returns {Row} */
@@ -36,7 +47,7 @@ function row(device) {
   const toggle = () => post(`devices/${encodeURIComponent(name)}/${route}`);
   const cells = [
     lines(link(withQuery("#jobs", { device: name }), make("b", {}, name)), report ? quiet(`${report.version} on ${report.platform}`) : ""),
-    lines(bar(online ? badge("online", "good") : badge("silent", "bad"), paused ? badge("paused", "wary") : ""), quiet(lastSeen ? ago(lastSeen) : "never seen")),
+    lines(bar(online ? badge("online", "good") : badge("offline", "bad"), paused ? badge("paused", "wary") : ""), quiet(lastSeen ? ago(lastSeen) : "never seen")),
     device.labels.join(", "),
     abilities(device),
     lines(...device.running.map(jobLink)),
@@ -48,7 +59,7 @@ function row(device) {
 
 /** @returns {View} */
 export function devicesView() {
-  const filters = make("div", { className: "bar fields" }, textFilter("Name or label", "find"), choiceFilter("State", "state", ["online", "silent", "paused"]));
+  const filters = make("div", { className: "bar fields" }, textFilter("Name or label", "find"), choiceFilter("State", "state", ["online", "offline", "paused"]));
   const count = make("p");
   const table = new Table(["Device", "State", "Labels", "Can run", "Running", "May reach", "Actions"]);
   const paging = make("div");
@@ -59,7 +70,7 @@ export function devicesView() {
     const { devices } = await get("devices", signal);
     const state = parameter("state");
     const wanted = devices.filter((device) => isFound([device.name, ...device.labels]) && (!state || statesOf(device).includes(state)));
-    const shown = pageOf(wanted);
+    const shown = pageOf(wanted.sort((a, b) => inNaturalOrder(a.name, b.name)));
     setText(count, `${devices.filter((device) => device.online).length} of ${counted(devices.length, "device")} online`);
     table.show(shown.map(row), devices.length ? "No device matches." : "There are no devices yet. On the hub, run si-agent device add NAME.");
     update(paging, pager(shown.length, wanted.length > skipped() + PAGE_ROWS));

@@ -4,8 +4,8 @@ import { button, notify } from "../actions.js";
 import { withQuery } from "../address.js";
 import { duration, moment } from "../clock.js";
 import { bar, lines, link, make, quiet, update } from "../dom.js";
-import { blob, get, queueOnce } from "../hub.js";
-import { cancelButton, isOpen, jobLink, openQueued, stateBadge, troubles } from "../job-parts.js";
+import { Refusal, blob, get, isOutage, post, queueOnce } from "../hub.js";
+import { cancelButton, isCanceledOnPurpose, isOpen, jobLink, openQueued, shortfalls, stateBadge } from "../job-parts.js";
 import { downloadButton } from "../results/download.js";
 import { textBlock } from "../results/item.js";
 import { ResultsPanel } from "../results/panel.js";
@@ -22,6 +22,7 @@ function facts(job) {
     ["Labels", job.labels?.join(", ")],
     ["Group", job.group && link(`#groups/${job.group}`, job.group)],
     ["Retry of", job.retryOf && jobLink(job.retryOf)],
+    ["Tried again as", job.retriedBy && lines(...job.retriedBy.map(jobLink))],
     ["Submitted by", job.submittedBy],
     ["Submitted", moment(job.createdAt)],
     ["Expires", job.state === "queued" && job.expiresAt && moment(job.expiresAt)],
@@ -47,10 +48,12 @@ function progress(job) {
 function remarks(job) {
   /** @param {string} className @param {string} text */
   const paragraph = (className, text) => make("p", { className }, text);
+  const toRequests = link(withQuery("#requests", { find: job.device ?? "" }), "See the network requests");
   return lines(
     isOpen(job) && job.cancelRequested ? paragraph("remark", "It is being canceled.") : "",
     job.waitingFor && paragraph("remark", `It waits: ${job.waitingFor}`),
-    ...troubles(job, true).map((text) => paragraph("problem", text)),
+    ...shortfalls(job, true).map((text) => paragraph(isCanceledOnPurpose(job) ? "remark neutral" : "problem", text)),
+    job.deniedHosts && make("p", { className: "remark" }, `It was refused ${job.deniedHosts.join(", ")}. `, toRequests),
     ...(job.warnings ?? []).map((text) => paragraph("remark", `Warning: ${text}`)),
   );
 }
@@ -65,13 +68,24 @@ async function queueAgain(path) {
   openQueued(queued);
 }
 
-/** @param {Job} job @returns {HTMLElement[]} */
-function actions(job) {
+/** Only the hub can tell, since that depends on each item and on the job's file. @param {Job} job @param {AbortSignal} signal */
+async function canRetry(job, signal) {
+  if (!job.trouble || job.type === "exec" || cannotQueue(job.type)) return false;
+  try {
+    return Boolean((await post(`jobs/${job.id}/retry?check=true`, { signal })).canRetry);
+  } catch (error) {
+    if (error instanceof Refusal && !isOutage(error)) return false;
+    throw error;
+  }
+}
+
+/** The button that may be missing comes first, so that it moves no other. @param {Job} job @param {boolean} offersRetry */
+function actions(job, offersRetry) {
   const barred = isOpen(job) ? "The job has not ended yet." : cannotQueue(job.type);
-  const wentWell = job.state === "done" && !job.trouble ? "Nothing went wrong." : "";
+  const retryLabel = isCanceledOnPurpose(job) ? "Retry what is missing" : "Retry what failed";
   return [
+    offersRetry ? button(retryLabel, {}, () => queueAgain(`jobs/${job.id}/retry`)) : "",
     cancelButton(job),
-    button("Retry what failed", { barred: barred || wentWell }, () => queueAgain(`jobs/${job.id}/retry`)),
     button("Run again", { barred }, () => queueAgain(`jobs/${job.id}/retry?all=true`)),
   ];
 }
@@ -85,6 +99,8 @@ export function jobView(typedId) {
   const results = new ResultsPanel();
   /** Empty for a user who may not see it. @type {?string} */
   let fileText = null;
+  /** A late result can change the answer. */
+  let retry = { askedOf: "", isOffered: false };
 
   /** @param {Job} job @param {AbortSignal} signal @returns {Promise<string>} */
   async function loadFile(job, signal) {
@@ -101,7 +117,9 @@ export function jobView(typedId) {
     /** @type {Job} */
     const job = await get(`jobs/${typedId}`, signal);
     fileText ??= await loadFile(job, signal);
-    update(buttons, ...actions(job));
+    const ending = isOpen(job) ? "" : `${job.state} ${job.hasResults}`;
+    if (ending !== retry.askedOf) retry = { askedOf: ending, isOffered: await canRetry(job, signal) };
+    update(buttons, ...actions(job, retry.isOffered));
     update(state, stateBadge(job), make("code", {}, job.id), ...progress(job));
     update(summary, facts(job), remarks(job));
     await results.refresh(job, fileText, signal);

@@ -2,18 +2,19 @@
 
 import { parameter, withQuery } from "../address.js";
 import { ago } from "../clock.js";
-import { labelled, make, quiet, update } from "../dom.js";
-import { choiceFilter, switchFilter, textFilter } from "../filters.js";
+import { labelled, lines, make, quiet, update } from "../dom.js";
+import { choiceFilter, exactFilters, switchFilter, textFilter } from "../filters.js";
 import { get } from "../hub.js";
-import { cancelButton, isOpen, jobNote, jobTitle, stateBadge } from "../job-parts.js";
+import { cancelButton, counted, isOpen, jobNote, jobTitle, stateBadge } from "../job-parts.js";
 import { lacks } from "../session.js";
 import { PAGE_ROWS, Table, pagerByAge } from "../table.js";
 
-const FILTERS = ["state", "type", "device", "name", "trouble"];
+const FILTERS = ["state", "type", "find", "device", "name", "trouble", "endedWithin"];
 
 /** @param {Job} job @returns {Row} */
 function row(job) {
-  const items = job.state === "running" ? `${job.itemsDone ?? 0} of ${job.items}` : String(job.items);
+  const count = job.state === "running" ? `${job.itemsDone ?? 0} of ${job.items}` : String(job.items);
+  const items = lines(count, job.rows === undefined ? "" : quiet(counted(job.rows, "row")));
   const cancel = isOpen(job) ? cancelButton(job) : "";
   const cells = [jobTitle(job), job.type, stateBadge(job), items, job.device ?? quiet("any"), ago(job.createdAt), jobNote(job), cancel];
   return { key: job.id, cells };
@@ -40,21 +41,23 @@ export function jobsView() {
     { className: "bar fields" },
     choiceFilter("State", "state", ["queued", "running", "done", "failed", "canceled"]),
     choiceFilter("Type", "type", ["crawl", "http.batch", "browser.batch", "exec"]),
-    textFilter("Device", "device"),
-    textFilter("Name", "name"),
+    textFilter("Name or device", "find"),
     switchFilter("Only trouble", "trouble"),
     opener(),
   );
+  const exact = exactFilters({ device: "Device", name: "Name", endedWithin: "Ended within" });
 
   /** @param {AbortSignal} signal */
   async function refresh(signal) {
     const asked = Object.fromEntries([...FILTERS, "after"].map((name) => [name, parameter(name)]));
+    // Whoever canceled a job knows that it is unfinished.
+    const withoutCanceled = asked.trouble ?? "";
     /** @type {JobPage} */
-    const { jobs, next } = await get(withQuery("jobs", { ...asked, order: "newest", limit: String(PAGE_ROWS) }), signal);
+    const { jobs, next } = await get(withQuery("jobs", { ...asked, withoutCanceled, order: "newest", limit: String(PAGE_ROWS) }), signal);
     const hint = lacks("jobs:write") ? "" : " Queue one under New job, or with si-agent submit.";
     const isFiltered = Object.values(asked).some(Boolean);
-    table.show(jobs.map(row), isFiltered ? "No job matches. A device or a name must be given in full." : `There are no jobs yet.${hint}`);
+    table.show(jobs.map(row), isFiltered ? "No job matches." : `There are no jobs yet.${hint}`);
     update(paging, pagerByAge(next));
   }
-  return { title: "Jobs", controls: [filters], content: [table.node, paging], refresh };
+  return { title: "Jobs", controls: [filters, exact], content: [table.node, paging], refresh };
 }

@@ -6,7 +6,7 @@ import { crawlForm } from "../compose/crawl.js";
 import { jsonForm } from "../compose/json.js";
 import { targetChoice } from "../compose/target.js";
 import { bar, labelled, link, make, setText } from "../dom.js";
-import { Refusal, explain, get, isAbandoned, post, queueOnce } from "../hub.js";
+import { Refusal, explain, get, isAbandoned, isOutage, post, queueOnce } from "../hub.js";
 import { openQueued } from "../job-parts.js";
 import { lacks } from "../session.js";
 
@@ -21,6 +21,8 @@ export function newJobView() {
   const tabs = { crawl: link("#new", "Crawl a site"), json: link("#new?as=json", "Any job, as JSON") };
   const problem = make("p", { className: "problem", role: "alert" });
   const doubts = make("div", { role: "alert" });
+  let isAboutOutage = false;
+  /** @returns {JobForm} */
   const chosenForm = () => (parameter("as") === "json" ? json : crawl);
 
   /** @param {() => Promise<void>} step @returns {Promise<void>} */
@@ -31,7 +33,10 @@ export function newJobView() {
       await step();
     } catch (error) {
       if (isAbandoned(error)) return;
+      isAboutOutage = isOutage(error);
+      if (chosenForm().showAtField?.(explain(error))) return;
       setText(problem, error instanceof Refusal && error.status === 400 ? `The hub refuses this job. ${explain(error)}` : explain(error));
+      problem.scrollIntoView({ block: "nearest" });
     }
   }
 
@@ -52,6 +57,7 @@ export function newJobView() {
       ...warnings.map((warning) => make("p", { className: "remark" }, `Warning: ${warning}`)),
       bar("Nothing is queued yet.", button("Queue it anyway", {}, () => attempt(() => queue(query, text)))),
     );
+    doubts.scrollIntoView({ block: "nearest" });
   }
 
   const submit = button("Submit", { primary: true, barred: lacks("jobs:write") }, () => attempt(checkAndQueue));
@@ -67,11 +73,20 @@ export function newJobView() {
   );
   // The offer to queue anyway was about the text as it stood.
   form.addEventListener("input", () => doubts.replaceChildren());
+  crawl.node.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && !event.repeat && !event.isComposing && event.target instanceof HTMLInputElement) submit.click();
+  });
+  addEventListener("recovered", () => {
+    if (isAboutOutage && problem.textContent) setText(problem, "The hub is back. Submit again: the job will not be queued twice.");
+  });
 
   /** @param {AbortSignal} signal */
   async function refresh(signal) {
     const isJson = chosenForm() === json;
-    if (json.node.hidden === isJson) doubts.replaceChildren();
+    if (json.node.hidden === isJson) {
+      doubts.replaceChildren();
+      setText(problem, "");
+    }
     json.node.hidden = !isJson;
     crawl.node.hidden = isJson;
     tabs.json.ariaCurrent = isJson ? "page" : null;

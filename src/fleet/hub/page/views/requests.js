@@ -3,7 +3,7 @@
 import { button } from "../actions.js";
 import { parameter, skipped } from "../address.js";
 import { ago } from "../clock.js";
-import { badge, lines, make, quiet, update } from "../dom.js";
+import { badge, inNaturalOrder, lines, make, quiet, update } from "../dom.js";
 import { choiceFilter, isFound, textFilter } from "../filters.js";
 import { get, post } from "../hub.js";
 import { counted, jobLink } from "../job-parts.js";
@@ -18,45 +18,44 @@ const portsText = (ports) => `${ports.length === 1 ? "port" : "ports"} ${ports.j
 /** @param {NetworkRequest} a @param {NetworkRequest} b @returns {number} */
 function byUrgency(a, b) {
   const pendingFirst = Number(b.state === "pending") - Number(a.state === "pending");
-  return pendingFirst || (b.lastAskedAt ?? "").localeCompare(a.lastAskedAt ?? "");
+  return pendingFirst || (b.lastAskedAt ?? "").localeCompare(a.lastAskedAt ?? "") || inNaturalOrder(a.device, b.device);
 }
 
 /**
  * Every row has the same buttons in the same places, whatever has been decided.
  * @param {NetworkRequest} request
- * @param {boolean} hasEveryPort
  * @returns {HTMLElement}
  */
-function decisions({ id, host, ports, device, state }, hasEveryPort) {
+function decisions({ id, host, ports, device, state, note, allowedPorts = [], allowsEveryPort }) {
   /** @param {string} label @param {string | false} needless @param {() => Promise<unknown>} action */
   const decide = (label, needless, action) => button(label, { subject: `${host} for ${device}`, barred: lacks("agents:write") || needless || "" }, action);
   const approveAsked = async () => {
     for (const port of ports) await post(`network-requests/${id}/approve?port=${port}`);
   };
-  const isApproved = state === "approved";
+  const hasAsked = allowedPorts.length === ports.length && "It is approved. To narrow that, deny it first.";
+  // With several ports, the machine may refuse only some.
+  const needsOwner = ports.length < 2 && (note ?? false);
   return make(
     "div",
     { className: "choices" },
-    ports.length ? decide(`Approve ${portsText(ports)}`, isApproved && "It is approved. To narrow that, deny it first.", approveAsked) : "",
-    decide("Approve every port", isApproved && hasEveryPort && "Every port is approved.", () => post(`network-requests/${id}/approve`)),
+    ports.length ? decide(`Approve ${portsText(ports)}`, needsOwner || hasAsked, approveAsked) : "",
+    decide("Approve every port", needsOwner || (Boolean(allowsEveryPort) && "Every port is approved."), () => post(`network-requests/${id}/approve`)),
     decide("Deny", state === "denied" && "It is denied.", () => post(`network-requests/${id}/deny`)),
   );
 }
 
-/** @param {NetworkRequest} request @param {?string[]} allowlist the hub's, for its device @returns {Row} */
-function row(request, allowlist) {
-  const { host, state, decidedBy, decidedAt, lastAskedAt, lastJob } = request;
-  const hasEveryPort = allowlist?.includes(host) ?? true;
-  const listedPorts = (allowlist ?? []).filter((entry) => entry.startsWith(`${host}:`)).map((entry) => Number(entry.slice(host.length + 1)));
-  const extent = hasEveryPort ? "every port" : listedPorts.length ? portsText(listedPorts) : "no longer on the allowlist";
+/** @param {NetworkRequest} request @returns {Row} */
+function row(request) {
+  const { host, state, decidedBy, decidedAt, lastAskedAt, lastJob, allowedPorts } = request;
+  const extent = request.allowsEveryPort ? "every port" : allowedPorts && portsText(allowedPorts);
   // Three lines in every state, so that a decision moves no row.
   const decided = decidedBy && decidedAt ? quiet(`by ${decidedBy}, `, ago(decidedAt)) : "\u00a0";
   const cells = [
     lines(make("b", {}, host), request.ports.length ? portsText(request.ports) : "", request.note && quiet(request.note)),
     request.device,
     lines(lastAskedAt ? ago(lastAskedAt) : "", lastJob ? jobLink(lastJob) : "", quiet(counted(request.count, "refusal"))),
-    lines(badge(state, TONES[state]), state === "approved" ? extent : "\u00a0", decided),
-    decisions(request, hasEveryPort),
+    lines(badge(state, TONES[state]), extent ?? "\u00a0", decided),
+    decisions(request),
   ];
   return { key: request.id, cells };
 }
@@ -69,14 +68,12 @@ export function requestsView() {
 
   /** @param {AbortSignal} signal */
   async function refresh(signal) {
-    /** @type {[{requests: NetworkRequest[]}, {devices: Device[]}]} */
-    const [{ requests }, { devices }] = await Promise.all([get("network-requests", signal), get("devices", signal)]);
-    const allowlists = new Map(devices.map((device) => [device.name, device.allowlist]));
+    /** @type {{requests: NetworkRequest[]}} */
+    const { requests } = await get("network-requests", signal);
     const state = parameter("state");
     const wanted = requests.filter((request) => isFound([request.host, request.device]) && (!state || request.state === state));
     const shown = pageOf(wanted.sort(byUrgency));
-    const rows = shown.map((request) => row(request, allowlists.get(request.device) ?? null));
-    table.show(rows, requests.length ? "No request matches." : "No job has been refused a host.");
+    table.show(shown.map(row), requests.length ? "No request matches." : "No job has been refused a host.");
     update(paging, pager(shown.length, wanted.length > skipped() + PAGE_ROWS));
   }
   return { title: "Network requests", controls: [filters], content: [table.node, paging], refresh };
