@@ -104,14 +104,15 @@ impl fmt::Display for BadDuration {
     }
 }
 
-/// Parses any of HTTP's three date formats into milliseconds since 1970. In each of them the day
+/// Parses any of HTTP's three date formats, or a cookie's, into milliseconds since 1970. In each of them the day
 /// comes before the year, so the parts are found by their kind and not by their position.
 pub fn http_date(text: &str) -> Option<u64> {
-    let words: Vec<&str> = text.split([' ', ',', '-']).collect();
+    let words: Vec<&str> = text.split([' ', ',', '-', '/']).collect();
     let month = words.iter().find_map(|word| {
-        MONTHS
-            .iter()
-            .position(|month| month.eq_ignore_ascii_case(word))
+        MONTHS.iter().position(|month| {
+            word.get(..3)
+                .is_some_and(|it| month.eq_ignore_ascii_case(it))
+        })
     })?;
     let mut numbers = words
         .iter()

@@ -19,7 +19,8 @@ function aim(selector) {
   const point = exposedPoint(element);
   if (point) return { Ok: point };
 
-  element.scrollIntoView({ block: "center", inline: "center", behavior: "instant" });
+  const boxed = element.getClientRects().length > 0 ? element : element.parentElement;
+  boxed?.scrollIntoView({ block: "center", inline: "center", behavior: "instant" });
   const scrolledTo = exposedPoint(element);
   if (scrolledTo) return { Ok: scrolledTo };
   const [middle] = pointsOn(element);
@@ -44,8 +45,20 @@ function firstVisiblePart(matches) {
 
 /** @param {Element} element */
 function isVisible(element) {
-  const hasArea = [...element.getClientRects()].some((box) => box.width > 0 && box.height > 0);
-  return hasArea && getComputedStyle(element).visibility === "visible" && element.checkVisibility();
+  const hasArea = boxesOf(element).some((box) => box.width > 0 && box.height > 0);
+  const { visibility, display } = getComputedStyle(element);
+  return hasArea && visibility === "visible" && (display === "contents" || element.checkVisibility());
+}
+
+/**
+ * An element with `display: contents` has no box of its own, and is seen and clicked on its text.
+ * @param {Element} element
+ */
+function boxesOf(element) {
+  if (getComputedStyle(element).display !== "contents") return [...element.getClientRects()];
+  const range = new Range();
+  range.selectNodeContents(element);
+  return [...range.getClientRects()];
 }
 
 /** @param {Element} element */
@@ -70,7 +83,7 @@ function exposedPoint(element) {
  */
 function pointsOn(element) {
   const points = [];
-  for (const box of element.getClientRects()) {
+  for (const box of boxesOf(element)) {
     const left = Math.max(box.left, 0);
     const top = Math.max(box.top, 0);
     const width = Math.min(box.right, innerWidth) - left;
@@ -133,10 +146,27 @@ function fill(origin, selector, value) {
   if (!document.activeElement?.contains(input)) return { Err: { is: "notTaken" } };
   if (input instanceof HTMLInputElement || input instanceof HTMLTextAreaElement) input.select();
   else getSelection()?.selectAllChildren(input);
-  // The browser's own editing, which fires the events that typing does.
-  const isEdited = document.execCommand(value === "" ? "delete" : "insertText", false, value);
+  const isEdited = type(input, value);
   const isLost = input instanceof HTMLInputElement && input.type === "number" && input.value === "" && value !== "";
   return (isEdited || value === "") && !isLost ? { Ok: null } : { Err: { is: "notTaken" } };
+}
+
+/**
+ * Types all of the text as one key. Real keys would go wherever the focus is by then, which may be
+ * another origin. The browser's own editing fires `input`, and the other events are fired here.
+ * @param {HTMLElement} input @param {string} text
+ */
+function type(input, text) {
+  const how = { bubbles: true, cancelable: true, composed: true };
+  const key = { ...how, key: [...text].at(-1) ?? "Backspace" };
+  const inputType = text === "" ? "deleteContentBackward" : "insertText";
+  input.dispatchEvent(new KeyboardEvent("keydown", key));
+  // An editor that cancels this event puts the text in by itself.
+  const isLeftToUs = input.dispatchEvent(new InputEvent("beforeinput", { ...how, inputType, data: text || null }));
+  const hasFocus = document.activeElement?.contains(input);
+  const isEdited = !isLeftToUs || (hasFocus && document.execCommand(text === "" ? "delete" : "insertText", false, text));
+  input.dispatchEvent(new KeyboardEvent("keyup", key));
+  return isEdited;
 }
 
 /** @param {HTMLSelectElement} select @param {string} wanted @returns {{ Ok: null } | Refused} */

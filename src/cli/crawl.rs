@@ -9,6 +9,17 @@ use serde::Serialize;
 use serde_json::{Number, Value};
 use std::io;
 
+pub const MAIN: Flag = Flag {
+    name: "main",
+    value: "CSS",
+    help: "The element to make Markdown of; body gives the whole page",
+};
+pub const NO_RENDER: Flag = Flag {
+    name: "no-render",
+    value: "",
+    help: "Read each page as it is served, and never in a browser",
+};
+
 pub const CRAWL: Command = Command {
     name: "crawl",
     operands: "URL...",
@@ -58,13 +69,10 @@ pub const CRAWL: Command = Command {
         Flag {
             name: "extract",
             value: "LIST",
-            help: "Of markdown, links, body, json, jsonLd, nextData, nextFlight and nuxtData",
+            help: "Of markdown, metadata, links, body, json, jsonLd, nextData, nextFlight and nuxtData",
         },
-        Flag {
-            name: "main",
-            value: "CSS",
-            help: "The element to make Markdown of",
-        },
+        MAIN,
+        NO_RENDER,
         Flag {
             name: "each",
             value: "CSS",
@@ -147,6 +155,7 @@ fn input(args: &Args) -> Result<OrderedObject<'static>> {
         args.has("extract").then(|| extracts.collect::<Vec<_>>()),
     )?;
     add(&mut input, "main", args.text("main"))?;
+    add(&mut input, "render", render_option(args))?;
     if args.has("each") || args.has("field") {
         add(&mut input, "rows", Some(rows(args)?))?;
     }
@@ -177,7 +186,12 @@ fn rows(args: &Args) -> Result<OrderedObject<'static>> {
     Ok(rows)
 }
 
-fn with_scheme(url: &str) -> String {
+/// The job's `render`, if a flag gives it.
+pub fn render_option(args: &Args) -> Option<bool> {
+    args.has("no-render").then_some(false)
+}
+
+pub fn with_scheme(url: &str) -> String {
     let has_scheme = url
         .split_once("://")
         .is_some_and(|(scheme, _)| !scheme.contains(['/', '?', '#']));

@@ -15,6 +15,7 @@ mod hub;
 mod jobs;
 mod print;
 mod progress;
+mod read;
 mod requests;
 mod results;
 mod run;
@@ -36,6 +37,7 @@ use std::sync::{Arc, OnceLock};
 const DEVICE_COMMANDS: &[&Command] = &[
     &run::RUN,
     &crawl::CRAWL,
+    &read::READ,
     &submit::SUBMIT,
     &agent::ONCE,
     &agent::START,

@@ -69,6 +69,21 @@ pub fn text(text: &str) -> Result {
     Ok(out.write_all(text.as_bytes()).and_then(|()| out.flush())?)
 }
 
+/// Prints a page's text. A pipe gets it as it is, and a terminal with its control characters spelled out.
+pub fn lines(lines: &str) -> Result {
+    if !io::stdout().is_terminal() {
+        return text(lines);
+    }
+    let harmless = |line: &str| {
+        line.split('\t')
+            .map(printable)
+            .collect::<Vec<_>>()
+            .join("\t")
+            + "\n"
+    };
+    text(&lines.lines().map(harmless).collect::<String>())
+}
+
 pub fn json(value: &impl Serialize) -> Result {
     document(
         serde_json::to_vec_pretty(value)

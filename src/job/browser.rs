@@ -15,7 +15,7 @@ const MAX_URL_CHARS: usize = 4000;
 pub const MAX_WAIT_MS: u32 = 20_000;
 const DEFAULT_CAPTURES: usize = 10;
 /// What a page may ask for. The first three are the default.
-pub const EXTRACTS: [Extract; 8] = [
+pub const EXTRACTS: [Extract; 9] = [
     Extract::Data(Dataset::NextData),
     Extract::Data(Dataset::NuxtData),
     Extract::Data(Dataset::JsonLd),
@@ -23,6 +23,7 @@ pub const EXTRACTS: [Extract; 8] = [
     Extract::Html,
     Extract::Screenshot,
     Extract::Markdown,
+    Extract::Metadata,
     Extract::Links,
 ];
 const SELECTABLE: &[&str] = &["nextData", "nuxtData", "jsonLd", "nextFlight"];
@@ -193,7 +194,9 @@ fn page_recipe(page: &Object, notes: &mut Notes) -> Result<Recipe, Invalid> {
         Some(list) => list.list(100, |node| node.choice(&EXTRACTS, Extract::name))?,
         None => EXTRACTS[..3].to_vec(),
     };
-    let is_parsed = extract.contains(&Extract::Markdown) || extract.contains(&Extract::Links);
+    let is_parsed = [Extract::Markdown, Extract::Metadata, Extract::Links]
+        .iter()
+        .any(|it| extract.contains(it));
     let parsed_extract = page.given("extract").filter(|_| is_parsed);
     if let Some(node) = page.given("rows").or(page.given("main")).or(parsed_extract) {
         notes.needs_html_parser(node)?;

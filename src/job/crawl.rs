@@ -35,9 +35,11 @@ const KEYS: &[&str] = &[
     "main",
     "rows",
     "files",
+    "render",
 ];
-const EXTRACTS: [Extract; 8] = [
+const EXTRACTS: [Extract; 9] = [
     Extract::Markdown,
+    Extract::Metadata,
     Extract::Links,
     Extract::Body,
     Extract::Data(Dataset::Json),
@@ -106,6 +108,7 @@ impl Crawl {
             None if follows_by_default => Follow::Everything,
             None => Follow::Nothing,
         };
+        input.get("render", render)?;
         let max_pages = input.get("maxPages", |node| {
             node.whole_number_in(1..=MAX_ITEMS as u32)
         })?;
@@ -219,6 +222,13 @@ fn follow(node: &Node) -> Result<Follow, Invalid> {
         Ok(false) => Follow::Nothing,
         Err(_) => Follow::Matches(node.one_or_list(MAX_LISTED, selector)?),
     })
+}
+
+fn render(node: &Node) -> Result<(), Invalid> {
+    match node.boolean() {
+        Ok(false) => Ok(()),
+        _ => Err(node.invalid("must be false, since a crawl uses no browser")),
+    }
 }
 
 fn sitemaps(node: &Node) -> Result<Sitemaps, Invalid> {

@@ -22,12 +22,14 @@ pub const CRAWL: Feature = "crawl";
 pub const EXPECT: Feature = "expect";
 /// A field of `rows` that has `optional`, or that is an object beside `from`.
 pub const OPTIONAL: Feature = "optional";
+/// The extract of that name.
+pub const METADATA: Feature = "metadata";
 
 const ALL: &[Feature] = &[
-    CRAWL, BASE64, MANY_SITES, SECRETS, STEPS, ENV, EXPECT, OPTIONAL,
+    CRAWL, BASE64, MANY_SITES, SECRETS, STEPS, ENV, EXPECT, OPTIONAL, METADATA,
 ];
 /// The features that the core build lacks.
-const FULL_BUILD_ONLY: &[Feature] = &[CRAWL, OPTIONAL];
+const FULL_BUILD_ONLY: &[Feature] = &[CRAWL, OPTIONAL, METADATA];
 
 /// The features of this build.
 pub fn supported() -> impl Iterator<Item = Feature> {

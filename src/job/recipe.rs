@@ -1,6 +1,6 @@
 //! Reads `extract`, `select`, `main` and `rows`, which a crawl and a browser page share.
 
-use super::{Notes, rows};
+use super::{Notes, needs, rows};
 use crate::base::json_input::{Invalid, Node, Object};
 use crate::read::html::Selector;
 use crate::read::{Dataset, Extract, Recipe};
@@ -22,6 +22,9 @@ pub fn parse(
         if !recipe.has(asked) {
             recipe.extract.push(asked);
         }
+    }
+    if recipe.has(Extract::Metadata) {
+        notes.needs(needs::METADATA);
     }
     if let Some(select) = input.get("select", |node| notes.object(node, selectable))? {
         let datasets = Dataset::ALL.into_iter();

@@ -17,7 +17,3 @@ pub fn is_text(essence: &str) -> bool {
     let endings = ["json", "/xml", "+xml", "script", "yaml", "urlencoded"];
     essence.starts_with("text/") || endings.iter().any(|ending| essence.ends_with(ending))
 }
-
-pub fn is_html(essence: &str) -> bool {
-    matches!(essence, "text/html" | "application/xhtml+xml")
-}

@@ -1,6 +1,8 @@
-//! Bytes to text, in the encoding that was declared, up to a number of characters.
+//! Bytes to text, in the encoding that was declared, up to a number of characters. The encoding of an
+//! HTML page that declares none is left to chardetng.
 
 use crate::rules::secret::Mask;
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{CoderResult, Decoder, Encoding, UTF_8};
 use regex::bytes::Regex;
 use std::io::{self, Read};
@@ -22,11 +24,14 @@ pub struct Text {
     /// Decoded text that the mask has not passed on yet.
     held: String,
     has_lost_bytes: bool,
+    is_html_page: bool,
 }
 
 enum State {
     /// The start of a document, held until it can be searched for a declaration.
     Undeclared(Vec<u8>),
+    /// The start of an HTML page has no declaration, so all of the page is held.
+    UndeclaredPage(Vec<u8>),
     Decoding(Decoder),
     Ended(&'static Encoding),
 }
@@ -49,6 +54,15 @@ impl Text {
         }
     }
 
+    /// As [`Text::of_response`], for what a job asked for by its URL. If that is HTML, its declaration
+    /// may stand anywhere in its head, or be missing.
+    pub fn of_page(content_type: &str, max_chars: usize) -> Text {
+        Text {
+            is_html_page: super::media::essence(content_type) == "text/html",
+            ..Text::of_response(content_type, max_chars)
+        }
+    }
+
     pub fn utf8(max_chars: usize) -> Text {
         let state = State::Decoding(UTF_8.new_decoder_without_bom_handling());
         Text {
@@ -60,6 +74,7 @@ impl Text {
             mask: Mask::default(),
             held: String::new(),
             has_lost_bytes: false,
+            is_html_page: false,
         }
     }
 
@@ -104,7 +119,7 @@ impl Text {
     /// It is certain only after `end`.
     pub fn encoding(&self) -> &'static Encoding {
         match &self.state {
-            State::Undeclared(_) => UTF_8,
+            State::Undeclared(_) | State::UndeclaredPage(_) => UTF_8,
             State::Decoding(decoder) => decoder.encoding(),
             State::Ended(encoding) => encoding,
         }
@@ -132,8 +147,20 @@ impl Text {
                 if last || start.len() >= DECLARATION_BYTES {
                     let start = std::mem::take(start);
                     let encoding = declaration(&start[..start.len().min(DECLARATION_BYTES)]);
-                    self.state = State::Decoding(encoding.unwrap_or(UTF_8).new_decoder());
+                    self.state = match encoding {
+                        None if self.is_html_page => State::UndeclaredPage(Vec::new()),
+                        _ => State::Decoding(encoding.unwrap_or(UTF_8).new_decoder()),
+                    };
                     self.decode(&start, last);
+                }
+            }
+            State::UndeclaredPage(page) => {
+                page.extend_from_slice(bytes);
+                if last || page.len() > self.max_chars {
+                    let page = std::mem::take(page);
+                    let encoding = declaration(head_of(&page)).unwrap_or_else(|| detected(&page));
+                    self.state = State::Decoding(encoding.new_decoder());
+                    self.decode(&page, last);
                 }
             }
             State::Decoding(decoder) => {
@@ -166,6 +193,21 @@ fn cut(text: &mut String, (bytes, chars): &mut (usize, usize), max_chars: usize)
         text.pop();
     }
     *chars > max_chars
+}
+
+/// All that stands before `<body`.
+fn head_of(page: &[u8]) -> &[u8] {
+    let body = page
+        .windows("<body".len())
+        .position(|it| it.eq_ignore_ascii_case(b"<body"));
+    &page[..body.unwrap_or(page.len())]
+}
+
+fn detected(page: &[u8]) -> &'static Encoding {
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    // The page may have been cut in the middle of a character.
+    detector.feed(page, false);
+    detector.guess(None, Utf8Detection::Allow)
 }
 
 /// The encoding named by `charset=` in a content type, which is in lower case.
@@ -273,6 +315,28 @@ mod tests {
             decode("text/html; charset=latin1", b"\xff\xfe\xe9\0", 9).0,
             "é"
         );
+    }
+
+    #[test]
+    fn a_page_may_declare_its_encoding_late_or_not_at_all() {
+        let late = format!(
+            "<!--{}--><meta charset=iso-8859-15><body>5 €",
+            " ".repeat(2000)
+        );
+        let french = "<p>Une scie déjà affûtée, prête à être livrée</p>";
+        for (page, encoding) in [
+            (late.as_str(), encoding_rs::ISO_8859_15),
+            (french, encoding_rs::WINDOWS_1252),
+            (french, UTF_8),
+            (
+                "<p>Пила по дереву, новая и острая</p>",
+                encoding_rs::WINDOWS_1251,
+            ),
+        ] {
+            let mut text = Text::of_page("text/html", 9999);
+            text.push(&encoding.encode(page).0);
+            assert_eq!(text.finish().0, page);
+        }
     }
 
     #[test]

@@ -32,21 +32,74 @@ pub fn says_nofollow(directives: &str) -> bool {
     false
 }
 
-/// The targets in a `Link` header that have `rel="next"`.
+/// The targets in a `Link` header that have `rel="next"`, as RFC 8288 reads it.
 pub fn next_links(header: &str) -> Vec<&str> {
-    let is_next = |parameter: &str| {
-        parameter.split_once('=').is_some_and(|(name, value)| {
-            let mut relations = value.split(|c: char| !c.is_ascii_alphabetic() && c != '-');
-            name.trim().eq_ignore_ascii_case("rel")
-                && relations.any(|relation| relation.eq_ignore_ascii_case("next"))
-        })
-    };
-    let links = header
-        .split('<')
-        .skip(1)
-        .filter_map(|link| link.split_once('>'));
-    let next = links.filter(|(_, parameters)| parameters.split(';').any(is_next));
-    next.map(|(target, _)| target).collect()
+    let mut links = Vec::new();
+    let mut rest = header;
+    while let Some((target, after)) = rest
+        .split_once('<')
+        .and_then(|(_, link)| link.split_once('>'))
+    {
+        let parameters;
+        (parameters, rest) = split_outside_quotes(after, ',');
+        let relations = parameter(parameters, "rel").unwrap_or("");
+        let is_next = relations
+            .split_whitespace()
+            .any(|it| it.eq_ignore_ascii_case("next"));
+        // With an anchor, it is the next page of something else.
+        if is_next && parameter(parameters, "anchor").is_none_or(str::is_empty) {
+            links.push(target);
+        }
+    }
+    links
+}
+
+/// The value of a link's first parameter of this name.
+fn parameter<'a>(mut parameters: &'a str, name: &str) -> Option<&'a str> {
+    while !parameters.is_empty() {
+        let first;
+        (first, parameters) = split_outside_quotes(parameters, ';');
+        if let Some((key, value)) = first.split_once('=')
+            && key.trim().eq_ignore_ascii_case(name)
+        {
+            return Some(value.trim().trim_matches(['"', '\'']));
+        }
+    }
+    None
+}
+
+/// What stands before the first `separator` that is in no quoted string, and what stands after it.
+fn split_outside_quotes(text: &str, separator: char) -> (&str, &str) {
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    for (at, c) in text.char_indices() {
+        match c {
+            _ if is_escaped => is_escaped = false,
+            '\\' => is_escaped = is_quoted,
+            '"' => is_quoted = !is_quoted,
+            _ if c == separator && !is_quoted => return (&text[..at], &text[at + 1..]),
+            _ => {}
+        }
+    }
+    (text, "")
+}
+
+/// The seconds and the target in a value such as `0; url=/new`. `None` if the page only reloads itself.
+pub fn refresh(value: &str) -> Option<(u32, &str)> {
+    let value = value.trim();
+    let (wait, rest) = value.split_at(value.find([';', ',', ' '])?);
+    let seconds = wait.parse::<f64>().ok()? as u32;
+    let mut target = rest.trim_start_matches([';', ',', ' ']);
+    if let Some((key, url)) = target.split_once('=')
+        && key.trim().eq_ignore_ascii_case("url")
+    {
+        target = url.trim_start();
+    }
+    for quote in ['"', '\''] {
+        if let Some(quoted) = target.strip_prefix(quote) {
+            target = quoted.split(quote).next()?;
+        }
+    }
+    (!target.is_empty()).then_some((seconds, target))
 }
 
 #[cfg(test)]
@@ -77,5 +130,15 @@ mod tests {
     fn a_link_header_may_hold_several_links_and_relations() {
         let header = r#"</a,b;c>; title="next"; REL="last Next", </prev>; rel=prev, </d>;rel=next, </e>; rel="next-archive""#;
         assert_eq!(next_links(header), ["/a,b;c", "/d"]);
+        let header = r##"</a>; rel="x:/next", </b>; title="\";rel=next, <c>"; rel=prev; rel=next, </d>; rel=next; anchor="#e""##;
+        assert_eq!(next_links(header), [""; 0]);
+    }
+
+    #[test]
+    fn a_refresh_is_read_as_browsers_read_it() {
+        for value in ["0; url=/a?b=c", " 0.5,URL = '/a?b=c' x", "0 /a?b=c"] {
+            assert_eq!(refresh(value), Some((0, "/a?b=c")), "{value}");
+        }
+        assert_eq!(["30", "30;", "soon; url=/a"].map(refresh), [None; 3]);
     }
 }

@@ -31,10 +31,34 @@ pub struct Document {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Syntax {
     Html,
+    Xhtml,
+    /// Any other XML, such as a feed.
+    Xml,
     Json,
-    /// Plain text, which some APIs call their JSON.
+    /// Plain text or Markdown. Some APIs call their JSON so.
+    Text,
+    /// A script, or a response of no type, which some APIs call their JSON too.
     PerhapsJson,
     Other,
+}
+
+impl Syntax {
+    /// Of a media type in lower case, without parameters.
+    pub fn of(essence: &str) -> Syntax {
+        match essence {
+            "text/html" => Syntax::Html,
+            "application/xhtml+xml" => Syntax::Xhtml,
+            "text/plain" | "text/markdown" | "text/x-markdown" => Syntax::Text,
+            "" | "text/javascript" | "application/javascript" => Syntax::PerhapsJson,
+            _ if essence.ends_with("/json") || essence.ends_with("+json") => Syntax::Json,
+            _ if essence.ends_with("/xml") || essence.ends_with("+xml") => Syntax::Xml,
+            _ => Syntax::Other,
+        }
+    }
+
+    pub fn is_html(self) -> bool {
+        matches!(self, Syntax::Html | Syntax::Xhtml)
+    }
 }
 
 /// The data that a page embeds, not yet decoded.

@@ -8,10 +8,15 @@
 //! ```
 
 pub mod data;
+#[cfg(feature = "crawl")]
+mod date;
 mod directives;
 mod document;
 #[cfg_attr(not(feature = "crawl"), path = "without_html.rs")]
 pub mod html;
+mod identity;
+mod metadata;
+mod plain;
 mod reader;
 mod reading;
 pub mod recipe;
@@ -22,6 +27,8 @@ pub mod sitemap;
 mod value;
 
 pub use document::{Document, Payload, Payloads, Syntax};
+pub use identity::page_identity;
+pub use metadata::Metadata;
 pub use reader::read;
 pub use reading::{FormOutline, Reading, SessionClues};
 pub use recipe::{Dataset, Extract, Recipe};

@@ -8,7 +8,7 @@ use super::reading::Markup;
 use super::recipe::{Follow, RowSource, Rows};
 use super::{
     Dataset, Document, Extract, Payload, Payloads, Reading, Recipe, Source, Syntax, Table, Value,
-    directives, html, rows,
+    directives, html, plain, rows,
 };
 use crate::base::cancel::Cancel;
 use crate::base::gaps::{GapKind, Search};
@@ -41,6 +41,7 @@ pub fn read(recipe: &Recipe, document: &Document, cancel: &Cancel) -> Result<Rea
     let mut markup = reader.parse_markup(cancel)?;
     reader.reading.title = markup.title.take();
     reader.reading.has_links = markup.has_links;
+    reader.reading.only_refreshes_to = markup.only_refreshes_to.take();
     reader.reading.session = mem::take(&mut markup.session);
     reader.decode_data(document.payloads.as_ref().unwrap_or(&markup.payloads))?;
     reader.add_links(&mut markup);
@@ -59,22 +60,34 @@ impl Reader<'_> {
         }
         let is_json = match document.syntax {
             Syntax::Json => true,
-            Syntax::PerhapsJson => document.text.trim_start().starts_with(['{', '[']),
-            Syntax::Html | Syntax::Other => false,
+            Syntax::Text | Syntax::PerhapsJson => {
+                document.text.trim_start().starts_with(['{', '['])
+            }
+            _ => false,
         };
-        let is_read = recipe.uses_elements() || recipe.datasets().next().is_some();
+        let is_read = match document.syntax {
+            Syntax::Html | Syntax::Xhtml => {
+                recipe.uses_elements() || recipe.datasets().next().is_some()
+            }
+            Syntax::Text | Syntax::Json => recipe.has(Extract::Markdown),
+            Syntax::Xml | Syntax::PerhapsJson | Syntax::Other => false,
+        };
         if is_json && recipe.uses(Dataset::Json) {
             let detail = "The JSON has more than 5 MB of characters; ask for smaller pages, or keep it as a file.";
             self.reading.failure = Some(Failure::new(ErrorName::TooLarge, detail));
-        } else if document.syntax == Syntax::Html && is_read {
+        } else if is_read {
             let cause = "has more than 5 MB of characters, and the rest was not read. Ask the site for smaller pages.";
             self.add_gap(GapKind::PageCut, cause.to_owned());
         }
     }
 
     fn parse_markup(&mut self, cancel: &Cancel) -> Result<Markup, Halt> {
-        if self.document.syntax != Syntax::Html {
-            return Ok(Markup::default());
+        if !self.document.syntax.is_html() {
+            let is_wanted = self.recipe.has(Extract::Markdown) && self.recipe.main.is_none();
+            return Ok(Markup {
+                markdown: is_wanted.then(|| plain::markdown(self.document)).flatten(),
+                ..Markup::default()
+            });
         }
         match html::read_markup(self.recipe, self.document, cancel) {
             Ok(markup) => Ok(markup),
@@ -136,8 +149,8 @@ impl Reader<'_> {
         let text = &self.document.text;
         match self.document.syntax {
             Syntax::Json if !text.trim().is_empty() => Json::parse(text).map(Some),
-            Syntax::PerhapsJson => Ok(Json::parse(text).ok()),
-            Syntax::Json | Syntax::Html | Syntax::Other => Ok(None),
+            Syntax::Text | Syntax::PerhapsJson => Ok(Json::parse(text).ok()),
+            _ => Ok(None),
         }
     }
 
@@ -288,9 +301,9 @@ impl Reader<'_> {
         let has_links = !self.reading.links.is_empty();
         let Some(json) = self.data.get(&Dataset::Json) else {
             // The job may mean to reach the JSON through an HTML page's links.
-            let chose_links = matches!(recipe.follow, Follow::Matches(_)) && has_links;
+            let chose_links = recipe.chooses_links() && has_links;
             let is_meant =
-                chose_links || (document.syntax == Syntax::Html && recipe.has(Extract::Markdown));
+                chose_links || (document.syntax.is_html() && recipe.has(Extract::Markdown));
             return (!is_meant).then(|| "is not JSON".to_owned());
         };
         // A list of further pages has links instead of rows, and the last page may be empty.
@@ -326,6 +339,10 @@ impl Reader<'_> {
         for &extract in &self.recipe.extract {
             let value = match extract {
                 Extract::Markdown => markup.markdown.take().into(),
+                Extract::Metadata => match markup.metadata.take() {
+                    Some(metadata) => Value::Json(serde_json::to_string(&metadata)?),
+                    None => Value::Null,
+                },
                 Extract::Links => {
                     let links = markup.all_links.drain(..);
                     Value::List(links.map(|url| Value::Text(url.into())).collect())

@@ -1,6 +1,6 @@
 //! What was read from one document. Nothing in it is masked yet.
 
-use super::{Payloads, Source, Table, Value};
+use super::{Metadata, Payloads, Source, Table, Value};
 use crate::base::Failure;
 use crate::base::gaps::{GapKind, Search};
 use crate::base::warnings::WarningKind;
@@ -17,6 +17,8 @@ pub struct Reading {
     pub rows: Option<Table>,
     /// The links to follow, in the page's order. Whether they are in scope is the crawl's to say.
     pub links: Vec<(Source, Url)>,
+    /// Where the page leads if all that it does is to refresh.
+    pub only_refreshes_to: Option<Url>,
     /// Whether the page has any link, followed or not.
     pub has_links: bool,
     /// Whether its links are left out of `links` because it says `nofollow`.
@@ -43,11 +45,13 @@ pub struct Reading {
 pub struct Markup {
     pub title: Option<String>,
     pub markdown: Option<String>,
+    pub metadata: Option<Metadata>,
     /// For the extract `links`.
     pub all_links: Vec<Url>,
     pub links_to_follow: Vec<Url>,
     pub follow_searches: Vec<(Search, bool)>,
     pub has_links: bool,
+    pub only_refreshes_to: Option<Url>,
     pub session: SessionClues,
     /// Whether a robots `<meta>` says not to follow its links.
     pub is_nofollow: bool,

@@ -34,6 +34,7 @@ pub struct SessionSigns {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extract {
     Markdown,
+    Metadata,
     Links,
     /// The response as text.
     Body,
@@ -121,12 +122,18 @@ impl Recipe {
         Dataset::ALL.into_iter().filter(|&it| self.uses(it))
     }
 
-    /// Whether rows, Markdown or links are made of the page's elements.
+    /// Whether rows, Markdown, metadata or links are made of the page's elements.
     pub fn uses_elements(&self) -> bool {
         self.has(Extract::Markdown)
+            || self.has(Extract::Metadata)
             || self.has(Extract::Links)
             || self.rows.iter().any(|rows| rows.dataset().is_none())
             || !matches!(self.follow, Follow::Nothing)
+    }
+
+    /// Whether the job picks its links with selectors.
+    pub fn chooses_links(&self) -> bool {
+        matches!(self.follow, Follow::Matches(_))
     }
 
     /// The rows to take from the page at `url`.
@@ -170,6 +177,7 @@ impl Extract {
     pub fn name(self) -> &'static str {
         match self {
             Self::Markdown => "markdown",
+            Self::Metadata => "metadata",
             Self::Links => "links",
             Self::Body => "body",
             Self::Data(dataset) => dataset.name(),

@@ -39,12 +39,20 @@ pub enum Source {
     /// An ordinary link, chosen by `follow`.
     #[default]
     Link,
+    /// A start page does nothing but refresh to it, so it stands for that page.
+    Refresh,
     /// A response of an API names it as the next, by `followJson` or its `Link` header.
     NextPage,
     /// A sitemap or a robots.txt lists it.
     Listed,
     /// It is `/sitemap.xml`, which nothing names.
     Guess,
+}
+
+impl Source {
+    pub fn is_start(self) -> bool {
+        matches!(self, Source::Start | Source::Refresh)
+    }
 }
 
 impl Request {

@@ -1,9 +1,9 @@
-//! The entries of a sitemap: XML, an XML index, or plain text.
+//! The entries of a sitemap: XML, an XML index, an RSS or Atom feed, or plain text.
 
 use super::Purpose;
 use quick_xml::Reader;
 use quick_xml::escape::unescape;
-use quick_xml::events::Event;
+use quick_xml::events::{BytesStart, Event};
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,38 +41,33 @@ fn read_xml(text: &str, found: &mut dyn FnMut(Purpose, &str) -> bool) -> Result<
     let mut reader = Reader::from_str(text);
     // Many generators forget to escape the `&` of a query.
     reader.config_mut().allow_dangling_amp = true;
-    let mut purpose = None;
-    let mut depth = 0;
+    reader.config_mut().expand_empty_elements = true;
+    let mut layout = None::<Layout>;
+    let mut open = Vec::<String>::new();
     let mut location = None::<String>;
     loop {
-        let broken = match purpose {
+        let broken = match layout {
             Some(_) => Error::Broken {
                 at_byte: reader.buffer_position(),
             },
             None => Error::NotASitemap,
         };
         match (reader.read_event().map_err(|_| broken)?, &mut location) {
-            (Event::Start(root) | Event::Empty(root), _) if purpose.is_none() => {
-                purpose = match root.local_name().into_inner() {
-                    "urlset" => Some(Purpose::Page),
-                    "sitemapindex" => Some(Purpose::Sitemap),
-                    _ => return Err(Error::NotASitemap),
-                };
-                depth = usize::from(!text[..reader.buffer_position() as usize].ends_with("/>"));
-            }
             (Event::Start(element), _) => {
-                depth += 1;
-                // A picture's `loc` stands deeper. No sitemap stands much deeper than that.
-                location =
-                    (depth == 3 && element.local_name().into_inner() == "loc").then(String::new);
-                if depth > 32 {
+                let name = element.local_name().into_inner();
+                let known = layout.or_else(|| Layout::of(name)).ok_or(broken)?;
+                layout = Some(known);
+                location = known.location_in(&element, &open);
+                open.push(name.to_owned());
+                // No sitemap stands anywhere near so deep.
+                if open.len() > 100 {
                     return Err(broken);
                 }
             }
             (Event::End(_), _) => {
-                depth = depth.saturating_sub(1);
-                if let (Some(purpose), Some(url)) = (purpose, location.take())
-                    && !found(purpose, url.trim())
+                open.pop();
+                if let (Some(layout), Some(url)) = (layout, location.take())
+                    && !found(layout.purpose, url.trim())
                 {
                     return Ok(());
                 }
@@ -80,21 +75,67 @@ fn read_xml(text: &str, found: &mut dyn FnMut(Purpose, &str) -> bool) -> Result<
             (Event::Text(part), Some(url)) => *url += &part.into_inner(),
             (Event::CData(part), Some(url)) => *url += &part.into_inner(),
             (Event::GeneralRef(name), Some(url)) => {
-                let written = format!("&{};", name.into_inner());
-                *url += &unescape(&written).unwrap_or(written.as_str().into());
+                *url += &unescaped(&format!("&{};", name.into_inner()))
             }
-            (Event::Eof, _) if purpose.is_some() && depth == 0 => return Ok(()),
+            (Event::Eof, _) if layout.is_some() && open.is_empty() => return Ok(()),
             (Event::Eof, _) => return Err(broken),
             _ => {}
         }
     }
 }
 
+/// Where a kind of document has its URLs.
+#[derive(Clone, Copy)]
+struct Layout {
+    purpose: Purpose,
+    /// The element for each page, and the one inside it that has the URL.
+    entry: &'static str,
+    location: &'static str,
+}
+
+impl Layout {
+    fn of(root: &str) -> Option<Layout> {
+        let (purpose, entry, location) = match root {
+            "urlset" => (Purpose::Page, "url", "loc"),
+            "sitemapindex" => (Purpose::Sitemap, "sitemap", "loc"),
+            "rss" | "RDF" => (Purpose::Page, "item", "link"),
+            "feed" => (Purpose::Page, "entry", "link"),
+            _ => return None,
+        };
+        Some(Layout {
+            purpose,
+            entry,
+            location,
+        })
+    }
+
+    /// The start of the URL, if the element has an entry's. Atom has all of it in an attribute.
+    fn location_in(self, element: &BytesStart, open: &[String]) -> Option<String> {
+        if element.local_name().into_inner() != self.location || open.last()? != self.entry {
+            return None;
+        }
+        let attribute = |name| {
+            element
+                .try_get_attribute(name)
+                .ok()
+                .flatten()
+                .map(|it| unescaped(&it.value))
+        };
+        // Other relations lead to comments, attachments and editors.
+        let is_the_page = attribute("rel").is_none_or(|relation| relation == "alternate");
+        is_the_page.then(|| attribute("href").unwrap_or_default())
+    }
+}
+
+fn unescaped(written: &str) -> String {
+    unescape(written).unwrap_or(written.into()).into_owned()
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Error::NotASitemap => {
-                f.write_str("it is neither a urlset, a sitemapindex nor a list of URLs")
+                f.write_str("it is neither a urlset, a sitemapindex, a feed nor a list of URLs")
             }
             Error::Broken { at_byte } => write!(f, "its XML breaks off after byte {at_byte}"),
         }
@@ -128,6 +169,12 @@ mod tests {
             entries("http://a \r\n\r\nhttps://b").0,
             ["Page http://a", "Page https://b"]
         );
+        for feed in [
+            "<rss><channel><link>/</link><item><link>/a?b&amp;c</link></item></channel></rss>",
+            "<feed><link href='/'/><entry><link rel='edit' href='/e'/><link href='/a?b&amp;c'/></entry></feed>",
+        ] {
+            assert_eq!(entries(feed), (vec!["Page /a?b&c".into()], Ok(())));
+        }
         assert_eq!(entries("<urlset/>"), (vec![], Ok(())));
     }
 

@@ -6,6 +6,7 @@
 
 mod backend;
 mod destination;
+mod one_page;
 mod out_file;
 mod results;
 mod run;
@@ -14,6 +15,7 @@ mod verdict;
 
 pub use backend::Backend;
 pub use destination::{Destination, Presentation};
+pub use one_page::OnePage;
 pub use run::Run;
 pub use submit::{Overrides, Target};
 pub use verdict::{Ending, Verdict};

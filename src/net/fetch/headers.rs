@@ -111,7 +111,7 @@ impl Headers {
     }
 
     /// `cookies` join those that the job wrote, since a request has one `Cookie` at most.
-    pub(super) fn to_map(&self, cookies: &str) -> HeaderMap {
+    pub(super) fn to_map(&self, cookies: &[u8]) -> HeaderMap {
         let mut map = HeaderMap::new();
         for header in &self.0 {
             map.append(header.name.clone(), header.value.clone());
@@ -122,7 +122,7 @@ impl Headers {
                 .iter()
                 .map(HeaderValue::as_bytes)
                 .collect();
-            all.push(cookies.as_bytes());
+            all.push(cookies);
             if let Ok(value) = HeaderValue::from_bytes(&all.join(&b"; "[..])) {
                 map.insert(header::COOKIE, value);
             }

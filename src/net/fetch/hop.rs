@@ -222,7 +222,7 @@ mod tests {
         )
         .unwrap();
         assert_eq!(first.url.as_str(), "http://a.example/");
-        let sent = first.headers.to_map("b=2");
+        let sent = first.headers.to_map(b"b=2");
         assert_eq!(sent["authorization"], "Basic YW5uOnBAc3M=");
         assert_eq!(sent["cookie"], "a=1; b=2");
         for (status, url, method, headers) in [
@@ -236,14 +236,14 @@ mod tests {
         ] {
             let next = after(&first, status, url);
             assert_eq!(next.method, method, "{status} to {url}");
-            assert_eq!(next.headers.to_map("").len(), headers, "{status} to {url}");
+            assert_eq!(next.headers.to_map(b"").len(), headers, "{status} to {url}");
         }
     }
 
     #[test]
     fn a_secret_stays_behind_where_it_may_not_go_and_does_not_come_back() {
         let first = post("https://a.example/", &[("X-Key", "SECRET")]).unwrap();
-        let has_it = |hop: &Hop| hop.headers.to_map("").contains_key("x-key");
+        let has_it = |hop: &Hop| hop.headers.to_map(b"").contains_key("x-key");
         assert!(has_it(&after(&first, 302, "https://c.example/")));
         assert!(!has_it(&after(&first, 302, "http://a.example/")));
         let away = after(&first, 302, "https://b.example/");
@@ -270,7 +270,7 @@ mod tests {
         let sent = post("http://a.example", &headers)
             .unwrap()
             .headers
-            .to_map("");
+            .to_map(b"");
         assert_eq!(sent["x-a"].as_bytes(), b"caf\xe9");
         assert_eq!(sent.len(), 2);
     }

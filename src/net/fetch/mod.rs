@@ -39,8 +39,8 @@ pub struct RedirectChain {
 
 /// A cookie jar, which is consulted and updated at every hop.
 pub trait Cookies: Send + Sync {
-    /// The value of the `Cookie` header, or an empty string for none.
-    fn for_url(&self, url: &Url) -> String;
+    /// The value of the `Cookie` header, which is empty for none.
+    fn for_url(&self, url: &Url) -> Vec<u8>;
 
     /// Stores the cookies that a response sets.
     fn keep(&self, url: &Url, response: &Response);

@@ -97,7 +97,7 @@ impl Pace {
     ) -> io::Result<TurnAttempt> {
         let path = self
             .folder
-            .join(&crypto::sha256(site.to_string().as_bytes())[..32]);
+            .join(&crypto::sha256(site.site().to_string().as_bytes())[..32]);
         let ticket = position.ticket;
         position
             .ticket

@@ -83,23 +83,11 @@ impl Page {
         if let Some(id) = attribute(control, "form") {
             return forms.find(|form| attribute(form, "id").as_ref() == Some(&id));
         }
-        let ancestors: Vec<_> = control.ancestors_it(None).collect();
-        let around = ancestors.iter().find(|ancestor| ancestor.has_name("form"));
-        around.copied().or_else(|| {
-            ancestors
-                .iter()
-                .find(|ancestor| ancestor.has_name("table"))
-                .and_then(|table| self.stray_form(table))
-        })
-    }
-
-    /// A form that opens between a table's rows is left empty by the parser, yet browsers give it the
-    /// table's inputs. The page's few forms are searched, as the table may have thousands of inputs.
-    fn stray_form(&self, table: &NodeRef) -> Option<NodeRef<'_>> {
-        let mut empty_forms = self
-            .elements(local_name!("form"))
-            .filter(|form| form.first_child().is_none());
-        empty_forms.find(|form| form.ancestors_it(None).any(|it| it.id == table.id))
+        // In old table layouts, and after a stray end tag, a form owns inputs that are not inside it.
+        if let Some(form) = self.form_owners.get(&control.id) {
+            return control.tree.get(form);
+        }
+        control.ancestors_it(None).find(|it| it.has_name("form"))
     }
 
     fn read_form(&self, form: NodeRef) -> Result<Form, Error> {
@@ -116,7 +104,9 @@ impl Page {
                 continue;
             }
             let is_enabled = is_enabled(&control);
-            let is_submitter = is_enabled && submitter.is_none() && submits(&control);
+            // Only the first button is ever pressed, since another may do something else. If it is
+            // disabled, a script would enable it once the form is filled in.
+            let is_submitter = submitter.is_none() && submits(&control);
             if is_submitter {
                 submitter = Some(control);
             }
@@ -131,7 +121,7 @@ impl Page {
                 if is_typed_into(&control) {
                     typed_names.insert(name.clone());
                 }
-                let values = if is_enabled {
+                let values = if is_enabled || is_submitter {
                     self.values_of(&control, is_submitter)?
                 } else {
                     Vec::new()
@@ -152,6 +142,12 @@ impl Page {
         let accepted = charsets
             .split([' ', ','])
             .find_map(|label| Encoding::for_label(label.as_bytes()));
+        let encoding = accepted.map_or(self.encoding, Encoding::output_encoding);
+        for (name, value) in &mut entries {
+            if name.eq_ignore_ascii_case("_charset_") && value.is_some() {
+                *value = Some(encoding.name().to_owned());
+            }
+        }
         Ok(Form {
             action: match setting("action").as_str() {
                 "" => Some(self.url.clone()),
@@ -159,7 +155,7 @@ impl Page {
             },
             is_post: setting("method").eq_ignore_ascii_case("post"),
             is_multipart: setting("enctype").eq_ignore_ascii_case("multipart/form-data"),
-            encoding: accepted.map_or(self.encoding, Encoding::output_encoding),
+            encoding,
             entries,
             typed_names,
         })
@@ -170,7 +166,10 @@ impl Page {
         let value = match (name_of(control), keyword(control, "type").as_str()) {
             (Some(local_name!("select")), _) => return self.chosen_options(control),
             (Some(local_name!("textarea")), _) => Some(control.immediate_text().into()),
-            (Some(local_name!("button")), _) | (_, "submit" | "image" | "reset" | "button") => {
+            (Some(local_name!("input")), "submit") => {
+                is_submitter.then(|| written.unwrap_or("Submit".into()))
+            }
+            (Some(local_name!("button")), _) | (_, "image" | "reset" | "button") => {
                 is_submitter.then(|| written.unwrap_or_default())
             }
             (_, "checkbox" | "radio") => control
@@ -182,16 +181,22 @@ impl Page {
     }
 
     fn chosen_options(&self, select: &NodeRef) -> Result<Vec<String>, Error> {
-        let is_choosable =
-            |option: &NodeRef| option.has_name("option") && !option.has_attr("disabled");
-        let options: Vec<_> = select.descendants_it().filter(is_choosable).collect();
+        let options: Vec<_> = select
+            .descendants_it()
+            .filter(|it| it.has_name("option"))
+            .collect();
         let mut chosen: Vec<_> = options
             .iter()
-            .filter(|option| option.has_attr("selected"))
+            .filter(|it| it.has_attr("selected"))
             .collect();
         if !select.has_attr("multiple") {
-            chosen = chosen.pop().or(options.first()).into_iter().collect();
+            // A drop-down shows its first option if none is chosen, but a list box does not.
+            let lines = attribute(select, "size").and_then(|size| size.trim().parse::<u32>().ok());
+            let first = options.iter().find(|it| is_choosable(it));
+            let shown = first.filter(|_| lines.is_none_or(|lines| lines < 2));
+            chosen = Vec::from_iter(chosen.pop().or(shown));
         }
+        chosen.retain(|it| is_choosable(it));
         let value = |option: &NodeRef| match attribute(option, "value") {
             Some(value) => Ok(value.into()),
             None => self.text_of(*option),
@@ -289,6 +294,11 @@ fn is_enabled(control: &NodeRef) -> bool {
     !control.has_attr("disabled") && !control.ancestors_it(None).any(disables)
 }
 
+fn is_choosable(option: &NodeRef) -> bool {
+    let group = option.parent().filter(|it| it.has_name("optgroup"));
+    !option.has_attr("disabled") && !group.is_some_and(|it| it.has_attr("disabled"))
+}
+
 fn submits(control: &NodeRef) -> bool {
     let kind = keyword(control, "type");
     match name_of(control) {
@@ -354,5 +364,49 @@ mod tests {
             submitted(&page("<form method=post enctype=multipart/form-data>")),
             "--B\r\nContent-Disposition: form-data; name=\"pass\"\r\n\r\né &\r\n--B--\r\n"
         );
+    }
+
+    #[test]
+    fn a_form_owns_the_inputs_that_the_parser_gives_it() {
+        let (post, pass) = ("<form method=post>", "<input type=password name=pass>");
+        for html in [
+            format!(
+                "<table><form action=/search><tr><td><input name=q></tr></form>{post}<tr><td>{pass}</form></table>"
+            ),
+            format!("<table><tr><td>{post}<td>{pass}</form><td><input name=q></table>"),
+            format!("<div>{post}</div><table><tr><td><table><tr><td>{pass}</table></table></form>"),
+        ] {
+            assert_eq!(
+                submitted(&Page::example(&html)),
+                "pass=%C3%A9+%26",
+                "{html}"
+            );
+        }
+    }
+
+    #[test]
+    fn defaults_are_those_of_a_browser() {
+        for (controls, expected) in [
+            ("<input type=submit name=go>", "&go=Submit"),
+            (
+                "<button name=do value=in disabled></button><button name=do value=reset></button>",
+                "&do=in",
+            ),
+            ("<input type=hidden name=_charset_>", "&_charset_=UTF-8"),
+            (
+                "<select name=a><option disabled selected>1<option>2</select>",
+                "",
+            ),
+            ("<select name=a size=3><option>1</select>", ""),
+            (
+                "<select name=a><optgroup disabled><option>1</optgroup><option>2</select>",
+                "&a=2",
+            ),
+        ] {
+            let page = Page::example(&format!(
+                "<form method=post><input type=password name=pass>{controls}"
+            ));
+            assert_eq!(submitted(&page), format!("pass=%C3%A9+%26{expected}"));
+        }
     }
 }

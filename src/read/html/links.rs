@@ -10,17 +10,55 @@ use html5ever::tendril::StrTendril;
 use std::collections::HashSet;
 use url::Url;
 
-const LINKS: [LocalName; 2] = [local_name!("a"), local_name!("area")];
+const LINKS: [LocalName; 3] = [local_name!("a"), local_name!("area"), local_name!("frame")];
+/// A page that waits longer before it refreshes is meant to be read, or ends a session.
+const MAX_REFRESH_SECONDS: u32 = 15;
 
 impl Page {
     /// Its http and https links: absolute, without fragment, once each, in document order.
     pub fn links(&self) -> Result<Vec<Url>, Error> {
-        self.resolve_all(self.elements_among(LINKS).filter_map(|node| link_of(&node)))
+        let written = self.elements_among(LINKS).filter_map(|node| link_of(&node));
+        self.resolve_all(self.refresh_link().into_iter().chain(written))
     }
 
     pub fn has_links(&self) -> bool {
         self.elements_among(LINKS)
             .any(|node| link_of(&node).is_some())
+            || self.refresh_link().is_some()
+    }
+
+    /// Where the page leads, if it has no content and refreshes at once.
+    pub fn only_refreshes_to(&self) -> Result<Option<Url>, Error> {
+        match self.refresh() {
+            Some((seconds, target)) if seconds <= MAX_REFRESH_SECONDS && !self.has_content()? => {
+                Ok(self.resolve_all([target].into_iter())?.pop())
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn refresh_link(&self) -> Option<StrTendril> {
+        self.refresh().map(|(_, target)| target)
+    }
+
+    /// The wait and the target of its `Refresh` header, or else of its first such `<meta>`.
+    fn refresh(&self) -> Option<(u32, StrTendril)> {
+        let is_refresh = |meta: &NodeRef| {
+            attribute(meta, "http-equiv")
+                .is_some_and(|it| it.trim().eq_ignore_ascii_case("refresh"))
+        };
+        let in_meta = || {
+            attribute(
+                &self.elements(local_name!("meta")).find(is_refresh)?,
+                "content",
+            )
+        };
+        let written = self
+            .refresh_header
+            .as_deref()
+            .map(StrTendril::from)
+            .or_else(in_meta)?;
+        directives::refresh(&written).map(|(seconds, target)| (seconds, target.into()))
     }
 
     /// In the form of [`Page::links`]. Whether each selector led to a link is added to `searches`. What
@@ -34,7 +72,8 @@ impl Page {
             Follow::Nothing => Ok(Vec::new()),
             Follow::Everything => {
                 let wanted = |node: NodeRef| link_of(&node).filter(|_| !is_nofollow(&node));
-                self.resolve_all(self.elements_among(LINKS).filter_map(wanted))
+                let written = self.elements_among(LINKS).filter_map(wanted);
+                self.resolve_all(self.refresh_link().into_iter().chain(written))
             }
             Follow::Matches(selectors) => {
                 self.resolve_all(self.links_of_matches(selectors, searches)?.into_iter())
@@ -111,10 +150,10 @@ fn holds_link(element: &NodeRef) -> bool {
 }
 
 fn link_of(node: &NodeRef) -> Option<StrTendril> {
-    if LINKS.contains(&name_of(node)?) {
-        attribute(node, "href")
-    } else {
-        None
+    match name_of(node)? {
+        local_name!("a") | local_name!("area") => attribute(node, "href"),
+        local_name!("frame") => attribute(node, "src"),
+        _ => None,
     }
 }
 
@@ -161,5 +200,24 @@ mod tests {
     fn a_query_is_written_in_the_page_s_encoding() {
         let page = Page::example("<a href=/é?é>").decoded_from(encoding_rs::WINDOWS_1252);
         assert_eq!(paths(page.links()), ["/%C3%A9?%E9"]);
+    }
+
+    #[test]
+    fn a_refresh_and_a_frame_are_links() {
+        let page = Page::example(
+            "<meta http-equiv=Refresh content='0;url=/new'><frameset><frame src=/menu>",
+        );
+        assert_eq!(paths(page.links()), ["/new", "/menu"]);
+        assert_eq!(page.only_refreshes_to().unwrap().unwrap().path(), "/new");
+        let with_text = format!(
+            "<meta http-equiv=refresh content='0;url=/new'>{}",
+            "word ".repeat(50)
+        );
+        for html in [
+            with_text.as_str(),
+            "<meta http-equiv=refresh content='900;url=/logout'>",
+        ] {
+            assert_eq!(Page::example(html).only_refreshes_to().unwrap(), None);
+        }
     }
 }

@@ -1,17 +1,28 @@
-//! Reads HTML: its title, links, rows, Markdown, scripts and forms. This module is the Cargo feature
+//! Reads HTML: its title, metadata, links, rows, main content, scripts and forms. This module is the Cargo feature
 //! `crawl`'s part of reading. Parsing, matching selectors and writing Markdown are left to
 //! libraries; we choose what they work on, and keep a page's cost within limits.
 
+mod content;
 mod form;
+mod formula;
+mod grid;
+mod headline;
 mod links;
 mod markdown;
+mod metadata;
 mod page;
 mod parser;
+mod picture;
 mod row_index;
 mod rows;
 mod scripts;
 mod selector;
+mod sink;
+mod streamed;
 mod text;
+mod visibility;
+mod withheld;
+mod xml;
 
 pub use form::{Form, Submission};
 pub use page::{Error, Page};
@@ -33,6 +44,7 @@ pub fn read_markup(
     let mut markup = Markup {
         title: page.title()?,
         has_links: page.has_links(),
+        only_refreshes_to: page.only_refreshes_to()?,
         is_nofollow: page.is_nofollow(),
         ..Markup::default()
     };
@@ -50,6 +62,9 @@ pub fn read_markup(
     }
     if document.payloads.is_none() {
         markup.payloads = page.payloads(recipe.datasets())?;
+    }
+    if recipe.has(Extract::Metadata) {
+        markup.metadata = Some(page.metadata()?);
     }
     // This comes last, because it edits the page.
     if recipe.has(Extract::Markdown) {

@@ -1,17 +1,20 @@
 //! A parsed document, and the limits on all that is done with it.
 
-use super::parser;
 use super::selector::{SCOPE_MARK, Selector};
+use super::sink::Sink;
+use super::{parser, streamed, xml};
 use crate::base::cancel::Cancel;
 use crate::base::{ErrorName, Failure, Halt, ItemError, MB};
-use crate::read::Document;
+use crate::read::{Document, Syntax};
 use crate::sys;
 use dom_query::{Document as Dom, LocalName, NodeId, NodeRef, local_name};
 use encoding_rs::{Encoding, UTF_8};
+use html5ever::ns;
 use html5ever::tendril::StrTendril;
 use selectors::context::SelectorCaches;
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::fmt;
 use std::time::{Duration, Instant};
 use url::Url;
@@ -29,7 +32,10 @@ pub struct Page {
     dom: Dom,
     /// Every element as it was parsed, in document order. A search by name is far quicker here.
     index: Vec<(LocalName, NodeId)>,
+    /// For each control, the form that was open when it was parsed.
+    pub(super) form_owners: HashMap<NodeId, NodeId>,
     pub(super) url: Url,
+    pub(super) refresh_header: Option<String>,
     /// What relative URLs start from.
     base: Url,
     /// Browsers write queries and forms in the document's own encoding.
@@ -40,10 +46,12 @@ pub struct Page {
     caches: RefCell<SelectorCaches>,
 }
 
-/// Why a page cannot be read. All but `Halt` name a limit.
+/// Why a page cannot be read. All but the first two name a limit.
 #[derive(Debug)]
 pub enum Error {
     Halt(Halt),
+    /// It is not well-formed after so many bytes.
+    BrokenXml(u64),
     TooDeep,
     TooManyNodes,
     TooSlow,
@@ -60,6 +68,14 @@ struct Limits {
     output_bytes: Cell<usize>,
 }
 
+#[derive(Clone, Copy)]
+enum Dialect {
+    Html,
+    HtmlWithoutScripts,
+    Xhtml,
+    Xml,
+}
+
 /// A step of [`walk`].
 pub(super) enum Edge<'a> {
     Enter(NodeRef<'a>),
@@ -68,12 +84,38 @@ pub(super) enum Edge<'a> {
 
 impl Page {
     pub fn of(document: &Document, cancel: &Cancel) -> Result<Page, Error> {
-        let page = Page::parse(&document.text, &document.url, cancel)?;
-        Ok(page.decoded_from(document.encoding))
+        let (text, url) = (&document.text, &document.url);
+        let page = match document.syntax {
+            Syntax::Xml => Page::parse_as(text, url, Dialect::Xml, cancel)?,
+            // Much that is served as XHTML is not well-formed, and was only ever read as HTML.
+            Syntax::Xhtml => match Page::parse_as(text, url, Dialect::Xhtml, cancel) {
+                Err(Error::BrokenXml(_)) => Page::parse(text, url, cancel)?,
+                parsed => parsed?,
+            },
+            _ => Page::parse(text, url, cancel)?,
+        };
+        let refresh_header = document.header_values("refresh").next().map(str::to_owned);
+        Ok(Page {
+            refresh_header,
+            ..page.decoded_from(document.encoding)
+        })
     }
 
-    /// Parses as a browser does, broken markup included.
+    /// Parses as a browser does, broken markup included. A page that has its content only in
+    /// `noscript` is parsed as a browser without scripts does.
     pub fn parse(text: &str, url: &Url, cancel: &Cancel) -> Result<Page, Error> {
+        let page = Page::parse_as(text, url, Dialect::Html, cancel)?;
+        if !page.may_have_content_in_noscript()? {
+            return Ok(page);
+        }
+        let without_scripts = Page::parse_as(text, url, Dialect::HtmlWithoutScripts, cancel)?;
+        match without_scripts.show_noscript()? {
+            true => Ok(without_scripts),
+            false => Ok(page),
+        }
+    }
+
+    fn parse_as(text: &str, url: &Url, dialect: Dialect, cancel: &Cancel) -> Result<Page, Error> {
         let limits = Limits {
             cancel: cancel.clone(),
             began: Instant::now(),
@@ -81,17 +123,34 @@ impl Page {
             steps: Cell::new(0),
             output_bytes: Cell::new(0),
         };
-        let dom = parser::parse(text, &|dom| check_growing(dom, &limits))?;
-        let index = index_of(dom.root())?;
-        let mut page = Page {
+        let check = &|dom: &Dom| check_growing(dom, &limits);
+        let without_forms = |dom| Sink {
             dom,
-            index,
+            ..Sink::default()
+        };
+        let Sink { dom, form_owners } = match dialect {
+            Dialect::Html => parser::parse(text, true, check)?,
+            Dialect::HtmlWithoutScripts => parser::parse(text, false, check)?,
+            Dialect::Xhtml => without_forms(xml::parse(text, &ns!(html), check)?),
+            Dialect::Xml => without_forms(xml::parse(text, &ns!(), check)?),
+        };
+        let mut page = Page {
+            index: index_of(dom.root())?,
+            dom,
+            form_owners: form_owners.into_inner(),
             url: url.clone(),
+            refresh_header: None,
             base: url.clone(),
             encoding: UTF_8,
             limits,
             caches: RefCell::default(),
         };
+        let is_streamed = page
+            .elements(local_name!("template"))
+            .any(|it| it.has_attr("id"));
+        if is_streamed && streamed::move_into_place(page.all_elements()) {
+            page.index = index_of(page.root())?;
+        }
         let written_base = page
             .elements(local_name!("base"))
             .find_map(|base| attribute(&base, "href"));
@@ -122,6 +181,12 @@ impl Page {
     /// In document order, as they were parsed: those that were removed since are among them.
     pub(super) fn elements(&self, name: LocalName) -> impl Iterator<Item = NodeRef<'_>> {
         self.elements_among([name])
+    }
+
+    pub(super) fn all_elements(&self) -> impl Iterator<Item = NodeRef<'_>> {
+        self.index
+            .iter()
+            .map(|(_, id)| self.dom.tree.get_unchecked(id))
     }
 
     /// As [`Page::elements`], for several names.
@@ -191,11 +256,6 @@ impl Page {
             .encoding_override((encoding != UTF_8).then_some(encode))
             .parse(written)
             .ok())
-    }
-
-    /// Must follow any edit of the document, before a selector is matched again.
-    pub(super) fn forget_matches(&self) {
-        self.caches.take();
     }
 
     /// Before a large piece of work.
@@ -298,6 +358,13 @@ pub(super) fn attribute(node: &NodeRef, name: &str) -> Option<StrTendril> {
     found.map(|attribute| attribute.value.clone())
 }
 
+/// Whether the value of a `class` attribute has one of these names.
+pub(super) fn has_class(classes: &str, names: &[&str]) -> bool {
+    classes
+        .split_ascii_whitespace()
+        .any(|class| names.contains(&class))
+}
+
 impl Limits {
     fn check(&self) -> Result<(), Error> {
         self.cancel
@@ -330,6 +397,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Error::Halt(halt) => halt.fmt(f),
+            Error::BrokenXml(at) => write!(f, "its XML is not well-formed after byte {at}"),
             Error::TooDeep => write!(f, "its elements nest more than {MAX_DEPTH} deep"),
             Error::TooManyNodes => write!(f, "it has more than {MAX_NODES} elements and texts"),
             Error::TooSlow => write!(f, "it takes more than {} seconds", MAX_TIME.as_secs()),

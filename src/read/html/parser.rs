@@ -2,30 +2,33 @@
 //! tree builder arranges them. html5ever has a tokenizer too, but with it a real page takes a
 //! quarter to a half longer to parse. The limits on a page are left to `page`.
 
+use super::page::Error;
+use super::sink::Sink;
 use dom_query::{Document, NodeId};
 use html5ever::tendril::StrTendril;
 use html5ever::tokenizer::states::RawKind;
 use html5ever::tokenizer::{Doctype, Tag, TagKind, Token, TokenSink, TokenSinkResult};
-use html5ever::tree_builder::TreeBuilder;
+use html5ever::tree_builder::{TreeBuilder, TreeBuilderOpts};
 use html5ever::{Attribute, LocalName, QualName, ns};
 use html5gum::{Emitter, State, Tokenizer};
 use std::mem;
 
 /// One tag can make the tree builder copy every open element, so the checks stand close together.
-const STEPS_BETWEEN_CHECKS: u32 = 256;
+pub const STEPS_BETWEEN_CHECKS: u32 = 256;
 /// The tree builder wants one, for its error messages.
 const LINE: u64 = 1;
 
 /// Looks at the tree so far. Its error ends the parsing.
-type Check<'a, E> = &'a dyn Fn(&Document) -> Result<(), E>;
+pub type Check<'a> = &'a dyn Fn(&Document) -> Result<(), Error>;
 
 /// Puts the tree builder's tokens together from the pieces that the tokenizer finds.
-struct Bridge<'a, E> {
-    builder: &'a TreeBuilder<NodeId, Document>,
-    check: Check<'a, E>,
+struct Bridge<'a> {
+    builder: &'a TreeBuilder<NodeId, Sink>,
+    check: Check<'a>,
     /// Tokens and attributes since the last check.
     steps: u32,
     text: Vec<u8>,
+    comment: Vec<u8>,
     tag: PartialTag,
     attribute_name: Vec<u8>,
     attribute_value: Vec<u8>,
@@ -50,14 +53,20 @@ struct PartialDoctype {
     force_quirks: bool,
 }
 
-pub fn parse<E>(text: &str, check: Check<E>) -> Result<Document, E> {
+/// With `has_scripting`, what a `noscript` holds stays text, as in a browser that runs scripts.
+pub fn parse(text: &str, has_scripting: bool, check: Check) -> Result<Sink, Error> {
     let source = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let builder = TreeBuilder::new(Document::default(), Default::default());
+    let options = TreeBuilderOpts {
+        scripting_enabled: has_scripting,
+        ..TreeBuilderOpts::default()
+    };
+    let builder = TreeBuilder::new(Sink::default(), options);
     let bridge = Bridge {
         builder: &builder,
         check,
         steps: 0,
         text: Vec::new(),
+        comment: Vec::new(),
         tag: PartialTag::default(),
         attribute_name: Vec::new(),
         attribute_value: Vec::new(),
@@ -71,11 +80,11 @@ pub fn parse<E>(text: &str, check: Check<E>) -> Result<Document, E> {
     }
     let _ = builder.process_token(Token::EOFToken, LINE);
     builder.end();
-    check(&builder.sink)?;
+    check(&builder.sink.dom)?;
     Ok(builder.sink)
 }
 
-impl<E> Bridge<'_, E> {
+impl Bridge<'_> {
     fn start_tag(&mut self, is_end: bool) {
         self.tag.is_end = is_end;
         self.tag.name.clear();
@@ -119,8 +128,6 @@ impl<E> Bridge<'_, E> {
     fn pass(&mut self, token: Token) -> Option<State> {
         self.steps += 1;
         let next_state = self.builder.process_token(token, LINE);
-        // Nobody reads them, and a broken page has millions.
-        self.builder.sink.errors.borrow_mut().clear();
         match next_state {
             TokenSinkResult::Plaintext => Some(State::PlainText),
             TokenSinkResult::RawData(RawKind::Rcdata) => Some(State::RcData),
@@ -131,16 +138,16 @@ impl<E> Bridge<'_, E> {
     }
 }
 
-impl<E> Emitter for Bridge<'_, E> {
-    type Token = E;
+impl Emitter for Bridge<'_> {
+    type Token = Error;
 
     /// The tokenizer asks after each of its steps.
-    fn pop_token(&mut self) -> Option<E> {
+    fn pop_token(&mut self) -> Option<Error> {
         if self.steps < STEPS_BETWEEN_CHECKS {
             return None;
         }
         self.steps = 0;
-        (self.check)(&self.builder.sink).err()
+        (self.check)(&self.builder.sink.dom).err()
     }
 
     fn emit_string(&mut self, piece: &[u8]) {
@@ -213,7 +220,12 @@ impl<E> Emitter for Bridge<'_, E> {
 
     fn emit_current_comment(&mut self) {
         self.pass_text();
-        self.pass(Token::CommentToken(StrTendril::new()));
+        let comment = take_text(&mut self.comment);
+        self.pass(Token::CommentToken(comment));
+    }
+
+    fn push_comment(&mut self, piece: &[u8]) {
+        self.comment.extend_from_slice(piece);
     }
 
     fn emit_current_processing_instruction(&mut self) {
@@ -261,10 +273,9 @@ impl<E> Emitter for Bridge<'_, E> {
         false
     }
 
-    // Nothing reads errors, or what comments say. The rest needs no work here.
+    // Nothing reads errors, or what processing instructions say. The rest needs no work here.
     fn emit_error(&mut self, _: html5gum::Error) {}
     fn init_comment(&mut self) {}
-    fn push_comment(&mut self, _: &[u8]) {}
     fn init_processing_instruction(&mut self) {}
     fn push_processing_instruction_target(&mut self, _: &[u8]) {}
     fn push_processing_instruction_data(&mut self, _: &[u8]) {}
@@ -308,7 +319,7 @@ mod tests {
             let text: String = (0..random.usize(..14))
                 .map(|_| pieces[random.usize(..pieces.len())])
                 .collect();
-            let ours = parse::<()>(&text, &|_| Ok(())).unwrap();
+            let ours = parse(&text, true, &|_| Ok(())).unwrap().dom;
             let theirs = html5ever::parse_document(Document::default(), Default::default());
             let theirs = html5ever::tendril::TendrilSink::one(theirs, text.as_str());
             assert_eq!(shown(ours), shown(theirs), "{text:?}");

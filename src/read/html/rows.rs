@@ -70,8 +70,14 @@ impl Page {
         })
     }
 
-    /// `href` and `src` become absolute URLs. Other attributes stay as they are written.
+    /// `href` and `src` become absolute URLs, and a lazy picture's `src` its real one. Other attributes stay as they are written.
     fn attribute_value(&self, element: NodeRef, name: &str) -> Result<Option<String>, Error> {
+        if element.has_name("img")
+            && name.eq_ignore_ascii_case("src")
+            && let Some(url) = self.picture_url(&element)?
+        {
+            return Ok(Some(url.into()));
+        }
         let Some(written) = attribute(&element, name) else {
             return Ok(None);
         };

@@ -14,7 +14,7 @@ impl Page {
         for dataset in wanted {
             let payload = match dataset {
                 Dataset::Json => continue,
-                Dataset::JsonLd => self.scripts_where(is_json_ld),
+                Dataset::JsonLd => Payload::Scripts(self.json_ld_scripts().collect()),
                 Dataset::NextData => self.scripts_where(|it| has_id(it, "__NEXT_DATA__")),
                 Dataset::NextFlight => self.scripts_where(|it| source(it).contains("__next_f")),
                 Dataset::NuxtData => self.nuxt_payload(&mut payloads)?,
@@ -22,6 +22,12 @@ impl Page {
             payloads.by_dataset.insert(dataset, payload);
         }
         Ok(payloads)
+    }
+
+    pub(super) fn json_ld_scripts(&self) -> impl Iterator<Item = String> {
+        self.scripts()
+            .filter(is_json_ld)
+            .map(|script| source(&script))
     }
 
     /// Also notes in `payloads` the file that has the rest, if the script names one.

@@ -20,6 +20,8 @@ const OF_A_COMMAND: [&str; 7] = [
 ];
 /// Stands before the name of a browser page's field if the rows have a field of that name too.
 const OF_THE_PAGE: &str = "fields.";
+/// The last column of a crawl's items.
+const FOUND_ON: &str = "foundOn";
 /// Where `--files` puts an item's path. A crawl's file has it in `file`.
 const PATHS: [&str; 3] = ["markdownPath", "bodyPath", "screenshotPath"];
 
@@ -81,6 +83,10 @@ impl Columns {
         let members = members.into_iter().map(str::to_owned).collect();
         Columns::Items { members, fields }
     }
+
+    fn are_of_crawl(&self) -> bool {
+        matches!(self, Columns::Items { members, .. } if members.iter().any(|it| it == "url"))
+    }
 }
 
 fn once_each(mut names: Vec<String>) -> Vec<String> {
@@ -122,6 +128,7 @@ impl Table {
                     let of_file = file.as_ref().and_then(|file| file.get("path"));
                     values.push(of_file.or_else(|| PATHS.iter().find_map(|name| item.get(name))));
                 }
+                values.extend(self.columns.are_of_crawl().then(|| item.get(FOUND_ON)));
                 self.write_line(out, values.into_iter().map(cell))
             }
         }
@@ -178,6 +185,7 @@ impl Table {
             Columns::Items { members, fields } => [&members[..], fields].concat(),
         };
         names.extend(self.has_path_column.then(|| "path".to_owned()));
+        names.extend(self.columns.are_of_crawl().then(|| FOUND_ON.to_owned()));
         self.write_line(out, names.into_iter().map(inert))
     }
 

@@ -2,10 +2,12 @@
 //! through one at a time, whether they come from a running job or from stored results.
 
 mod csv;
+mod front_matter;
 mod names;
 mod saving;
 
 pub use csv::Columns;
+pub use front_matter::markdown_file;
 
 use crate::home::files;
 use crate::results::journal::Shape;

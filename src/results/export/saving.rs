@@ -1,5 +1,6 @@
 //! `--files`: an item's files, Markdown, base64 body and screenshot, each as a file of its own.
 
+use super::markdown_file;
 use super::names::{EntryKind, Names, PreferredName};
 use crate::base::json::OrderedObject;
 use crate::home::files::{self, Draft};
@@ -27,9 +28,8 @@ impl Saver {
     pub fn save(&mut self, json: &str) -> io::Result<Vec<u8>> {
         let item = OrderedObject::parse(json)?;
         let mut saved = item.clone();
-        if let Some(markdown) = item.text("markdown") {
-            let line_end = if markdown.is_empty() { "" } else { "\n" };
-            let path = self.write(&item, ".md", (markdown + line_end).as_bytes())?;
+        if let Some(markdown) = markdown_file(&item) {
+            let path = self.write(&item, ".md", markdown.as_bytes())?;
             saved.replace("markdown", "markdownPath", &path)?;
         }
         if let Some(picture) = item.text("screenshot") {

@@ -36,6 +36,17 @@ impl Host {
         ))
     }
 
+    /// A name and the same name with `www.` are one site, which this names.
+    pub fn site(&self) -> Host {
+        match self {
+            Host::Name(name) => {
+                let bare = name.strip_prefix("www.").filter(|rest| rest.contains('.'));
+                Host::Name(bare.unwrap_or(name).to_owned())
+            }
+            Host::Address(_) => self.clone(),
+        }
+    }
+
     /// Whether this host can only be the machine itself.
     pub fn is_loopback(&self) -> bool {
         match self {

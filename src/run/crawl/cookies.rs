@@ -1,10 +1,13 @@
-//! A crawl's cookies, in memory only.
+//! A crawl's cookies, in memory only. A cookie is bytes, and the store takes text, so each byte above
+//! ASCII is kept as a character of Unicode's private area, which the store takes for no white space.
 
 use crate::base::cancel::lock;
+use crate::base::clock;
 use crate::net::Response;
 use crate::net::fetch::Cookies;
 use crate::net::http::header::SET_COOKIE;
 use cookie_store::{Cookie, CookieStore};
+use encoding_rs::X_USER_DEFINED;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -19,18 +22,17 @@ const SECOND_LEVELS: [&str; 10] = [
     "ac", "co", "com", "edu", "go", "gov", "ne", "net", "or", "org",
 ];
 
-/// A store for each registered domain. So a cookie for `com` reaches no other site, and a request's
-/// cost does not grow with the sites.
+/// A store for each registered domain. So a request's cost does not grow with the sites.
 #[derive(Default)]
 pub struct CookieJar(Mutex<Stores>);
 
 type Stores = HashMap<String, CookieStore>;
 
 impl Cookies for CookieJar {
-    fn for_url(&self, url: &Url) -> String {
+    fn for_url(&self, url: &Url) -> Vec<u8> {
         let stores = lock(&self.0);
         let Some(store) = stores.get(registered_domain(url)) else {
-            return String::new();
+            return Vec::new();
         };
         let mut cookies = store.matches(url);
         cookies.sort_by_key(|cookie| (Reverse(cookie.path.len()), cookie.name()));
@@ -38,7 +40,7 @@ impl Cookies for CookieJar {
             .iter()
             .map(|cookie| format!("{}={}", cookie.name(), cookie.value()))
             .collect();
-        pairs.join("; ")
+        X_USER_DEFINED.encode(&pairs.join("; ")).0.into_owned()
     }
 
     fn keep(&self, url: &Url, response: &Response) {
@@ -48,7 +50,12 @@ impl Cookies for CookieJar {
             .iter()
             .take(MAX_FOR_A_URL)
         {
-            self.set(url, &String::from_utf8_lossy(header.as_bytes()));
+            self.set(
+                url,
+                &X_USER_DEFINED
+                    .decode_without_bom_handling(header.as_bytes())
+                    .0,
+            );
         }
     }
 }
@@ -64,15 +71,19 @@ impl CookieJar {
     }
 
     fn set(&self, url: &Url, header: &str) {
-        let Ok(cookie) = Cookie::parse(header.to_owned(), url) else {
+        let Ok(cookie) = Cookie::parse(for_the_store(header), url) else {
             return;
         };
-        if cookie.name().len() + cookie.value().len() > MAX_COOKIE_BYTES {
+        if cookie.name().chars().count() + cookie.value().chars().count() > MAX_COOKIE_BYTES {
+            return;
+        }
+        let domain = cookie.domain.as_cow().unwrap_or_default();
+        // One for `com` or `co.uk` would go to every site there.
+        if domain.len() < registered_domain(url).len() {
             return;
         }
         let mut stores = lock(&self.0);
         let store = stores.entry(registered_domain(url).to_owned()).or_default();
-        let domain = cookie.domain.as_cow().unwrap_or_default();
         // Removed first, so that one which the server deletes takes up no room.
         store.remove(&domain, &cookie.path, cookie.name());
         if store.matches(url).len() < MAX_FOR_A_URL && store.iter_any().count() < MAX_FOR_A_DOMAIN {
@@ -80,6 +91,20 @@ impl CookieJar {
             let _ = store.insert(cookie, url);
         }
     }
+}
+
+/// The store knows only some spellings of a date, so `Expires` is written in the usual one.
+fn for_the_store(header: &str) -> String {
+    let mut parts: Vec<_> = header.split(';').map(str::to_owned).collect();
+    for part in &mut parts[1..] {
+        if let Some((name, date)) = part.split_once('=')
+            && name.trim().eq_ignore_ascii_case("expires")
+            && let Some(ms) = clock::http_date(date)
+        {
+            *part = format!("Expires={}", clock::for_http(ms));
+        }
+    }
+    parts.join(";")
 }
 
 /// A guess without the public suffix list, which is larger than all our cookie code.
@@ -111,8 +136,9 @@ mod tests {
             "host=1; Path=/",
             "wide=\"2\"; Domain=shop.co.uk; Path=/; Secure",
             "below=3",
-            "registry=4; Domain=co.uk; Path=/other",
+            "registry=4; Domain=co.uk; Path=/",
             "foreign=5; Domain=other.co.uk; Path=/",
+            "old=7; Path=/; expires=Thursday, 1-January-1970 00:00:01 UTC",
             "gone=6; Path=/",
             "gone=; Path=/; Max-Age=0",
         ] {
@@ -127,7 +153,11 @@ mod tests {
             ("https://api.shop.co.uk/", "wide=\"2\""),
             ("https://other.co.uk/other", ""),
         ] {
-            assert_eq!(jar.for_url(&url.parse().unwrap()), expected, "{url}");
+            assert_eq!(
+                jar.for_url(&url.parse().unwrap()),
+                expected.as_bytes(),
+                "{url}"
+            );
         }
     }
 
@@ -139,7 +169,15 @@ mod tests {
             jar.set(&url, &format!("c{n}=1"));
         }
         jar.set(&url, "session=new");
-        let sent = jar.for_url(&url);
+        let sent = String::from_utf8(jar.for_url(&url)).unwrap();
         assert!(sent.ends_with("session=new") && sent.split("; ").count() == MAX_FOR_A_URL);
+    }
+
+    #[test]
+    fn a_cookie_keeps_its_bytes() {
+        let (jar, url) = (CookieJar::default(), "http://a.example/".parse().unwrap());
+        let bytes = b"town=K\xf6ln-\xc3\xa0";
+        jar.set(&url, &X_USER_DEFINED.decode_without_bom_handling(bytes).0);
+        assert_eq!(jar.for_url(&url), bytes);
     }
 }

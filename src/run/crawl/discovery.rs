@@ -69,6 +69,7 @@ impl Crawler<'_, '_> {
 
     fn is_wanted(&self, state: &State, url: &Url, request: &Request) -> bool {
         match request.purpose {
+            Purpose::Page if request.source == Source::Refresh => state.scope.has_host_of(url),
             Purpose::Page => self.is_within_depth(request) && state.scope.has_page(url),
             Purpose::Sitemap | Purpose::Site => Host::of(url).is_some(),
         }
@@ -83,10 +84,19 @@ impl Crawler<'_, '_> {
     /// `only`, `except` and `maxDepth` are the job's own choice, but it may not know of the other host.
     fn report_other_host(&self, state: &mut State, url: &Url, request: &Request) -> Option<Gap> {
         let (host, _) = Host::of(url)?;
-        if state.scope.has_host_of(url) || !self.is_within_depth(request) {
+        if state.scope.has_host_of(url)
+            || !(self.is_within_depth(request) || request.source == Source::Refresh)
+        {
             return None;
         }
         match request.source {
+            Source::Refresh => {
+                let target = self.context.shown(url.as_str());
+                let detail = format!(
+                    "A start page only leads on to {target}, on another host. Start there."
+                );
+                return Some(self.context.gap(GapKind::LeftOver, detail));
+            }
             // An API that moves to another host in the middle of its pages cannot be meant to end there.
             Source::NextPage if request.depth > 1 => {
                 let detail =

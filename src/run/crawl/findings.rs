@@ -9,7 +9,6 @@ use crate::base::gaps::{Finding, Gap, GapKind, Search};
 use crate::base::text::excerpt;
 use crate::base::{ErrorName, Halt};
 use crate::job::crawl::Crawl;
-use crate::read::recipe::Follow;
 use crate::read::{Request, Source};
 use crate::results::gaps::is_failure_status;
 use crate::rules::robots::Rules;
@@ -42,8 +41,8 @@ fn outcome(crawl: &Crawl, source: Source, visit: &VisitResult) -> Outcome {
     let may_stray = source == Source::Link
         && !crawl.has_login()
         && crawl.headers.is_empty()
-        && !matches!(crawl.recipe.follow, Follow::Matches(_));
-    let is_asked_for = matches!(source, Source::Start | Source::NextPage);
+        && !crawl.recipe.chooses_links();
+    let is_asked_for = source.is_start() || source == Source::NextPage;
     match (visit.failure.as_ref().map(|it| it.name), visit.status) {
         (Some(ErrorName::RobotsDisallowed), _) if may_stray => Outcome::Fine,
         (Some(_), _) => Outcome::Failed,
@@ -84,7 +83,7 @@ impl Crawler<'_, '_> {
             Outcome::Fine => {}
             Outcome::Failed => findings.push(Finding::FailedPage(self.detail_of(request, visit))),
             Outcome::Stray => findings.push(Finding::Stray(self.detail_of(request, visit))),
-            Outcome::DeadLink if matches!(self.crawl.recipe.follow, Follow::Matches(_)) => {
+            Outcome::DeadLink if self.crawl.recipe.chooses_links() => {
                 let warning = format!("follow leads to {name}, which answered {}", visit.status);
                 context.warn("dead link", warning);
             }
@@ -141,7 +140,8 @@ impl Crawler<'_, '_> {
                 let target = self.context.shown(page.visit.final_url.as_str());
                 Some(format!("only redirects to {target}"))
             }
-            Source::Start | Source::NextPage => page.reading.unexpected.take(),
+            _ if page.reading.only_refreshes_to.is_some() => None,
+            Source::Start | Source::Refresh | Source::NextPage => page.reading.unexpected.take(),
             Source::Link | Source::Listed | Source::Guess => None,
         }
     }
@@ -157,7 +157,7 @@ impl Crawler<'_, '_> {
 
     /// A link that robots.txt forbids gets no item. But if the job chose that very link, it is told.
     pub(super) fn report_forbidden(&self, request: &Request) {
-        let chooses_links = matches!(self.crawl.recipe.follow, Follow::Matches(_));
+        let chooses_links = self.crawl.recipe.chooses_links();
         if request.source == Source::NextPage {
             let url = self.context.shown(&request.url);
             let detail = format!(

@@ -8,7 +8,7 @@
 
 use super::checkpoint::Checkpoint;
 use crate::base::MB;
-use crate::read::{Purpose, Request, Source};
+use crate::read::{Purpose, Request, page_identity};
 use crate::rules::secret::Mask;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -150,7 +150,7 @@ impl Frontier {
     /// Whether this URL waits as a start page.
     pub fn is_start(&self, purpose: Purpose, url: &str) -> bool {
         let request = self.find(purpose, url).and_then(|number| self.get(number));
-        request.is_some_and(|it| it.purpose == Purpose::Page && it.source == Source::Start)
+        request.is_some_and(|it| it.purpose == Purpose::Page && it.source.is_start())
     }
 
     /// Gives a waiting request to the caller, and a page its place among the items, if one is left.
@@ -250,9 +250,9 @@ impl Frontier {
         Some(*number as usize)
     }
 
-    /// It is made of the sealed URL, as that alone is sure to be the same after a resume.
+    /// The spellings of one page have one key. It is made of the sealed URL, as that alone is sure to be the same after a resume.
     fn key(&self, purpose: Purpose, url: &str) -> Key {
-        let identity = (purpose, self.mask.seal(url));
+        let identity = (purpose, self.mask.seal(&page_identity(url)));
         let first = self.hashers[0].hash_one(&identity);
         let second = self.hashers[1].hash_one(&identity);
         [first as u32, (first >> 32) as u32, second as u32]
@@ -262,6 +262,7 @@ impl Frontier {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::read::Source;
 
     fn page(name: impl ToString, depth: u32) -> Request {
         Request {

@@ -5,7 +5,7 @@ use super::{Claim, Crawler};
 use crate::base::cancel::lock;
 use crate::net::fetch::{Headers, Hop};
 use crate::net::http::header::AUTHORIZATION;
-use crate::read::{Purpose, Source, normalized};
+use crate::read::{Purpose, normalized, page_identity};
 use crate::run::web::{HopPolicy, HopRefusal};
 use std::slice;
 
@@ -45,7 +45,7 @@ impl Crawler<'_, '_> {
 
 impl Claim {
     pub fn is_start_page(&self) -> bool {
-        self.request.purpose == Purpose::Page && self.request.source == Source::Start
+        self.request.purpose == Purpose::Page && self.request.source.is_start()
     }
 
     /// The URL of a page's redirect, unless this page has been there before.
@@ -57,6 +57,17 @@ impl Claim {
         let is_known = *url == *self.request.url || self.redirects.contains(&url);
         (!is_known).then_some(url)
     }
+
+    /// Whether `url` is only another spelling of a URL that this page has taken.
+    fn has_taken(&self, url: &str) -> bool {
+        let identity = page_identity(url);
+        let mut own = self
+            .redirects
+            .iter()
+            .map(String::as_str)
+            .chain([&*self.request.url]);
+        own.any(|own| page_identity(own) == identity)
+    }
 }
 
 impl HopPolicy for FrontierPolicy<'_, '_, '_> {
@@ -66,7 +77,7 @@ impl HopPolicy for FrontierPolicy<'_, '_, '_> {
         if let Some(url) = &destination {
             let state = lock(&crawler.state);
             let is_in_scope = claim.is_start_page() || state.scope.has_host_of(&hop.url);
-            if !is_in_scope || state.frontier.is_taken(url) {
+            if !is_in_scope || (state.frontier.is_taken(url) && !claim.has_taken(url)) {
                 return Err(HopRefusal::NotWanted);
             }
         }
@@ -93,7 +104,7 @@ impl HopPolicy for FrontierPolicy<'_, '_, '_> {
         let Some(url) = destination else {
             return Ok(());
         };
-        if state.frontier.is_taken(&url) {
+        if state.frontier.is_taken(&url) && !claim.has_taken(&url) {
             return Err(HopRefusal::NotWanted);
         }
         claim

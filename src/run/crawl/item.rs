@@ -16,6 +16,8 @@ pub struct Item {
     final_url: String,
     status: u16,
     depth: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    found_on: Option<String>,
     fetched_at: String,
     content_type: Option<String>,
     title: Option<String>,
@@ -38,11 +40,14 @@ impl Item {
     pub fn new(request: &Request, mut page: CrawledPage, has_retries: bool, mask: &Mask) -> Item {
         let row_count = page.reading.row_count();
         let members = page.reading.take_members().into_iter();
+        // A sitemap is no page that links to it.
+        let found_on = request.found_on.as_ref().filter(|_| request.depth > 0);
         Item {
             url: mask.text(request.url.to_string()),
             final_url: mask.text(page.visit.final_url.into()),
             status: page.visit.status,
             depth: request.depth,
+            found_on: found_on.map(|url| mask.text(url.to_string())),
             fetched_at: clock::iso(page.fetched_at),
             content_type: page.content_type.map(|text| mask.text(text)),
             title: page.reading.title.map(|text| mask.text(text)),

@@ -7,7 +7,6 @@
 
 use super::page::CrawledPage;
 use crate::job::crawl::{Crawl, Login};
-use crate::read::recipe::Follow;
 use crate::read::{FormOutline, Request, Source, leads_to, normalized};
 use std::collections::BTreeSet;
 use url::Url;
@@ -158,8 +157,8 @@ impl LogoutDetector {
 /// Whether the job asked for this very page, as opposed to whatever the site links to.
 pub fn is_chosen(crawl: &Crawl, request: &Request) -> bool {
     match request.source {
-        Source::Start | Source::NextPage => true,
-        Source::Link => matches!(crawl.recipe.follow, Follow::Matches(_)),
+        Source::Start | Source::Refresh | Source::NextPage => true,
+        Source::Link => crawl.recipe.chooses_links(),
         Source::Listed | Source::Guess => false,
     }
 }

@@ -178,7 +178,7 @@ impl<'a, 'r> Crawler<'a, 'r> {
         let has_sitemaps = self.crawl.sitemaps != Sitemaps::None;
         match (request.purpose, request.source) {
             (Purpose::Sitemap | Purpose::Site, _) => Round::Sitemaps,
-            (Purpose::Page, Source::Start) if has_sitemaps => Round::StartPages,
+            (Purpose::Page, Source::Start | Source::Refresh) if has_sitemaps => Round::StartPages,
             (Purpose::Page, _) if self.crawl.max_depth.is_some() => Round::Pages(request.depth),
             (Purpose::Page, _) => Round::Pages(0),
         }
@@ -228,7 +228,7 @@ fn first_requests(crawl: &Crawl) -> Vec<Request> {
 
 fn site_of(request: &Request) -> Option<Host> {
     let url = Url::parse(&request.url).ok()?;
-    Host::of(&url).map(|(site, _)| site)
+    Host::of(&url).map(|(host, _)| host.site())
 }
 
 /// The frontier's URLs were all parsed once, so one that fails now came from a damaged journal.

@@ -13,7 +13,7 @@ use super::{Claim, Crawler, parse_pool};
 use crate::base::cancel::lock;
 use crate::base::gaps::Finding;
 use crate::base::{ErrorName, Failure, Halt, clock};
-use crate::read::{Document, Purpose, Reading, Recipe, data, read};
+use crate::read::{Document, Purpose, Reading, Recipe, Source, data, read};
 use crate::rules::policy::AddressSpace;
 use crate::run::web::{ExactBytes, Step, Visit, VisitResult};
 use std::mem;
@@ -230,7 +230,16 @@ impl Crawler<'_, '_> {
         let mut checkpoint = Checkpoint::new(&claim.request, &claim.redirects, claim.space);
         checkpoint.has_failed = !page.visit.is_success() || page.logged_out.is_some();
         let depth = claim.request.depth.saturating_add(1);
-        let links = mem::take(&mut page.reading.links).into_iter();
+        let stands_for_start = claim.is_start_page() && page.reading.row_count() == 0;
+        let refresh = page
+            .reading
+            .only_refreshes_to
+            .take()
+            .filter(|_| stands_for_start);
+        let refresh = refresh.map(|url| (Source::Refresh, url));
+        let links = refresh
+            .into_iter()
+            .chain(mem::take(&mut page.reading.links));
         let candidates =
             links.map(|(source, url)| Candidate::new(Purpose::Page, source, depth, url));
 

@@ -41,21 +41,22 @@ impl Response {
         let is_named = crawl.files.matches(&last.url) || crawl.files.matches(&self.document.url);
         self.receive_head(&last);
         let document = &mut self.document;
-        let wants_file = is_named && document.is_success() && document.syntax != Syntax::Html;
+        let wants_file = is_named && document.is_success() && !document.syntax.is_html();
         let wants_text = match document.syntax {
             // For its title, whatever else is asked.
-            Syntax::Html => true,
+            Syntax::Html | Syntax::Xhtml => true,
             _ if !document.is_success() => false,
             _ if self.content_type.is_none() || crawl.recipe.has(Extract::Body) => true,
-            Syntax::Json | Syntax::PerhapsJson => crawl.recipe.uses(Dataset::Json),
-            Syntax::Other => false,
+            Syntax::Json | Syntax::Text if crawl.recipe.has(Extract::Markdown) => true,
+            Syntax::Json | Syntax::Text | Syntax::PerhapsJson => crawl.recipe.uses(Dataset::Json),
+            Syntax::Xml | Syntax::Other => false,
         };
         if !wants_text && !wants_file {
             last.response.discard();
             return Ok(());
         }
 
-        let mut text = Text::of_response(&last.content_type(), MAX_BODY_CHARS);
+        let mut text = Text::of_page(&last.content_type(), MAX_BODY_CHARS);
         let received = last
             .bytes()
             .and_then(|body| match (wants_file, wants_text) {
@@ -77,12 +78,7 @@ impl Response {
     fn receive_head(&mut self, last: &FinalResponse) {
         let essence = media::essence(&last.content_type());
         self.document = Document::empty(last.url.clone(), last.response.status);
-        self.document.syntax = match essence.as_str() {
-            _ if media::is_html(&essence) => Syntax::Html,
-            _ if essence.ends_with("/json") || essence.ends_with("+json") => Syntax::Json,
-            "" | "text/plain" | "text/javascript" | "application/javascript" => Syntax::PerhapsJson,
-            _ => Syntax::Other,
-        };
+        self.document.syntax = Syntax::of(&essence);
         for (name, value) in &last.response.headers {
             let value = String::from_utf8_lossy(value.as_bytes()).into_owned();
             self.document.headers.push((name.to_string(), value));

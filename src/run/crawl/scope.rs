@@ -12,7 +12,8 @@ pub struct Scope<'a> {
     /// Each host of `start`, with one start URL for each of its origins. That is the last one with a
     /// login, if any has one.
     start_hosts: HashMap<Host, Vec<&'a Url>>,
-    redirected_to: HashSet<Host>,
+    /// The sites of `start`, and those that a start URL has redirected to.
+    sites: HashSet<Host>,
 }
 
 impl<'a> Scope<'a> {
@@ -32,23 +33,25 @@ impl<'a> Scope<'a> {
         }
         Scope {
             crawl,
+            sites: start_hosts.keys().map(Host::site).collect(),
             start_hosts,
-            redirected_to: HashSet::new(),
         }
     }
 
     /// A start URL has redirected there.
     pub fn widen_to(&mut self, url: &Url) {
-        self.redirected_to
-            .extend(Host::of(url).map(|(host, _)| host));
+        self.sites
+            .extend(Host::of(url).map(|(host, _)| host.site()));
     }
 
     /// All that a redirect needs.
     pub fn has_host_of(&self, url: &Url) -> bool {
         Host::of(url).is_some_and(|(host, port)| {
-            self.start_hosts.contains_key(&host)
-                || self.redirected_to.contains(&host)
-                || self.crawl.hosts.allows(&host, port)
+            let site = host.site();
+            let is_listed = |host: &Host| self.crawl.hosts.allows(host, port);
+            self.sites.contains(&site)
+                || is_listed(&site)
+                || is_listed(&Host::Name(format!("www.{site}")))
         })
     }
 
@@ -107,8 +110,9 @@ mod tests {
             ("https://b.example/docs/a.pdf", [true, false, true]),
             ("http://b.example/", [true, false, true]),
             ("https://www.a.example/docs/", [true, true, false]),
+            ("http://www.b.example/docs/", [true, true, false]),
             ("https://x.c.example/docs/", [true, true, false]),
-            ("https://c.example/docs/", [false, false, false]),
+            ("https://d.example/docs/", [false, false, false]),
         ] {
             let url = url.parse().unwrap();
             assert_eq!(

@@ -69,7 +69,7 @@ impl Received {
 
     fn read_text(&mut self, last: FinalResponse, mask: &Mask) -> Result<(), net::Error> {
         let content_type = last.content_type();
-        let mut text = Text::of_response(&content_type, MAX_BODY_CHARS).masked(mask);
+        let mut text = Text::of_page(&content_type, MAX_BODY_CHARS).masked(mask);
         let read = last.bytes().and_then(|body| Ok(text.read_from(body)?));
         text.end();
         let media_type = media::essence(&content_type);

@@ -3,8 +3,9 @@
 use super::{HopPolicy, PoliteClient, Step, Visit, VisitResult, Wait};
 use crate::base::{Failure, Halt};
 use crate::net::fetch::FinalResponse;
+use crate::net::media;
 use crate::net::text::Text;
-use crate::read::Document;
+use crate::read::{Document, Syntax};
 use std::fmt;
 
 /// What came of fetching a text.
@@ -29,14 +30,17 @@ impl PoliteClient<'_> {
         max_chars: usize,
     ) -> Result<Fetched, Halt> {
         let mut text = None;
+        let mut syntax = Syntax::Other;
         let result = self.run_to_end(|| {
             text = None;
             visit.advance(self, policy, |last: FinalResponse| {
-                let text = text.insert(Text::of_response(&last.content_type(), max_chars));
+                syntax = Syntax::of(&media::essence(&last.content_type()));
+                let text = text.insert(Text::of_page(&last.content_type(), max_chars));
                 Ok(text.read_from(last.bytes()?)?)
             })
         })?;
         let mut document = Document::empty(result.final_url.clone(), result.status);
+        document.syntax = syntax;
         if let Some(mut text) = text {
             text.end();
             document.encoding = text.encoding();

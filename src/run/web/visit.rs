@@ -197,8 +197,8 @@ impl Visit {
         held: &mut Option<HeldTurn>,
     ) -> Result<FinalResponse, NoResponse> {
         client.gate.fetcher.follow(&mut self.chain, |hop| {
-            let site = Host::of(&hop.url).map(|(site, _)| site);
-            held.take_if(|held| site.as_ref() != Some(&held.site));
+            let site = Host::of(&hop.url).map(|(host, _)| host.site());
+            held.take_if(|held| site != Some(held.site.site()));
             renew(held)?;
             let admission = match self.admission.take() {
                 Some(admission) => admission,

@@ -43,6 +43,19 @@ fn inputs_of_each_kind_are_filled_and_a_click_is_the_mouses() {
 }
 
 #[test]
+fn a_fill_is_heard_as_typing_and_a_link_without_a_box_is_clicked() {
+    let site = site_of(
+        "<input><a style='display: contents'>go</a>",
+        r#"const heard = [];
+        for (const name of ["keydown", "beforeinput", "input", "keyup"]) addEventListener(name, () => heard.push(name));
+        onclick = ({target}) => target.matches("a") && say(heard);"#,
+    );
+    let steps = json!([{"fill": "input", "value": "tea"}, {"click": "a"}]);
+    let heard = said(&load(stepping(site.url("/"), steps)));
+    assert_eq!(heard, json!(["keydown", "beforeinput", "input", "keyup"]));
+}
+
+#[test]
 fn a_repeated_click_waits_for_its_requests_and_ends_with_its_element() {
     let site = Site::new(|visit| {
         match visit.path.as_str() {

@@ -5,6 +5,7 @@ mod gaps;
 mod login;
 mod outages;
 mod queued;
+mod reading;
 mod secrets;
 
 use crate::support::*;

@@ -136,6 +136,7 @@ fn the_readme_runs_and_prints_the_table_that_it_shows() {
 #[test]
 fn the_guide_to_crawls_runs() {
     Reader::follow("docs/crawl.md");
+    Reader::follow("docs/markdown.md");
 }
 
 #[test]

@@ -1,0 +1,74 @@
+//! Looks at one page, for `read`. That is a crawl which follows no link, and whose one item is kept in
+//! memory.
+
+use super::{Destination, Device, Presentation, Result, Run, Verdict};
+use crate::base::cancel::{Cancel, lock};
+use crate::base::json::OrderedObject;
+use crate::job::JobFile;
+use crate::results::export::{Format, markdown_file};
+use serde_json::json;
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex};
+
+/// A page that only refreshes leads on to another, and that one perhaps too.
+const MAX_PAGES: usize = 5;
+
+pub struct OnePage {
+    pub verdict: Verdict,
+    /// As JSON. `None` if the run was stopped before it had one.
+    pub item: Option<String>,
+}
+
+/// The results of a run, which both its destination and its caller hold.
+#[derive(Clone, Default)]
+struct Memory(Arc<Mutex<Vec<u8>>>);
+
+impl OnePage {
+    /// The job that gives a page's Markdown and metadata. `render` is the crawl's option, if it is given.
+    pub fn reading_job(url: &str, main: Option<&str>, render: Option<bool>) -> Result<JobFile> {
+        let input = json!({
+            "start": url, "follow": false, "maxPages": MAX_PAGES,
+            "extract": ["markdown", "metadata"], "main": main, "render": render,
+        });
+        let file = json!({"type": "crawl", "input": input});
+        Ok(JobFile::parse(file.to_string().as_bytes())?)
+    }
+
+    pub fn load(device: Device, file: JobFile, cancel: Cancel) -> Result<OnePage> {
+        let memory = Memory::default();
+        let presentation = Presentation {
+            format: Format::Ndjson,
+            files: None,
+        };
+        let destination = Destination::stream(Box::new(memory.clone()), false, presentation);
+        let verdict = Run::prepare(device, file, cancel)?.execute(destination, &|_| {})?;
+        let results = lock(&memory.0);
+        let item = String::from_utf8_lossy(&results)
+            .lines()
+            .last()
+            .map(str::to_owned);
+        Ok(OnePage { verdict, item })
+    }
+
+    /// With its front matter. `None` if the page failed, or is of a kind that has no text.
+    pub fn markdown(&self) -> Option<String> {
+        markdown_file(&OrderedObject::parse(self.item.as_ref()?).ok()?)
+    }
+
+    /// Its media type, if it has one.
+    pub fn content_type(&self) -> Option<String> {
+        OrderedObject::parse(self.item.as_ref()?)
+            .ok()?
+            .text("contentType")
+    }
+}
+
+impl Write for Memory {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        lock(&self.0).write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
