@@ -46,7 +46,7 @@ pub fn report(home: &Home, settings: &Settings) -> DeviceReport {
         capabilities: settings.capabilities.clone(),
         browser: run::browser::why_unavailable(settings).is_none(),
         sandbox: run::exec::why_unavailable(home, settings, &confined).is_none(),
-        restricted: settings.allowlist.is_some() || settings.writable.is_some(),
+        restricted: run::exec::SandboxNeed::of(home, settings, &settings.access()).is_some(),
         allowlist: short_allowlist.map(|list| list.to_vec()),
         features: needs::supported().map(String::from).collect(),
         secrets: secret_names(home),

@@ -172,7 +172,11 @@ impl Dispatcher<'_> {
     ) -> Result<(Choice, Option<Reservation<'_>>)> {
         let reservations = self.reservations;
         // Most polls find nothing, and must not wait for each other to learn that.
-        let mut turn = reservations.turn.try_lock().ok();
+        // Nor must any wait for a device with a list, which may look far down a line in vain.
+        let mut turn = match poller.grant.allowlist {
+            None => reservations.turn.try_lock().ok(),
+            Some(_) => None,
+        };
         let mut choice = self.look(poller, now)?;
         if turn.is_none() && matches!(choice, Choice::Take(_)) {
             turn = Some(lock(&reservations.turn));

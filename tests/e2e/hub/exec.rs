@@ -17,3 +17,16 @@ fn a_stopped_device_sends_the_output_of_the_command_that_it_ended() {
     assert_eq!(hub.user().job(&id)["state"], "failed");
     assert_eq!(hub.user().result(&id)["stdout"], "so far\n");
 }
+
+#[test]
+fn a_device_tells_the_hub_when_a_secret_sends_its_commands_into_the_sandbox() {
+    let hub = Hub::start(&[]);
+    let device = hub.device("laptop");
+    let is_restricted = || {
+        device.ok(&["once"]);
+        hub.get("devices")["devices"][0]["report"]["restricted"].take()
+    };
+    assert_eq!(is_restricted(), false);
+    device.set_secret("shop", "a-long-secret", &["--host", "shop.invalid"]);
+    assert_eq!(is_restricted(), true);
+}

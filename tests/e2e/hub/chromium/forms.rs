@@ -47,6 +47,13 @@ fn the_short_form_writes_render_and_a_table_into_the_file() {
     let input =
         json!({"start": ["https://a.invalid"], "render": false, "rows": {"table": "table.prices"}});
     assert_eq!(tab.value(&format!("JSON.parse({JOB_FILE}).input")), input);
+
+    tab.activate("Crawl a site");
+    tab.fill("Columns", "land=Country\n2020=People");
+    tab.activate("Edit as JSON");
+    tab.awaits(&format!(
+        r#"/"land": "Country",\s+"2020"/.test({JOB_FILE})"#
+    ));
 }
 
 #[test]

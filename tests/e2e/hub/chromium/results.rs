@@ -114,3 +114,25 @@ fn an_items_error_is_explained_once() {
     tab.shows(detail);
     assert_eq!(tab.text().matches(detail).count(), 1);
 }
+
+#[test]
+fn columns_that_only_the_rows_name_are_shown_in_their_order() {
+    let hub = Hub::start(&[]);
+    let token = hub.admin(&["device", "add", "office"]);
+    let id = hub.submit(&empty_batch());
+    hub.poll(&token, "k", 0).unwrap();
+    let results = r#"[{"url":"u","rows":[{"Land":"a,\"1\":","2020":2,"2019":1},{"Note":"n"}]}]"#;
+    let agent = ureq::Agent::config_builder()
+        .proxy(None)
+        .build()
+        .new_agent();
+    let path = format!("v1/device/jobs/{id}/result?claim=k&state=done&items=1&rows=2");
+    let upload = agent.put(format!("{}/{path}", hub.url));
+    upload
+        .header("Authorization", format!("Bearer {token}"))
+        .send(results)
+        .unwrap();
+    let mut tab = Tab::signed_in(&format!("{}/#jobs/{id}", hub.url), &hub.owner);
+    tab.shows("Land\t2020\t2019\tNote\tFound on");
+    tab.shows("a,\"1\":\t2\t1\t\tu");
+}

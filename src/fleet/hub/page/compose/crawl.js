@@ -28,14 +28,17 @@ function newFields() {
   };
 }
 
+/** Stands before each column's name until the file is text, or one like `2020` would move to the front. */
+const KEEPS_PLACE = "\0";
+
 /** @param {string} text a `name=CSS` on each line @returns {Record<string, string>} */
 function columnsOf(text) {
   const columns = new Map();
   for (const line of text.split("\n").map((line) => line.trim()).filter(Boolean)) {
     const [, name, selector] = line.match(/^([^=[]+?)\s*=\s*(.*)$/) ?? [];
     if (!name) throw new Error(`input.rows.fields: write "${line}" as a name, = and a selector, such as price=.price`);
-    if (columns.has(name)) throw new Error(`input.rows.fields: two are called "${name}"`);
-    columns.set(name, selector);
+    if (columns.has(KEEPS_PLACE + name)) throw new Error(`input.rows.fields: two are called "${name}"`);
+    columns.set(KEEPS_PLACE + name, selector);
   }
   return Object.fromEntries(columns);
 }
@@ -56,7 +59,7 @@ function jobFile({ name, start = "", follow, only, each, table, columns = "", pa
     render: render === "auto" ? undefined : render === "true",
     rows: columns || table ? rows : undefined,
   };
-  return JSON.stringify({ type: "crawl", name: name || undefined, input }, null, 2);
+  return JSON.stringify({ type: "crawl", name: name || undefined, input }, null, 2).replaceAll('"\\u0000', '"');
 }
 
 /** @param {(text: string) => void} editAsJson @returns {JobForm} */

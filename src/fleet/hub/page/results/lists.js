@@ -4,7 +4,7 @@ import { skipped } from "../address.js";
 import { allowBreaksIfLong, make } from "../dom.js";
 import { PAGE_ROWS, pager } from "../table.js";
 import { itemView } from "./item.js";
-import { asText, hasFailed, parseExactly } from "./read.js";
+import { asText, hasFailed, namesInRows, parseExactly } from "./read.js";
 
 /** A page of large items is shorter. */
 const MAX_PAGE_CHARACTERS = 50_000_000;
@@ -46,9 +46,15 @@ function cell(value) {
   return made;
 }
 
-/** A row's values by column, with those of its browser page's `fields`. @param {Item} row @param {Item} item @returns {Map<string, unknown>} */
-function valuesOf(row, item) {
-  const values = new Map(Object.entries(row));
+/**
+ * A row's values by column, with those of its browser page's `fields`.
+ * @param {Item} item
+ * @param {number} at
+ * @param {string[]} names
+ * @returns {Map<string, unknown>}
+ */
+function valuesOf(item, at, names) {
+  const values = new Map(names.map((name) => [name, item.rows[at][name]]));
   for (const [name, value] of Object.entries(item.fields ?? {})) values.set(values.has(name) ? `fields.${name}` : name, value);
   return values;
 }
@@ -82,8 +88,8 @@ export async function rowList(texts, fields) {
     }
     const item = parseExactly(json);
     const room = PAGE_ROWS - rows.length;
-    for (const row of item.rows.slice(toSkip, toSkip + room)) {
-      rows.push({ values: valuesOf(row, item), page: item.finalUrl ?? item.url });
+    for (const [at, names] of [...namesInRows(json).entries()].slice(toSkip, toSkip + room)) {
+      rows.push({ values: valuesOf(item, at, names), page: item.finalUrl ?? item.url });
     }
     hasMore = count > toSkip + room;
     toSkip = 0;

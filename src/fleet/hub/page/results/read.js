@@ -40,6 +40,17 @@ export function parseExactly(json) {
   return JSON.parse(json, keep);
 }
 
+/**
+ * The names in each of an item's rows, as they are written. An object would put one like `2020` first.
+ * @param {string} json
+ * @returns {string[][]}
+ */
+export function namesInRows(json) {
+  // Inside a string the quotes would be escaped, so this finds only names.
+  const marked = JSON.parse(json.replace(/([{,]\s*")(\d+"\s*:)/g, "$1\\u0000$2"));
+  return marked.rows.map((/** @type {Item} */ row) => Object.keys(row).map((name) => name.replace("\0", "")));
+}
+
 /** @param {unknown} value @param {number} [indent] @returns {string} */
 export const asText = (value, indent) => (typeof value === "string" ? value : JSON.stringify(value, null, indent));
 

@@ -37,7 +37,7 @@ function hostList(key, hosts) {
 function reach({ name, allowlist, report }) {
   const ofHub = allowlist ? hostList(`hub ${name}`, allowlist) : "any host";
   if (report?.allowlist) return lines(ofHub, "within the machine's own list:", hostList(`machine ${name}`, report.allowlist));
-  return lines(ofHub, report?.restricted ? "within the machine's own limits" : "");
+  return lines(ofHub, report?.restricted ? "within any limits of the machine's own" : "");
 }
 
 /** @param {Device} device @returns {Row} */
