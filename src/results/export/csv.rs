@@ -18,7 +18,9 @@ const OF_A_COMMAND: [&str; 7] = [
     "deniedHosts",
     "truncated",
 ];
-/// Stands before the name of a browser page's field if the rows have a field of that name too.
+/// Stands before the name of a row's field if one of our own columns has that name too.
+const OF_THE_ROW: &str = "rows.";
+/// Stands before the name of a browser page's field if another column has that name too.
 const OF_THE_PAGE: &str = "fields.";
 /// The last column of a crawl's items.
 const FOUND_ON: &str = "foundOn";
@@ -180,12 +182,20 @@ impl Table {
         if std::mem::replace(&mut self.has_header, true) {
             return Ok(());
         }
-        let mut names = match &self.columns {
-            Columns::Rows(names) => [&["pageUrl".to_owned()][..], names].concat(),
-            Columns::Items { members, fields } => [&members[..], fields].concat(),
+        let (mut names, of_job, prefix) = match &self.columns {
+            Columns::Rows(names) => (vec!["pageUrl".to_owned()], names, OF_THE_ROW),
+            Columns::Items { members, fields } => (members.clone(), fields, OF_THE_PAGE),
         };
+        let place_of_job = names.len();
         names.extend(self.has_path_column.then(|| "path".to_owned()));
         names.extend(self.columns.are_of_crawl().then(|| FOUND_ON.to_owned()));
+        // A reader that goes by the header would keep only one of two columns of the same name.
+        let distinct = of_job.iter().map(|name| match names.contains(name) {
+            true => format!("{prefix}{name}"),
+            false => name.clone(),
+        });
+        let distinct = Vec::from_iter(distinct);
+        names.splice(place_of_job..place_of_job, distinct);
         self.write_line(out, names.into_iter().map(inert))
     }
 
@@ -309,6 +319,22 @@ mod tests {
             out,
             b"pageUrl,a,fields.a,b\r\nu,1,x,\r\nu,2,x,\r\nv,,,y\r\n"
         );
+    }
+
+    #[test]
+    fn a_field_that_is_named_like_one_of_our_columns_gets_a_prefix() {
+        let of_items = Columns::of_items(Kind::Browser, vec!["status".into()]);
+        for (columns, header) in [
+            (
+                Columns::Rows(vec!["pageUrl".into()]),
+                "pageUrl,rows.pageUrl\r\n",
+            ),
+            (of_items, "id,status,error,errorDetail,fields.status\r\n"),
+        ] {
+            let mut out = Vec::new();
+            Table::new(columns, false).finish(&mut out, 0).unwrap();
+            assert_eq!(out, header.as_bytes());
+        }
     }
 
     #[test]

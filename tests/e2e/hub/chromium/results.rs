@@ -62,7 +62,7 @@ fn the_short_form_crawls_a_site_into_a_table_and_numbers_keep_their_spelling() {
     tab.fill("Columns", "b");
     tab.activate("Submit");
     tab.shows("Columns: write \"b\" as a name");
-    tab.fill("Columns", "name = b\n");
+    tab.fill("Columns", "name = b\npageUrl=b");
     tab.activate("Submit");
     tab.shows("Submitted by");
     let input = json!({"start": site.url("/"), "extract": "jsonLd"});
@@ -77,6 +77,7 @@ fn the_short_form_crawls_a_site_into_a_table_and_numbers_keep_their_spelling() {
     let id = jobs(&hub)[0]["id"].as_str().unwrap().to_owned();
     let saved = tab.folder.path().join(format!("{id}.csv"));
     let table = hub.user().ok(&["result", &id, "--format", "csv"]).stdout;
+    assert!(table.starts_with("pageUrl,name,rows.pageUrl\r\n"));
     wait_until("the table is saved", || {
         std::fs::read_to_string(&saved).is_ok_and(|text| text == format!("\u{feff}{table}"))
     });
