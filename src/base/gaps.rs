@@ -51,6 +51,8 @@ pub enum Finding {
     /// The page was searched for this in vain.
     Missed(Search),
     Matched(Search),
+    /// So many of its cells were no number or no date. The text describes the first.
+    Unconverted(usize, String),
 }
 
 /// Something that the job looks for on its pages. Each has its selector or path, or the field's name.
@@ -60,10 +62,15 @@ pub enum Search {
     /// A page that `rows.on` names.
     On,
     Each(String),
+    Table(String),
+    /// The data of `rows.from`, where that alone says what the rows are.
+    From(String),
     Main(String),
     Field(String),
     Follow(String),
     FollowJson(String),
+    /// A path of `paging`.
+    Cursor(String),
 }
 
 impl Gap {

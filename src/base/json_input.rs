@@ -73,6 +73,11 @@ impl<'a> Node<'a> {
         })
     }
 
+    /// As it is written.
+    pub fn json(&self) -> &'a str {
+        self.json
+    }
+
     pub fn is_string(&self) -> bool {
         self.json.starts_with('"')
     }

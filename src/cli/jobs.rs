@@ -1,7 +1,7 @@
 //! `jobs`, `job`, `result`, `retry`, `cancel` and `remove`: their flags and their tables. The work
 //! is done by `service`.
 
-use super::results::{self, FILES, FORMAT};
+use super::results::{self, BOM, FILES, FORMAT};
 use super::{Args, Command, Exit, Flag, Result, print};
 use crate::base::json_input::choose;
 use crate::base::text::printable;
@@ -81,6 +81,7 @@ pub const RESULT: Command = Command {
             help: "Instead of an ID, the newest done job of this name that has no gaps",
         },
         FORMAT,
+        BOM,
         FILES,
     ],
     examples: &[

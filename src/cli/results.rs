@@ -13,16 +13,25 @@ pub const FORMAT: Flag = Flag {
     value: "FORMAT",
     help: "json (the default), ndjson or csv",
 };
+pub const BOM: Flag = Flag {
+    name: "bom",
+    value: "",
+    help: "Start a CSV with a byte-order mark, for Excel",
+};
 pub const FILES: Flag = Flag {
     name: "files",
     value: "DIR",
     help: "Save files, Markdown, base64 bodies and screenshots there, and print their paths",
 };
 
-/// Reads `--format` and `--files`.
+/// Reads `--format`, `--bom` and `--files`.
 pub fn presentation(args: &Args) -> Result<Presentation> {
     let format = args.parsed("format", |text| choose(text, &Format::ALL, Format::name))?;
+    if args.has("bom") && format != Some(Format::Csv) {
+        return Err(Exit::Usage("--bom needs --format csv".into()));
+    }
     Ok(Presentation {
+        has_bom: args.has("bom"),
         format: format.unwrap_or(Format::Json),
         files: args.path("files").map(PathBuf::from),
     })

@@ -1,6 +1,6 @@
 //! `run`: reads a job file, and has `service` run it now, with a progress line and Ctrl-C.
 
-use super::results::{self, FILES, FORMAT};
+use super::results::{self, BOM, FILES, FORMAT};
 use super::{Args, Command, Device, Exit, Flag, Interruption, Result, print, progress};
 use crate::base::cancel::Stop;
 use crate::job::{self, Expect, JobFile};
@@ -30,7 +30,7 @@ pub const RUN: Command = Command {
             standard input. Ctrl-C cancels the job and prints the results so far. If the results \
             have gaps, it names them and exits with 3. Then, and if the job fails, is interrupted \
             or has only bad items, the file of --out stays as it was.",
-    flags: &[FORMAT, FILES, OUT, FAIL],
+    flags: &[FORMAT, BOM, FILES, OUT, FAIL],
     examples: &[
         "si-agent run job.json --out results.json",
         "si-agent run prices.json --format csv --fail --out prices.csv",
@@ -77,7 +77,7 @@ pub fn read_job(operand: &OsStr) -> Result<JobFile> {
 }
 
 /// Reads one byte more than a job file may have, so that the parser sees when it is too long.
-fn read_bytes(operand: &OsStr) -> io::Result<Vec<u8>> {
+pub fn read_bytes(operand: &OsStr) -> io::Result<Vec<u8>> {
     let source: Box<dyn Read> = if operand == "-" {
         Box::new(io::stdin())
     } else {

@@ -1,7 +1,7 @@
 //! `submit`: reads and checks every file, has `service` queue the jobs, and prints their ids or
 //! waits for the results.
 
-use super::results::{self, FILES, FORMAT};
+use super::results::{self, BOM, FILES, FORMAT};
 use super::{Args, Command, Exit, Flag, Result, print, run};
 use crate::base::clock;
 use crate::job::options;
@@ -32,6 +32,7 @@ pub const SUBMIT: Command = Command {
             help: "Wait for the one job and print its results instead",
         },
         FORMAT,
+        BOM,
         FILES,
         Flag {
             name: "device",

@@ -69,7 +69,13 @@ pub fn page(input: &[u8]) {
             .headers
             .push((name.into(), link_header.to_string()));
     }
-    let mut reading = read(&crawl.recipe, &document, &Cancel::default()).unwrap();
+    let mut reading = read(
+        &crawl.recipe,
+        &document,
+        &Default::default(),
+        &Cancel::default(),
+    )
+    .unwrap();
     for (_, link) in &reading.links {
         assert!(
             link.scheme().starts_with("http") && link.fragment().is_none(),

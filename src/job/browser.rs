@@ -201,7 +201,13 @@ fn page_recipe(page: &Object, notes: &mut Notes) -> Result<Recipe, Invalid> {
     if let Some(node) = page.given("rows").or(page.given("main")).or(parsed_extract) {
         notes.needs_html_parser(node)?;
     }
-    recipe::parse(page, extract, SELECTABLE, notes)
+    let recipe = recipe::parse(page, extract, SELECTABLE, notes)?;
+    if recipe.for_opened_pages().is_some() {
+        return Err(page
+            .require("rows")?
+            .invalid("open is for a crawl, which can render its pages too"));
+    }
+    Ok(recipe)
 }
 
 fn fields(node: &Node, notes: &mut Notes) -> Result<Vec<Field>, Invalid> {

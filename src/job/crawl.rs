@@ -2,12 +2,13 @@
 
 use super::http::Politeness;
 use super::notes::Notes;
+use super::queries::{MAX_URLS, Queries};
 use super::recipe::{self, MAX_LISTED, patterns, selector};
 use super::{MAX_ITEMS, value};
 use crate::base::json_input::{Invalid, Node, Object};
 use crate::read::html::Selector;
 use crate::read::recipe::{Follow, SessionSigns};
-use crate::read::{Dataset, Extract, Recipe};
+use crate::read::{Dataset, Extract, MAX_COLUMNS, Purpose, Recipe};
 use crate::rules::header;
 use crate::rules::path_patterns::PathPatterns;
 use crate::rules::policy::{Allowlist, AllowlistEntry, Host};
@@ -36,6 +37,9 @@ const KEYS: &[&str] = &[
     "rows",
     "files",
     "render",
+    "paging",
+    "post",
+    "inputs",
 ];
 const EXTRACTS: [Extract; 9] = [
     Extract::Markdown,
@@ -49,14 +53,17 @@ const EXTRACTS: [Extract; 9] = [
     Extract::Data(Dataset::NuxtData),
 ];
 const SELECTABLE: &[&str] = &["json", "jsonLd", "nextData", "nextFlight", "nuxtData"];
-const MAX_URLS: usize = 100_000;
 const DEFAULT_MAX_PAGES: usize = 1000;
 
 #[derive(Clone, Debug)]
 pub struct Crawl {
+    /// The first URL of each query, with its placeholders filled.
     pub start: Vec<Url>,
+    pub queries: Queries,
     /// Shared with the threads that read the pages.
     pub recipe: Arc<Recipe>,
+    /// For the pages that rows open, if they do.
+    pub opened_recipe: Option<Arc<Recipe>>,
     pub sitemaps: Sitemaps,
     pub hosts: Allowlist,
     pub only: PathPatterns,
@@ -93,16 +100,29 @@ pub struct Login {
 impl Crawl {
     pub(super) fn parse(node: &Node, notes: &mut Notes) -> Result<Crawl, Invalid> {
         let input = notes.object(node, KEYS)?;
-        let start = start(input.require("start")?)?;
         let sitemaps = input.get("sitemaps", sitemaps)?.unwrap_or(Sitemaps::None);
         let login = input.get("login", |node| Login::parse(node, notes))?;
         let mut recipe = crawl_recipe(&input, notes)?;
+        let (queries, start) = Queries::parse(&input, &mut recipe, notes)?;
+        if recipe
+            .rows
+            .as_ref()
+            .is_some_and(|rows| rows.names().len() + queries.input_names.len() > MAX_COLUMNS)
+        {
+            return Err(node.invalid(format!(
+                "a row has at most {MAX_COLUMNS} fields, with those of inputs and open"
+            )));
+        }
         let headers = input.get("headers", |node| headers(node, notes))?;
         let headers = headers.unwrap_or_default();
         // Behind a login, a link may log out or delete.
         let is_behind_login = login.is_some() || headers.iter().any(is_cookie);
-        let follows_by_default =
-            recipe.follow_json.is_empty() && sitemaps == Sitemaps::None && !is_behind_login;
+        let opens_pages = recipe.rows.iter().any(|rows| rows.open.is_some());
+        let names_its_pages = queries.has_series() || !queries.inputs.is_empty() || opens_pages;
+        let follows_by_default = !names_its_pages
+            && recipe.follow_json.is_empty()
+            && sitemaps == Sitemaps::None
+            && !is_behind_login;
         recipe.follow = match input.get("follow", follow)? {
             Some(written) => written,
             None if follows_by_default => Follow::Everything,
@@ -125,6 +145,7 @@ impl Crawl {
                 .then(SessionSigns::default),
         };
         Ok(Crawl {
+            opened_recipe: recipe.for_opened_pages().map(Arc::new),
             recipe: Arc::new(recipe),
             hosts: input.get("hosts", hosts)?.unwrap_or_default(),
             only: input.get("only", patterns)?.unwrap_or_default(),
@@ -132,15 +153,26 @@ impl Crawl {
             max_pages: max_pages.unwrap_or(start.len().max(DEFAULT_MAX_PAGES)),
             is_max_pages_default: max_pages.is_none(),
             max_depth: max_depth.map(|depth| depth as u32),
-            is_follow_off_by_default: !follows_by_default && input.given("follow").is_none(),
+            is_follow_off_by_default: !follows_by_default
+                && !names_its_pages
+                && input.given("follow").is_none(),
             politeness: Politeness::parse(&input, 16, 2, notes)?,
             headers,
             files: input.get("files", files)?.unwrap_or_default(),
             has_login_in_url: start.iter().any(|url| !url.username().is_empty()),
             start,
+            queries,
             sitemaps,
             login,
         })
+    }
+
+    pub fn recipe_for(&self, purpose: Purpose) -> &Arc<Recipe> {
+        let opened = self
+            .opened_recipe
+            .as_ref()
+            .filter(|_| purpose == Purpose::Opened);
+        opened.unwrap_or(&self.recipe)
     }
 
     /// Whether it logs in, by a form or by the `user:password@` of a start URL.
@@ -204,15 +236,6 @@ fn url(node: &Node) -> Result<Url, Invalid> {
     match Url::parse(&node.string()?) {
         Ok(url) if Host::of(&url).is_some() => Ok(url),
         _ => Err(node.invalid("must be a whole http or https URL")),
-    }
-}
-
-fn start(node: &Node) -> Result<Vec<Url>, Invalid> {
-    let urls = node.one_or_list(MAX_URLS, url)?;
-    if urls.is_empty() {
-        Err(node.invalid("at least 1 URL"))
-    } else {
-        Ok(urls)
     }
 }
 

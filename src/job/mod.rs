@@ -4,13 +4,16 @@ pub mod browser;
 pub mod crawl;
 pub mod exec;
 pub mod expect;
+mod field;
 pub mod http;
 pub mod needs;
 mod notes;
 pub mod options;
+pub mod queries;
 mod recipe;
 mod rows;
 pub mod steps;
+pub mod template;
 pub mod value;
 
 pub use expect::Expect;
@@ -110,10 +113,31 @@ impl Job {
         }
     }
 
-    /// The names of the fields of its `rows`. There are none if it asks for no rows.
-    pub fn row_fields(&self) -> Vec<String> {
-        let asked = self.recipes().into_iter().flat_map(|recipe| &recipe.rows);
-        asked.flat_map(Rows::names).collect()
+    /// The names that it gives to the columns of its rows, or `None` if it asks for no rows.
+    pub fn row_fields(&self) -> Option<Vec<String>> {
+        let asked: Vec<_> = self
+            .recipes()
+            .into_iter()
+            .flat_map(|recipe| &recipe.rows)
+            .collect();
+        let mut names = Vec::new();
+        if let Job::Crawl(crawl) = self {
+            names.extend(
+                crawl
+                    .queries
+                    .input_names
+                    .iter()
+                    .map(|name| name.to_string()),
+            );
+        }
+        names.extend(asked.iter().copied().flat_map(Rows::names));
+        (!asked.is_empty()).then_some(names)
+    }
+
+    /// Whether its rows have columns that only the pages name.
+    pub fn takes_all_columns(&self) -> bool {
+        let mut asked = self.recipes().into_iter().flat_map(|recipe| &recipe.rows);
+        asked.any(|rows| rows.takes_all)
     }
 
     /// Whether its results are read as one whole, in which something can be missing unseen. Any other

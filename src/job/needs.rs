@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
 /// The name under which a device says that it understands a part of a job file. A name never
-/// changes its meaning. To add one, list it in [`ALL`] and call `Notes::needs` where its
+/// changes its meaning. To add one, list it below and call `Notes::needs` where its
 /// field is read.
 pub type Feature = &'static str;
 
@@ -24,17 +24,35 @@ pub const EXPECT: Feature = "expect";
 pub const OPTIONAL: Feature = "optional";
 /// The extract of that name.
 pub const METADATA: Feature = "metadata";
+/// `match` and `as` in a field, or any filter after a ` | `.
+pub const FILTERS: Feature = "filters";
+pub const TABLE: Feature = "table";
+/// `rows` without `fields`.
+pub const ALL_COLUMNS: Feature = "allColumns";
+pub const OPEN: Feature = "open";
+pub const PAGING: Feature = "paging";
+pub const POST: Feature = "post";
+pub const INPUTS: Feature = "inputs";
 
-const ALL: &[Feature] = &[
-    CRAWL, BASE64, MANY_SITES, SECRETS, STEPS, ENV, EXPECT, OPTIONAL, METADATA,
-];
+const OF_EVERY_BUILD: &[Feature] = &[BASE64, MANY_SITES, SECRETS, STEPS, ENV, EXPECT];
 /// The features that the core build lacks.
-const FULL_BUILD_ONLY: &[Feature] = &[CRAWL, OPTIONAL, METADATA];
+const FULL_BUILD_ONLY: &[Feature] = &[
+    CRAWL,
+    OPTIONAL,
+    METADATA,
+    FILTERS,
+    TABLE,
+    ALL_COLUMNS,
+    OPEN,
+    PAGING,
+    POST,
+    INPUTS,
+];
 
 /// The features of this build.
 pub fn supported() -> impl Iterator<Item = Feature> {
-    let all = ALL.iter().copied();
-    all.filter(|name| HAS_HTML_PARSER || !FULL_BUILD_ONLY.contains(name))
+    let full = FULL_BUILD_ONLY.iter().filter(|_| HAS_HTML_PARSER);
+    OF_EVERY_BUILD.iter().chain(full).copied()
 }
 
 /// The names are text, because a later release may have stored or sent them.

@@ -19,7 +19,19 @@ const ZONES: [&str; 11] = [
 pub struct DateFormat(Vec<Item<'static>>);
 
 impl DateFormat {
+    /// `None` unless it is valid and spells a whole day.
     pub fn parse(text: &str) -> Option<DateFormat> {
+        let format = DateFormat::of_items(text)?;
+        let sample = chrono::DateTime::from_timestamp(1_000_000_000, 0)?;
+        let mut written = String::new();
+        sample
+            .format_with_items(format.0.iter())
+            .write_to(&mut written)
+            .ok()?;
+        format.first_date(&written).map(|_| format)
+    }
+
+    fn of_items(text: &str) -> Option<DateFormat> {
         StrftimeItems::new(text)
             .parse_to_owned()
             .ok()
@@ -82,7 +94,7 @@ pub fn first_date(text: &str) -> Option<String> {
 fn formats(spellings: &[&str]) -> Vec<DateFormat> {
     spellings
         .iter()
-        .filter_map(|it| DateFormat::parse(it))
+        .filter_map(|it| DateFormat::of_items(it))
         .collect()
 }
 
@@ -189,6 +201,11 @@ mod tests {
             "2021-01-03T09:30:00"
         );
         assert_eq!(read("%s", "1609666200").unwrap(), "2021-01-03T09:30:00Z");
-        assert_eq!(read("%Q", "1"), None);
+        assert!(
+            ["%Q", "dd/mm/yyyy", "%B %Y"]
+                .map(DateFormat::parse)
+                .iter()
+                .all(Option::is_none)
+        );
     }
 }

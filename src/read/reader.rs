@@ -1,14 +1,14 @@
 //! The one function that reads a page, for crawls and browser batches alike. It parses the markup,
-//! decodes the data, and then makes the links, the rows and the extracts of those two. It also says
+//! decodes the data, and then makes the links, the rows (in `row_reader`) and the extracts of those two. It also says
 //! what it could not get. Whether that is a gap of the job is left to `results::gaps`.
 
 use super::data::select::{exists, select};
 use super::data::{self, Json, embedded};
 use super::reading::Markup;
-use super::recipe::{Follow, RowSource, Rows};
+use super::recipe::Follow;
 use super::{
-    Dataset, Document, Extract, Payload, Payloads, Reading, Recipe, Source, Syntax, Table, Value,
-    directives, html, plain, rows,
+    Dataset, Document, Extract, Payload, Payloads, Reading, Recipe, Source, Syntax, Value,
+    directives, html, plain,
 };
 use crate::base::cancel::Cancel;
 use crate::base::gaps::{GapKind, Search};
@@ -16,29 +16,43 @@ use crate::base::text::excerpt;
 use crate::base::warnings::WarningKind;
 use crate::base::{ErrorName, Failure, Halt, ItemError};
 use crate::rules::policy::Host;
+use crate::rules::secret::Mask;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::{mem, slice};
 
-struct Reader<'a> {
-    recipe: &'a Recipe,
-    document: &'a Document,
+pub(super) struct Reader<'a> {
+    pub recipe: &'a Recipe,
+    pub document: &'a Document,
+    pub mask: &'a Mask,
     /// The datasets that the recipe uses and the page has.
-    data: BTreeMap<Dataset, Json>,
-    reading: Reading,
+    pub data: BTreeMap<Dataset, Json>,
+    pub reading: Reading,
 }
 
 /// Whatever the page holds, it costs at most its own reading. An error is a stop, or this machine's
-/// trouble.
-pub fn read(recipe: &Recipe, document: &Document, cancel: &Cancel) -> Result<Reading, Halt> {
+/// trouble. The reading is not masked, but for the texts that filters cut up.
+pub fn read(
+    recipe: &Recipe,
+    document: &Document,
+    mask: &Mask,
+    cancel: &Cancel,
+) -> Result<Reading, Halt> {
     let mut reader = Reader {
         recipe,
         document,
+        mask,
         data: BTreeMap::new(),
         reading: Reading::default(),
     };
     reader.check_size();
     let mut markup = reader.parse_markup(cancel)?;
+    if let Some(why) = markup.broken.take() {
+        reader.add_gap(
+            GapKind::NotUnderstood,
+            format!("was not read, because {why}. Look at it with --extract body."),
+        );
+    }
     reader.reading.title = markup.title.take();
     reader.reading.has_links = markup.has_links;
     reader.reading.only_refreshes_to = markup.only_refreshes_to.take();
@@ -46,6 +60,7 @@ pub fn read(recipe: &Recipe, document: &Document, cancel: &Cancel) -> Result<Rea
     reader.decode_data(document.payloads.as_ref().unwrap_or(&markup.payloads))?;
     reader.add_links(&mut markup);
     reader.add_rows(&mut markup)?;
+    reader.add_cursor();
     reader.reading.unexpected = reader.why_not_the_json();
     reader.add_extracts(markup)?;
     Ok(reader.reading)
@@ -70,7 +85,8 @@ impl Reader<'_> {
                 recipe.uses_elements() || recipe.datasets().next().is_some()
             }
             Syntax::Text | Syntax::Json => recipe.has(Extract::Markdown),
-            Syntax::Xml | Syntax::PerhapsJson | Syntax::Other => false,
+            Syntax::Xml => recipe.reads_xml(),
+            Syntax::PerhapsJson | Syntax::Other => false,
         };
         if is_json && recipe.uses(Dataset::Json) {
             let detail = "The JSON has more than 5 MB of characters; ask for smaller pages, or keep it as a file.";
@@ -82,7 +98,8 @@ impl Reader<'_> {
     }
 
     fn parse_markup(&mut self, cancel: &Cancel) -> Result<Markup, Halt> {
-        if !self.document.syntax.is_html() {
+        let is_read_as_xml = self.document.syntax == Syntax::Xml && self.recipe.reads_xml();
+        if !self.document.syntax.is_html() && !is_read_as_xml {
             let is_wanted = self.recipe.has(Extract::Markdown) && self.recipe.main.is_none();
             return Ok(Markup {
                 markdown: is_wanted.then(|| plain::markdown(self.document)).flatten(),
@@ -233,67 +250,16 @@ impl Reader<'_> {
         self.add_gap(GapKind::NotUnderstood, cause);
     }
 
-    fn add_rows(&mut self, markup: &mut Markup) -> Result<(), Halt> {
-        let Some(asked) = &self.recipe.rows else {
-            return Ok(());
-        };
-        let mut table = mem::take(&mut markup.rows);
-        if self.recipe.rows_on(&self.document.url).is_some()
-            && let RowSource::Data { from, each, fields } = &asked.source
-        {
-            if let Some(json) = self.data.get(from) {
-                let made = rows::of_data(json, each.as_ref(), asked.names(), fields);
-                table = self.or_warn("rows", made)?.unwrap_or(table);
-            }
-            self.check_data_of_rows(*from, &table);
-        }
-        self.add_row_searches(asked, &table);
-        self.reading.rows = Some(table);
-        Ok(())
-    }
-
-    /// Damage in a page's data is a gap if the page then gives no rows. Many pages have a broken script
-    /// beside the one that matters.
-    fn check_data_of_rows(&mut self, from: Dataset, table: &Table) {
-        let mut warnings = self.reading.warnings.iter();
-        let damage = warnings.find(|(kind, _)| [from.name(), "rows"].contains(kind));
-        if let Some((_, warning)) = damage.filter(|_| table.rows.is_empty()) {
-            let cause = format!("gave no rows, because {warning}. Look at what the page holds.");
-            self.add_gap(GapKind::NotUnderstood, cause);
-        }
-    }
-
-    fn add_row_searches(&mut self, asked: &Rows, table: &Table) {
-        let is_named = self.recipe.rows_on(&self.document.url).is_some();
-        let searches = &mut self.reading.searches;
-        if asked.on.is_some() {
-            searches.push((Search::On, is_named));
-        }
-        if !is_named {
-            return;
-        }
-        if let Some(each) = asked.each() {
-            searches.push((Search::Each(each.to_owned()), table.candidates > 0));
-            // Where `each` has no match, no field was looked for.
-            if table.candidates == 0 {
-                return;
-            }
-        }
-        for (index, column) in asked.columns.iter().enumerate() {
-            if !column.is_optional {
-                let is_filled = table.rows.iter().any(|row| !row[index].is_blank());
-                searches.push((Search::Field(column.name.clone()), is_filled));
-            }
-        }
-    }
-
     /// For a recipe that reads this page as JSON: what the page is instead, if it is something else.
     fn why_not_the_json(&self) -> Option<String> {
         let (recipe, document) = (self.recipe, self.document);
         let rows = recipe.rows_on(&document.url);
         let json_rows = rows.filter(|rows| rows.dataset() == Some(Dataset::Json));
         let only_json = recipe.extract == [Extract::Data(Dataset::Json)] && recipe.rows.is_none();
-        let expects_json = json_rows.is_some() || only_json || !recipe.follow_json.is_empty();
+        let has_json_cursor =
+            recipe.cursor.is_some() && recipe.dataset_of_cursor() == Dataset::Json;
+        let expects_json =
+            json_rows.is_some() || only_json || !recipe.follow_json.is_empty() || has_json_cursor;
         // An API may answer its last page with no content.
         if !expects_json || document.status == 204 {
             return None;
@@ -369,7 +335,7 @@ impl Reader<'_> {
     }
 
     /// Data that cannot be used costs only what is made of it, unless this machine is at fault.
-    fn or_warn<T>(
+    pub(super) fn or_warn<T>(
         &mut self,
         name: WarningKind,
         result: Result<T, data::Error>,
@@ -390,7 +356,7 @@ impl Reader<'_> {
     }
 
     /// A page counts once for each kind.
-    fn add_gap(&mut self, kind: GapKind, cause: String) {
+    pub(super) fn add_gap(&mut self, kind: GapKind, cause: String) {
         self.reading.gaps.entry(kind).or_insert(cause);
     }
 }

@@ -15,6 +15,12 @@ pub struct Reading {
     pub extracts: BTreeMap<&'static str, Value>,
     /// `None` unless the recipe has `rows`.
     pub rows: Option<Table>,
+    /// For each row, the page that it opens. Empty unless the recipe has `open`.
+    pub row_links: Vec<Option<Url>>,
+    /// The value of `{page}` for the next page, as JSON, if `paging` finds one.
+    pub cursor: Option<String>,
+    /// How many texts were no number or no date, and the first of them in words.
+    pub unconverted: Option<(usize, String)>,
     /// The links to follow, in the page's order. Whether they are in scope is the crawl's to say.
     pub links: Vec<(Source, Url)>,
     /// Where the page leads if all that it does is to refresh.
@@ -46,6 +52,9 @@ pub struct Markup {
     pub title: Option<String>,
     pub markdown: Option<String>,
     pub metadata: Option<Metadata>,
+    pub language: Option<String>,
+    /// Why it is not well-formed, if it is XML.
+    pub broken: Option<String>,
     /// For the extract `links`.
     pub all_links: Vec<Url>,
     pub links_to_follow: Vec<Url>,

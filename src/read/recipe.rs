@@ -1,8 +1,10 @@
 //! What a job wants of each page. A crawl has one recipe, and so has each page of a browser batch.
 //! Reading it from a job file is left to `job`.
 
+use super::Filters;
 use super::html::Selector;
 use crate::rules::path_patterns::PathPatterns;
+use std::sync::Arc;
 use url::Url;
 
 /// The default asks for nothing but the title.
@@ -17,8 +19,17 @@ pub struct Recipe {
     pub follow: Follow,
     /// Paths to the links in a JSON response.
     pub follow_json: Vec<String>,
+    pub cursor: Option<Cursor>,
     /// For a crawl with a session: how to tell that a page asks for a login.
     pub session: Option<SessionSigns>,
+}
+
+/// The paths of `paging` into a response.
+#[derive(Clone, Debug)]
+pub struct Cursor {
+    pub next: String,
+    /// There is a next page only while the value here is `true`.
+    pub while_true: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -69,13 +80,21 @@ pub enum Follow {
 pub struct Rows {
     /// The pages to take rows from. Without it, all.
     pub on: Option<PathPatterns>,
+    /// The job's fields. With `open`, a last one follows them, which is the link.
     pub columns: Vec<Column>,
     pub source: RowSource,
+    /// Whether each row starts with all the columns of its table, or all the keys of its object.
+    pub takes_all: bool,
+    /// The names that are added to each row later: those of the inputs, and of the opened page.
+    pub reserved: Vec<String>,
+    /// The one row to take from the page that each row links to.
+    pub open: Option<Box<Rows>>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Column {
-    pub name: String,
+    pub name: Arc<str>,
+    pub filters: Filters,
     /// Whether it may be empty in every row without a gap.
     pub is_optional: bool,
 }
@@ -87,6 +106,10 @@ pub enum RowSource {
         /// Without it, the page is one row.
         each: Option<Selector>,
         fields: Vec<CssField>,
+    },
+    Tables {
+        tables: Selector,
+        fields: Vec<TableField>,
     },
     /// An empty path stands for the value itself.
     Data {
@@ -104,6 +127,17 @@ pub struct CssField {
     pub attribute: Option<String>,
     /// Whether it gives a list of all matches, or the first.
     pub all: bool,
+    /// Whether it gives the link that the match is or holds, in place of its text.
+    pub is_link: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct TableField {
+    pub header: String,
+    /// Without it, the cell's text.
+    pub attribute: Option<String>,
+    /// For the link of `open`, where no column has that header.
+    pub selector: Option<Selector>,
 }
 
 impl Recipe {
@@ -111,11 +145,36 @@ impl Recipe {
         self.extract.contains(&extract)
     }
 
-    /// Whether an extract, the rows or `followJson` read this data.
+    /// Whether an extract, the rows, `followJson` or `paging` read this data.
     pub fn uses(&self, dataset: Dataset) -> bool {
         self.has(Extract::Data(dataset))
             || self.rows.as_ref().and_then(Rows::dataset) == Some(dataset)
             || (dataset == Dataset::Json && !self.follow_json.is_empty())
+            || (self.cursor.is_some() && dataset == self.dataset_of_cursor())
+    }
+
+    /// The cursor stands in the data that the rows are made of.
+    pub fn dataset_of_cursor(&self) -> Dataset {
+        self.rows
+            .as_ref()
+            .and_then(Rows::dataset)
+            .unwrap_or(Dataset::Json)
+    }
+
+    /// Whether any of its selectors would be held against a feed, or other XML.
+    pub fn reads_xml(&self) -> bool {
+        self.chooses_links() || self.rows.iter().any(|rows| rows.dataset().is_none())
+    }
+
+    /// What to take from the pages that its rows open, if they do.
+    pub fn for_opened_pages(&self) -> Option<Recipe> {
+        Some(Recipe {
+            rows: Some(*self.rows.as_ref()?.open.clone()?),
+            follow: Follow::Nothing,
+            follow_json: Vec::new(),
+            cursor: None,
+            ..self.clone()
+        })
     }
 
     pub fn datasets(&self) -> impl Iterator<Item = Dataset> {
@@ -154,7 +213,7 @@ impl Rows {
     /// The data that they are made of, unless they are made of elements.
     pub fn dataset(&self) -> Option<Dataset> {
         match self.source {
-            RowSource::Elements { .. } => None,
+            RowSource::Elements { .. } | RowSource::Tables { .. } => None,
             RowSource::Data { from, .. } => Some(from),
         }
     }
@@ -164,11 +223,18 @@ impl Rows {
         match &self.source {
             RowSource::Elements { each, .. } => each.as_ref().map(Selector::as_str),
             RowSource::Data { each, .. } => each.as_deref(),
+            RowSource::Tables { .. } => None,
         }
     }
 
+    /// Those of the job's fields, and then those of the opened page's.
     pub fn names(&self) -> Vec<String> {
-        self.columns.iter().map(|it| it.name.clone()).collect()
+        let own = &self.columns[..self.columns.len() - usize::from(self.open.is_some())];
+        let opened = self.open.iter().flat_map(|rows| &rows.columns);
+        own.iter()
+            .chain(opened)
+            .map(|it| it.name.to_string())
+            .collect()
     }
 }
 

@@ -18,6 +18,21 @@ pub struct Request {
     pub found_on: Option<Arc<str>>,
     /// Where that one came from.
     pub initiator: AddressSpace,
+    /// Which of the job's `inputs` its rows start with. Two inputs that lead to one page both get it.
+    pub input: Option<u32>,
+    pub series: Option<Box<Series>>,
+}
+
+/// The place of a request among those that `paging` or `post` makes of a start URL.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Series {
+    /// The number of that start URL.
+    pub template: u32,
+    pub is_post: bool,
+    /// The value of `{page}`, as JSON.
+    pub page: Option<String>,
+    /// The digests of the first page's rows and of the previous page's. The first page has none.
+    pub rows_before: Option<[u64; 2]>,
 }
 
 /// What the response is wanted for.
@@ -25,6 +40,8 @@ pub struct Request {
 #[serde(rename_all = "camelCase")]
 pub enum Purpose {
     Page,
+    /// A page that a row opens. It gives that row's further fields, and no links or rows of its own.
+    Opened,
     Sitemap,
     /// A start site, whose robots.txt may name sitemaps.
     Site,
@@ -41,12 +58,28 @@ pub enum Source {
     Link,
     /// A start page does nothing but refresh to it, so it stands for that page.
     Refresh,
-    /// A response of an API names it as the next, by `followJson` or its `Link` header.
+    /// A response of an API names it as the next, by `followJson` or its `Link` header, or `paging` leads to it.
     NextPage,
+    /// It is a row's link.
+    Row,
     /// A sitemap or a robots.txt lists it.
     Listed,
     /// It is `/sitemap.xml`, which nothing names.
     Guess,
+}
+
+impl Purpose {
+    /// Whether the response becomes an item, and so counts toward `maxPages`.
+    pub fn is_item(self) -> bool {
+        matches!(self, Purpose::Page | Purpose::Opened)
+    }
+}
+
+impl Series {
+    /// For pages that are counted.
+    pub fn number(&self) -> Option<u64> {
+        self.page.as_ref()?.parse().ok()
+    }
 }
 
 impl Source {
@@ -65,6 +98,8 @@ impl Request {
             depth: 0,
             found_on: None,
             initiator: AddressSpace::Private,
+            input: None,
+            series: None,
         }
     }
 }

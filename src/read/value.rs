@@ -1,8 +1,10 @@
 //! The values of extracts and rows. They keep their types until an item is written as JSON.
 
+use crate::base::crypto;
 use crate::rules::secret::Mask;
 use serde::ser::{Error, Serialize, Serializer};
 use serde_json::value::RawValue;
+use std::sync::Arc;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Value {
@@ -19,15 +21,17 @@ pub enum Value {
 /// A page's rows. In JSON it is a list of objects.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Table {
-    pub names: Vec<String>,
-    /// Each has one value for each name.
-    pub rows: Vec<Vec<Value>>,
+    pub rows: Vec<Row>,
     /// How many rows were looked at, with those that were left out.
     pub candidates: usize,
 }
 
+/// Each value with its column's name. Rows that take all of a page's columns may differ in them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Row(pub Vec<(Arc<str>, Value)>);
+
 impl Value {
-    /// With the job's secrets masked. The names of a table's columns are the job's own, and stay.
+    /// With the job's secrets masked.
     pub fn masked(self, mask: &Mask) -> Value {
         if mask.is_empty() {
             return self;
@@ -38,11 +42,7 @@ impl Value {
             Value::List(values) => Value::List(all_masked(values, mask)),
             Value::Json(json) => Value::Json(mask.json(json)),
             Value::Table(table) => {
-                let rows = table
-                    .rows
-                    .into_iter()
-                    .map(|row| all_masked(row, mask))
-                    .collect();
+                let rows = table.rows.into_iter().map(|row| row.masked(mask)).collect();
                 Value::Table(Table { rows, ..table })
             }
         }
@@ -83,21 +83,47 @@ impl From<Option<String>> for Value {
 }
 
 impl Table {
-    pub fn new(names: Vec<String>) -> Table {
-        Table {
-            names,
-            rows: Vec::new(),
-            candidates: 0,
-        }
-    }
-
     /// A row in which nothing was found is left out.
-    pub fn add(&mut self, row: Vec<Value>) {
+    pub fn add(&mut self, row: Row) {
         self.candidates += 1;
-        if !row.iter().all(Value::is_absent) {
+        if !row.is_absent() {
             self.rows.push(row);
         }
     }
+
+    pub fn start_rows_with(&mut self, start: &Row) {
+        for row in &mut self.rows {
+            row.0.splice(..0, start.0.iter().cloned());
+        }
+    }
+
+    /// The same for equal rows, in any run.
+    pub fn digest(&self) -> u64 {
+        digest(&self.rows)
+    }
+}
+
+impl Row {
+    pub fn is_absent(&self) -> bool {
+        self.0.iter().all(|(_, value)| value.is_absent())
+    }
+
+    /// A column's name may come from the page too.
+    pub fn masked(self, mask: &Mask) -> Row {
+        let masked = |(name, value): (Arc<str>, Value)| {
+            (mask.text(name.to_string()).into(), value.masked(mask))
+        };
+        Row(self.0.into_iter().map(masked).collect())
+    }
+
+    pub fn digest(&self) -> u64 {
+        digest(self)
+    }
+}
+
+fn digest(value: &impl Serialize) -> u64 {
+    let hex = crypto::sha256(&serde_json::to_vec(value).unwrap_or_default());
+    u64::from_str_radix(&hex[..16], 16).unwrap_or_default()
 }
 
 impl Serialize for Value {
@@ -110,20 +136,13 @@ impl Serialize for Value {
                 let raw: &RawValue = serde_json::from_str(json).map_err(S::Error::custom)?;
                 raw.serialize(serializer)
             }
-            Value::Table(Table { names, rows, .. }) => {
-                serializer.collect_seq(rows.iter().map(|values| Row { names, values }))
-            }
+            Value::Table(table) => table.rows.serialize(serializer),
         }
     }
 }
 
-struct Row<'a> {
-    names: &'a [String],
-    values: &'a [Value],
-}
-
-impl Serialize for Row<'_> {
+impl Serialize for Row {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.names.iter().zip(self.values))
+        serializer.collect_map(self.0.iter().map(|(name, value)| (&**name, value)))
     }
 }

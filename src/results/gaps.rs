@@ -18,6 +18,8 @@ pub struct Findings {
     strays: BTreeMap<Option<u16>, Group>,
     /// Whether each search has matched on any page.
     searches: BTreeMap<Search, bool>,
+    /// How many cells were no number or no date, and the first of them.
+    unconverted: Option<(usize, String)>,
     /// Some pages were read by a release that recorded no searches, and any may have matched there.
     has_unrecorded_searches: bool,
 }
@@ -46,6 +48,9 @@ impl Findings {
                     let group = self.strays.entry(status).or_default();
                     group.add(index, || detail.clone());
                 }
+                Finding::Unconverted(count, first) => {
+                    self.unconverted.get_or_insert_with(|| (0, first.clone())).0 += count;
+                }
                 Finding::Gap(gap) => self.add_gap(gap.clone()),
                 Finding::Missed(search) => _ = self.searches.entry(search.clone()).or_insert(false),
                 Finding::Matched(search) => _ = self.searches.insert(search.clone(), true),
@@ -67,7 +72,10 @@ impl Findings {
         match finding {
             Finding::Missed(search) => !self.searches.contains_key(search),
             Finding::Matched(search) => self.searches.get(search) != Some(&true),
-            Finding::Gap(_) | Finding::FailedPage(_) | Finding::Stray(_) => true,
+            Finding::Gap(_)
+            | Finding::FailedPage(_)
+            | Finding::Stray(_)
+            | Finding::Unconverted(..) => true,
         }
     }
 
@@ -75,7 +83,7 @@ impl Findings {
     pub fn gaps(&self, items: usize, allowed: &Allowed) -> Vec<Gap> {
         let mut gaps = self.gaps_of_pages(items, allowed);
         for search in self.unmatched() {
-            let is_of_rows = matches!(search, Search::On | Search::Each(_) | Search::Field(_));
+            let is_of_rows = !matches!(search, Search::Main(_));
             if let Some(detail) = no_match_detail(search)
                 && !(is_of_rows && allowed.no_rows)
             {
@@ -91,6 +99,14 @@ impl Findings {
         let mut gaps = self.gaps_of_pages(items, allowed);
         add_to(&mut gaps, stopped(why));
         gaps.into_values().collect()
+    }
+
+    /// The warning about the cells that filters have left empty, if there are any.
+    pub fn unconverted_warning(&self) -> Option<String> {
+        let (count, first) = self.unconverted.as_ref()?;
+        Some(format!(
+            "cells that a filter has made null: {count}. The first is on {first}"
+        ))
     }
 
     /// The strays, if there are any and they are too few to be a gap.
@@ -182,6 +198,13 @@ fn no_match_detail(search: &Search) -> Option<String> {
              rows with \"expect\": {{\"minRows\": 0}}.",
             excerpt(each)
         ),
+        Search::Table(tables) => format!(
+            "rows.table ({}) matched no table with a row on any page. `si-agent inspect URL` shows a page's tables.",
+            excerpt(tables)
+        ),
+        Search::From(data) => format!(
+            "No page has any {data} for rows.from. `si-agent inspect URL` shows a page's data."
+        ),
         Search::Main(main) => format!(
             "main ({}) matched on no page. Check it against a page, or leave it out.",
             excerpt(main)
@@ -191,7 +214,7 @@ fn no_match_detail(search: &Search) -> Option<String> {
              \"optional\": true.",
             excerpt(name)
         ),
-        Search::Follow(_) | Search::FollowJson(_) => return None,
+        Search::Follow(_) | Search::FollowJson(_) | Search::Cursor(_) => return None,
     })
 }
 

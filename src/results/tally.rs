@@ -8,6 +8,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use std::collections::BTreeMap;
 
+/// The page after the last of `paging` counts as good, whatever it answered.
+pub const PAST_END_STATUS: u16 = 200;
+
 /// The parts of an item that are counted.
 #[derive(Debug, Default)]
 pub struct Facts {
@@ -78,12 +81,16 @@ impl Facts {
             rows: Option<Vec<IgnoredAny>>,
             code: Option<i32>,
             timed_out: Option<bool>,
+            past_end: Option<bool>,
         }
         let item: Item = serde_json::from_slice(json)?;
         let code = item.code;
         Ok(Facts {
             name: item.id.or(item.url).unwrap_or_default(),
-            status: item.status.unwrap_or(0),
+            status: match item.past_end {
+                Some(true) => PAST_END_STATUS,
+                _ => item.status.unwrap_or(0),
+            },
             error: item.error,
             rows: item.rows.map_or(0, |rows| rows.len()),
             command: item

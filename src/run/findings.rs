@@ -21,6 +21,12 @@ impl Context {
         for (search, has_matched) in reading.searches.drain(..) {
             findings.push(Finding::of_search(search, has_matched));
         }
+        if let Some((count, first)) = reading.unconverted.take() {
+            findings.push(Finding::Unconverted(
+                count,
+                self.safe_message(&format!("{page}: {first}")),
+            ));
+        }
         findings
     }
 

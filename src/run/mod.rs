@@ -178,6 +178,14 @@ pub fn run(job: &Job, context: &Context, results: &Results) -> Result<(), Halt> 
         Job::Exec(exec) => exec::run(exec, context, results),
         Job::Crawl(crawl) => crawl::run(crawl, context, results),
     };
+    if let Some(warning) = results
+        .tally()
+        .findings
+        .unconverted_warning()
+        .filter(|_| outcome.is_ok())
+    {
+        context.warn("unconverted", warning);
+    }
     if let Err(Halt::Stopped(stop @ Stop::Canceled)) = outcome {
         abandon(job, results, &stop.into())?;
     }

@@ -21,6 +21,8 @@ pub struct Presentation {
     pub format: Format,
     /// A folder in which to save the items' content. The results then have its paths instead.
     pub files: Option<PathBuf>,
+    /// Whether a CSV starts with a byte-order mark, by which Excel knows UTF-8.
+    pub has_bom: bool,
 }
 
 pub struct Destination {
@@ -94,7 +96,10 @@ impl Destination {
         shape: Shape,
         columns: impl FnOnce() -> Result<Columns>,
     ) -> Result<Export<impl Write + Send>> {
-        let out = self.place.writer();
+        let mut out = self.place.writer();
+        if self.presentation.has_bom {
+            out.write_all("\u{feff}".as_bytes())?;
+        }
         let export = match self.presentation.format {
             Format::Json => Export::json(out, shape),
             Format::Ndjson => Export::ndjson(out, shape),

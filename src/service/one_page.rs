@@ -39,6 +39,7 @@ impl OnePage {
         let presentation = Presentation {
             format: Format::Ndjson,
             files: None,
+            has_bom: false,
         };
         let destination = Destination::stream(Box::new(memory.clone()), false, presentation);
         let verdict = Run::prepare(device, file, cancel)?.execute(destination, &|_| {})?;

@@ -71,6 +71,7 @@ impl Run {
         let Run { job, context, .. } = self;
         let is_file = destination.is_file();
         let export = destination.export(Shape::of(job.kind()), || Ok(Columns::of(job)))?;
+        let export = export.spooling_in(|| context.home.scratch_file())?;
         let mut output = Output::new(export, context.home.clone());
         let report = |progress| on_progress(Some(progress));
         let results =

@@ -179,7 +179,11 @@ fn input(store: &dyn Store, id: &str) -> Result<Vec<u8>> {
 
 /// What its results look like as a table.
 pub fn columns(store: &dyn Store, record: &Record) -> Result<Columns> {
-    Ok(Columns::of(&record.parse(&input(store, &record.id)?)?.job))
+    let job = record.parse(&input(store, &record.id)?)?.job;
+    Columns::of_ended(&job, || {
+        let found = store.blob(&record.id, Blob::Results)?;
+        Ok(found.map(|(results, _length)| results))
+    })
 }
 
 pub fn plan_retry(store: &dyn Store, record: &Record, is_whole: bool) -> Result<Plan> {

@@ -78,7 +78,8 @@ impl LocalQueue {
 
     pub fn columns(&self, id: &str) -> Result<Columns, Error> {
         let record = self.record(id)?;
-        Ok(Columns::of(&record.parse(&self.input(&record.id)?)?.job))
+        let job = record.parse(&self.input(&record.id)?)?.job;
+        Columns::of_ended(&job, || self.results(&record.id).map(Some))
     }
 
     pub fn plan_retry(&self, id: &str, is_whole: bool) -> Result<Plan, Error> {

@@ -16,6 +16,7 @@ pub struct Grid<'a> {
 }
 
 pub struct GridRow<'a> {
+    pub element: NodeRef<'a>,
     pub is_in_head: bool,
     /// By column. It may be shorter than the table is wide.
     slots: Vec<Option<Slot<'a>>>,
@@ -100,7 +101,11 @@ impl Page {
             column = end;
         }
         if column > 0 {
-            grid.rows.push(GridRow { is_in_head, slots });
+            grid.rows.push(GridRow {
+                element: *row,
+                is_in_head,
+                slots,
+            });
         }
         Ok(())
     }

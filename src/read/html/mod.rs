@@ -19,6 +19,7 @@ mod scripts;
 mod selector;
 mod sink;
 mod streamed;
+mod table_rows;
 mod text;
 mod visibility;
 mod withheld;
@@ -40,9 +41,19 @@ pub fn read_markup(
     document: &Document,
     cancel: &Cancel,
 ) -> Result<Markup, ItemError> {
-    let page = Page::of(document, cancel)?;
+    let page = match Page::of(document, cancel) {
+        Err(why @ Error::BrokenXml(_)) => {
+            let broken = Some(why.to_string());
+            return Ok(Markup {
+                broken,
+                ..Markup::default()
+            });
+        }
+        parsed => parsed?,
+    };
     let mut markup = Markup {
         title: page.title()?,
+        language: page.language(),
         has_links: page.has_links(),
         only_refreshes_to: page.only_refreshes_to()?,
         is_nofollow: page.is_nofollow(),
@@ -55,10 +66,19 @@ pub fn read_markup(
     if recipe.has(Extract::Links) {
         markup.all_links = page.links()?;
     }
-    if let Some(rows) = recipe.rows_on(&document.url)
-        && let RowSource::Elements { each, fields } = &rows.source
-    {
-        markup.rows = page.rows(each.as_ref(), rows.names(), fields)?;
+    if let Some(rows) = recipe.rows_on(&document.url) {
+        match &rows.source {
+            RowSource::Elements { each, fields } => {
+                markup.rows = page.rows(each.as_ref(), &rows.columns, fields)?
+            }
+            RowSource::Tables { tables, fields } => {
+                markup.rows = page.table_rows(rows, tables, fields)?
+            }
+            RowSource::Data { .. } => {}
+        }
+    }
+    if !document.syntax.is_html() {
+        return Ok(markup);
     }
     if document.payloads.is_none() {
         markup.payloads = page.payloads(recipe.datasets())?;

@@ -5,7 +5,7 @@ use super::sink::Sink;
 use super::{parser, streamed, xml};
 use crate::base::cancel::Cancel;
 use crate::base::{ErrorName, Failure, Halt, ItemError, MB};
-use crate::read::{Document, Syntax};
+use crate::read::{Document, MAX_COLUMNS, Syntax};
 use crate::sys;
 use dom_query::{Document as Dom, LocalName, NodeId, NodeRef, local_name};
 use encoding_rs::{Encoding, UTF_8};
@@ -54,6 +54,7 @@ pub enum Error {
     BrokenXml(u64),
     TooDeep,
     TooManyNodes,
+    TooWide,
     TooSlow,
     TooMuchOutput,
 }
@@ -199,7 +200,7 @@ impl Page {
         named.map(|(_, id)| self.dom.tree.get_unchecked(id))
     }
 
-    /// The first `most` matches inside `within`.
+    /// The first `most` matches inside `within`. A selector with `:scope` may also match that itself.
     pub(super) fn select<'a>(
         &self,
         within: NodeRef<'a>,
@@ -208,7 +209,11 @@ impl Page {
     ) -> Result<Vec<NodeRef<'a>>, Error> {
         // The iterator borrows the tree, so it must not begin before the scope has been marked.
         let descendants = std::iter::once(&within).flat_map(NodeRef::descendants_it);
-        let elements = descendants.filter(NodeRef::is_element);
+        let itself = selector.uses_scope.then_some(within);
+        let elements = itself
+            .into_iter()
+            .chain(descendants)
+            .filter(NodeRef::is_element);
         self.select_among(within, elements, selector, most)
     }
 
@@ -220,8 +225,15 @@ impl Page {
         selector: &Selector,
         most: usize,
     ) -> Result<Vec<NodeRef<'a>>, Error> {
-        if selector.uses_scope {
-            within.set_attr(SCOPE_MARK, "");
+        // Where the whole page is searched, the scope is its outermost element.
+        let scope = if within.is_element() {
+            Some(within)
+        } else {
+            within.first_element_child()
+        };
+        let scope = scope.filter(|_| selector.uses_scope);
+        if let Some(scope) = scope {
+            scope.set_attr(SCOPE_MARK, "");
         }
         let mut found = Vec::new();
         let (mut shared, mut fresh) = (self.caches.borrow_mut(), SelectorCaches::default());
@@ -239,8 +251,8 @@ impl Page {
                 break;
             }
         }
-        if selector.uses_scope {
-            within.remove_attr(SCOPE_MARK);
+        if let Some(scope) = scope {
+            scope.remove_attr(SCOPE_MARK);
         }
         Ok(found)
     }
@@ -400,6 +412,7 @@ impl fmt::Display for Error {
             Error::BrokenXml(at) => write!(f, "its XML is not well-formed after byte {at}"),
             Error::TooDeep => write!(f, "its elements nest more than {MAX_DEPTH} deep"),
             Error::TooManyNodes => write!(f, "it has more than {MAX_NODES} elements and texts"),
+            Error::TooWide => write!(f, "a table of it has more than {MAX_COLUMNS} columns"),
             Error::TooSlow => write!(f, "it takes more than {} seconds", MAX_TIME.as_secs()),
             Error::TooMuchOutput => {
                 write!(

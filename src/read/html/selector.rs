@@ -40,7 +40,8 @@ impl Selector {
             matcher: Matcher::new(&marked).map_err(|_| Error::NotCss)?,
             uses_scope: marked != text,
             may_share_caches: marked == text || !has_inner_selector,
-            key: Key::of_selector(text),
+            // The index has only what is inside a row.
+            key: Key::of_selector(text).filter(|_| marked == text),
             text: text.to_owned(),
         })
     }

@@ -1,12 +1,15 @@
 //! Results as a table that a spreadsheet opens safely.
 
+use super::all_columns::AllColumns;
+use super::for_each_item;
 use crate::base::json::OrderedObject;
 use crate::base::text::printable;
 use crate::job::{Job, Kind};
 use csv_core::{Terminator, WriteResult, WriterBuilder};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 
 const OF_A_RESPONSE: [&str; 3] = ["status", "error", "errorDetail"];
 const OF_A_COMMAND: [&str; 7] = [
@@ -33,6 +36,9 @@ const PATHS: [&str; 3] = ["markdownPath", "bodyPath", "screenshotPath"];
 pub enum Columns {
     /// A line for each row, with its own fields and then those of its browser page.
     Rows(Vec<String>),
+    /// As `Rows`, but these are only the names that the job gives. The rows bring more.
+    #[serde(skip)]
+    RowsWithMore(Vec<String>),
     /// A line for each item, with these members of its own and of its `fields`.
     Items {
         members: Vec<String>,
@@ -47,6 +53,8 @@ pub struct Table {
     has_header: bool,
     /// The pages whose rows are missing or incomplete.
     failed_pages: usize,
+    /// The items so far, while the header cannot be written, and the columns that they have.
+    spool: Option<(BufWriter<File>, AllColumns)>,
 }
 
 impl Columns {
@@ -59,10 +67,9 @@ impl Columns {
                 .flat_map(|page| page.fields.iter().flatten());
             fields = once_each(of_pages.map(|field| field.name.clone()).collect());
         }
-        let mut names = once_each(job.row_fields());
-        if names.is_empty() {
+        let Some(mut names) = job.row_fields().map(once_each) else {
             return Columns::of_items(job.kind(), fields);
-        }
+        };
         for name in fields {
             let prefix = if names.contains(&name) {
                 OF_THE_PAGE
@@ -71,7 +78,28 @@ impl Columns {
             };
             names.push(format!("{prefix}{name}"));
         }
-        Columns::Rows(names)
+        if job.takes_all_columns() {
+            Columns::RowsWithMore(names)
+        } else {
+            Columns::Rows(names)
+        }
+    }
+
+    /// For a job that has ended. Its results are read only if its rows bring their own columns, and
+    /// `open_results` gives `None` if it has none.
+    pub fn of_ended<E: From<io::Error>>(
+        job: &Job,
+        open_results: impl FnOnce() -> Result<Option<Box<dyn Read>>, E>,
+    ) -> Result<Columns, E> {
+        let known = match Columns::of(job) {
+            Columns::RowsWithMore(known) => known,
+            columns => return Ok(columns),
+        };
+        let mut all = AllColumns::default();
+        if let Some(results) = open_results()? {
+            for_each_item(results, |item| all.add(item.get()))?;
+        }
+        Ok(Columns::Rows(all.finish(&known)?))
     }
 
     /// Of a job without `rows`, whose pages have these `fields`.
@@ -105,6 +133,7 @@ impl Table {
             is_for_terminal,
             has_header: false,
             failed_pages: 0,
+            spool: None,
         }
     }
 
@@ -113,11 +142,23 @@ impl Table {
         self.has_path_column = matches!(self.columns, Columns::Items { .. });
     }
 
+    /// Where the rows bring their own columns, the items wait in `scratch` until all have come.
+    pub fn spool_in(&mut self, scratch: impl FnOnce() -> io::Result<File>) -> io::Result<()> {
+        if let Columns::RowsWithMore(_) = self.columns {
+            self.spool = Some((BufWriter::new(scratch()?), AllColumns::default()));
+        }
+        Ok(())
+    }
+
     pub fn add(&mut self, out: &mut impl Write, json: &str) -> io::Result<()> {
+        if let Some((spool, columns)) = &mut self.spool {
+            columns.add(json)?;
+            return writeln!(spool, "{json}");
+        }
         self.write_header(out)?;
         let item = OrderedObject::parse(json)?;
         match &self.columns {
-            Columns::Rows(names) => {
+            Columns::Rows(names) | Columns::RowsWithMore(names) => {
                 self.failed_pages += usize::from(has_gone_wrong(&item));
                 self.add_rows(out, &item, names)
             }
@@ -171,6 +212,16 @@ impl Table {
     }
 
     pub fn finish(&mut self, out: &mut impl Write, items: usize) -> io::Result<Option<String>> {
+        if let (Some((spool, all)), Columns::RowsWithMore(known)) =
+            (self.spool.take(), &self.columns)
+        {
+            self.columns = Columns::Rows(all.finish(known)?);
+            let mut file = spool.into_inner()?;
+            file.rewind()?;
+            for line in BufReader::new(file).lines() {
+                self.add(out, &line?)?;
+            }
+        }
         self.write_header(out)?;
         let failed = self.failed_pages;
         Ok((failed > 0).then(|| {
@@ -183,7 +234,9 @@ impl Table {
             return Ok(());
         }
         let (mut names, of_job, prefix) = match &self.columns {
-            Columns::Rows(names) => (vec!["pageUrl".to_owned()], names, OF_THE_ROW),
+            Columns::Rows(names) | Columns::RowsWithMore(names) => {
+                (vec!["pageUrl".to_owned()], names, OF_THE_ROW)
+            }
             Columns::Items { members, fields } => (members.clone(), fields, OF_THE_PAGE),
         };
         let place_of_job = names.len();
@@ -256,7 +309,9 @@ fn has_gone_wrong(item: &OrderedObject) -> bool {
     let is_linked = !matches!(item.json("depth"), "null" | "0");
     let is_bad =
         status.is_some_and(|status| status >= 400 && !(is_linked && matches!(status, 404 | 410)));
-    is_bad || item.get("error").is_some() || item.get("truncated").is_some()
+    (is_bad && item.get("pastEnd").is_none())
+        || item.get("error").is_some()
+        || item.get("truncated").is_some()
 }
 
 fn cell(value: Option<&RawValue>) -> String {
@@ -266,13 +321,21 @@ fn cell(value: Option<&RawValue>) -> String {
 
 /// A spreadsheet would run text that starts like a formula.
 fn inert(text: String) -> String {
-    let is_plain_number = || {
-        text.bytes().all(|byte| b"0123456789+-.eE".contains(&byte)) && text.parse::<f64>().is_ok()
-    };
-    if text.starts_with(['=', '+', '-', '@', '\t', '\r']) && !is_plain_number() {
+    if text.starts_with(['=', '+', '-', '@', '\t', '\r']) && !is_signed_number(&text) {
         return format!("'{text}");
     }
     text
+}
+
+/// However it is written, as in `-1,50 €` or `+6.1%`. No formula can be made of these characters.
+fn is_signed_number(text: &str) -> bool {
+    let is_of_number = |c: char| c.is_ascii_digit() || ".,'’ \u{a0}\u{202f}%$€£¥".contains(c);
+    let is_scientific =
+        |rest: &str| rest.starts_with(|c: char| c.is_ascii_digit()) && rest.parse::<f64>().is_ok();
+    text.strip_prefix(['+', '-']).is_some_and(|rest| {
+        (rest.chars().all(is_of_number) && rest.contains(|c: char| c.is_ascii_digit()))
+            || is_scientific(rest)
+    })
 }
 
 #[cfg(test)]
@@ -302,6 +365,20 @@ mod tests {
             "pageUrl,a,'=b\r\nu,\"x,\"\"y\"\"\n\",\r\nu,-1.50,\"[\"\"c\"\"]\"\r\nu,-1.5,'-1+cmd\r\nu,'@a,'\t=1\r\nu,'-inf,\r\n"
         );
         assert!(warning.unwrap().starts_with("1 of 2 pages"));
+    }
+
+    #[test]
+    fn a_signed_number_is_no_formula() {
+        assert!(
+            ["-1,50 €", "+6.1%", "-$5", "-1e-3"]
+                .into_iter()
+                .all(is_signed_number)
+        );
+        assert!(
+            !["-1+2", "-A1", "-$A$1", "=1", "-"]
+                .into_iter()
+                .any(is_signed_number)
+        );
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! A job's items as JSON, NDJSON or CSV, with their content perhaps saved as files. Items pass
 //! through one at a time, whether they come from a running job or from stored results.
 
+mod all_columns;
 mod csv;
 mod front_matter;
 mod names;
@@ -15,6 +16,7 @@ use saving::Saver;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use std::fmt;
+use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
@@ -87,6 +89,17 @@ impl<W: Write> Export<W> {
         Ok(self)
     }
 
+    /// For a job that is still running. A CSV whose header depends on all the rows waits in a file.
+    pub fn spooling_in(
+        mut self,
+        scratch: impl FnOnce() -> io::Result<File>,
+    ) -> io::Result<Export<W>> {
+        if let Writer::Csv(table) = &mut self.writer {
+            table.spool_in(scratch)?;
+        }
+        Ok(self)
+    }
+
     pub fn items(&self) -> usize {
         self.items
     }
@@ -116,23 +129,12 @@ impl<W: Write> Export<W> {
 
     /// Adds every item of a results document.
     pub fn add_all(&mut self, results: impl Read) -> io::Result<()> {
-        let mut reader =
-            serde_json::Deserializer::from_reader(BufReader::with_capacity(64 * 1024, results));
         match self.shape {
-            Shape::Single => self.add_raw(&<Box<RawValue> as de::Deserialize>::deserialize(
-                &mut reader,
-            )?)?,
-            Shape::List => {
-                let mut failure = None;
-                let read = reader.deserialize_seq(EachItem {
-                    export: self,
-                    failure: &mut failure,
-                });
-                failure.map_or(Ok(()), Err)?;
-                read?;
-            }
+            Shape::Single => self.add_raw(&serde_json::from_reader::<_, Box<RawValue>>(
+                BufReader::new(results),
+            )?),
+            Shape::List => for_each_item(results, |item| self.add_raw(item)),
         }
-        Ok(reader.end()?)
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
@@ -165,13 +167,30 @@ fn as_text(json: &[u8]) -> io::Result<&str> {
     str::from_utf8(json).map_err(|why| io::Error::new(io::ErrorKind::InvalidData, why))
 }
 
-struct EachItem<'a, W> {
-    export: &'a mut Export<W>,
+/// Shows each item of a results document that is a list.
+fn for_each_item(
+    results: impl Read,
+    mut visit: impl FnMut(&RawValue) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut reader =
+        serde_json::Deserializer::from_reader(BufReader::with_capacity(64 * 1024, results));
+    let mut failure = None;
+    let read = reader.deserialize_seq(EachItem {
+        visit: &mut visit,
+        failure: &mut failure,
+    });
+    failure.map_or(Ok(()), Err)?;
+    read?;
+    Ok(reader.end()?)
+}
+
+struct EachItem<'a> {
+    visit: &'a mut dyn FnMut(&RawValue) -> io::Result<()>,
     /// Kept apart, so that a closed pipe or a full disk does not read as bad JSON.
     failure: &'a mut Option<io::Error>,
 }
 
-impl<'de, W: Write> Visitor<'de> for EachItem<'_, W> {
+impl<'de> Visitor<'de> for EachItem<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -180,7 +199,7 @@ impl<'de, W: Write> Visitor<'de> for EachItem<'_, W> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
         while let Some(item) = items.next_element::<Box<RawValue>>()? {
-            if let Err(error) = self.export.add_raw(&item) {
+            if let Err(error) = (self.visit)(&item) {
                 *self.failure = Some(error);
                 return Err(de::Error::custom("the output failed"));
             }

@@ -139,7 +139,7 @@ impl PageResult {
         if content.document.is_truncated {
             mask.drop_unfinished(&mut content.document.text);
         }
-        let mut reading = read(&page.recipe, &content.document, &context.cancel)?;
+        let mut reading = read(&page.recipe, &content.document, mask, &context.cancel)?;
         self.findings = context.take_findings(&format!("page {}", page.id), &mut reading);
         self.row_count = reading.row_count();
         if let Some(too_large) = reading.failure.take() {

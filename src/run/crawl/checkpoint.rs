@@ -2,8 +2,10 @@
 //! item, and a resumed crawl rebuilds its frontier from these alone. URLs are stored sealed, so
 //! that no secret is in the journal.
 
+use super::frontier::Kind;
+use super::held_items::RowNote;
 use crate::base::Halt;
-use crate::read::{Purpose, Request, Source};
+use crate::read::{Purpose, Request, Series, Source};
 use crate::rules::policy::AddressSpace;
 use crate::rules::secret::{Mask, SealedUrl};
 use serde::{Deserialize, Serialize};
@@ -14,6 +16,9 @@ use std::sync::Arc;
 pub struct Checkpoint {
     pub purpose: Purpose,
     pub url: String,
+    pub input: Option<u32>,
+    pub series: Option<Box<Series>>,
+    pub rows: RowNote,
     /// The URLs that its redirects took.
     pub redirects: Vec<String>,
     /// The requests that it added, or moved to a lower depth.
@@ -33,6 +38,12 @@ pub struct Checkpoint {
 struct Stored {
     purpose: Purpose,
     url: SealedUrl,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    input: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    series: Option<StoredSeries>,
+    #[serde(default, skip_serializing_if = "RowNote::is_empty")]
+    rows: RowNote,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     via: Vec<SealedUrl>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -48,9 +59,31 @@ struct Stored {
     failed: bool,
 }
 
-/// Its purpose, depth, URL and source, as a list. A home of format 2 has no source.
+/// Its purpose, depth, URL, source and series, as a list. A home of format 2 has only the first three.
 #[derive(Serialize, Deserialize)]
-struct StoredRequest(Purpose, u32, SealedUrl, #[serde(default)] Source);
+struct StoredRequest(
+    Purpose,
+    u32,
+    SealedUrl,
+    #[serde(default)] Source,
+    #[serde(default, skip_serializing_if = "Option::is_none")] Option<StoredSeries>,
+);
+
+/// A cursor may hold a secret as a URL does.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct StoredSeries {
+    template: u32,
+    is_post: bool,
+    page: Option<SealedUrl>,
+    rows_before: Option<[u64; 2]>,
+}
+
+/// The note of a held item that has been written at last.
+#[derive(Serialize, Deserialize)]
+struct Release {
+    released: u64,
+}
 
 impl Checkpoint {
     /// For a request that has found nothing yet.
@@ -58,6 +91,9 @@ impl Checkpoint {
         Checkpoint {
             purpose: request.purpose,
             url: request.url.to_string(),
+            input: request.input,
+            series: request.series.clone(),
+            rows: RowNote::default(),
             redirects: redirects.to_vec(),
             found: Vec::new(),
             space,
@@ -67,6 +103,10 @@ impl Checkpoint {
         }
     }
 
+    pub fn kind(&self) -> Kind<'_> {
+        Kind::new(self.purpose, self.input, self.series.as_deref())
+    }
+
     /// The URL at which the request ended, and so found what it did.
     pub fn final_url(&self) -> Arc<str> {
         self.redirects.last().unwrap_or(&self.url).as_str().into()
@@ -74,11 +114,21 @@ impl Checkpoint {
 
     pub fn to_note(&self, mask: &Mask) -> serde_json::Result<Vec<u8>> {
         let found = self.found.iter();
-        let found =
-            found.map(|it| StoredRequest(it.purpose, it.depth, mask.seal(&it.url), it.source));
+        let found = found.map(|it| {
+            StoredRequest(
+                it.purpose,
+                it.depth,
+                mask.seal(&it.url),
+                it.source,
+                seal_series(&it.series, mask),
+            )
+        });
         serde_json::to_vec(&Stored {
             purpose: self.purpose,
             url: mask.seal(&self.url),
+            input: self.input,
+            series: seal_series(&self.series, mask),
+            rows: self.rows.clone(),
             via: self.redirects.iter().map(|url| mask.seal(url)).collect(),
             found: found.collect(),
             private: self.space == AddressSpace::Private,
@@ -94,6 +144,9 @@ impl Checkpoint {
         let mut checkpoint = Checkpoint {
             purpose: stored.purpose,
             url: unseal(stored.url, mask)?,
+            input: stored.input,
+            series: unseal_series(stored.series, mask)?,
+            rows: stored.rows,
             redirects: redirects.collect::<Result<_, _>>()?,
             found: Vec::new(),
             space: AddressSpace::private_if(stored.private),
@@ -102,7 +155,7 @@ impl Checkpoint {
             has_failed: stored.failed,
         };
         let found_on = checkpoint.final_url();
-        for StoredRequest(purpose, depth, url, source) in stored.found {
+        for StoredRequest(purpose, depth, url, source, series) in stored.found {
             checkpoint.found.push(Request {
                 purpose,
                 source,
@@ -110,10 +163,53 @@ impl Checkpoint {
                 depth,
                 found_on: Some(found_on.clone()),
                 initiator: checkpoint.space,
+                // Rows of any input share an opened page.
+                input: checkpoint.input.filter(|_| purpose == Purpose::Page),
+                series: unseal_series(series, mask)?,
             });
         }
         Ok(checkpoint)
     }
+}
+
+pub fn release_note(number: u64) -> serde_json::Result<Vec<u8>> {
+    serde_json::to_vec(&Release { released: number })
+}
+
+/// The number of the held item, if this is the note of its release and no checkpoint.
+pub fn released_by(note: &[u8]) -> Option<u64> {
+    serde_json::from_slice::<Release>(note)
+        .ok()
+        .map(|it| it.released)
+}
+
+fn seal_series(series: &Option<Box<Series>>, mask: &Mask) -> Option<StoredSeries> {
+    let series = series.as_ref()?;
+    Some(StoredSeries {
+        template: series.template,
+        is_post: series.is_post,
+        page: series.page.as_ref().map(|page| mask.seal(page)),
+        rows_before: series.rows_before,
+    })
+}
+
+fn unseal_series(stored: Option<StoredSeries>, mask: &Mask) -> Result<Option<Box<Series>>, Halt> {
+    let Some(StoredSeries {
+        template,
+        is_post,
+        page,
+        rows_before,
+    }) = stored
+    else {
+        return Ok(None);
+    };
+    let page = page.map(|page| unseal(page, mask)).transpose()?;
+    Ok(Some(Box::new(Series {
+        template,
+        is_post,
+        page,
+        rows_before,
+    })))
 }
 
 fn unseal(url: SealedUrl, mask: &Mask) -> Result<String, Halt> {

@@ -3,7 +3,7 @@
 use super::checkpoint::Checkpoint;
 use super::findings::Unfollowed;
 use super::frontier::Offer;
-use super::{Crawler, State};
+use super::{Crawler, State, with_sites};
 use crate::base::gaps::{Gap, GapKind};
 use crate::read::{Purpose, Request, Source};
 use crate::rules::policy::Host;
@@ -30,6 +30,7 @@ impl Crawler<'_, '_> {
         let found_on = checkpoint.final_url();
         let mut gap = None;
         let mut due = Vec::new();
+        let mut opened = Vec::new();
         for Candidate { url, mut request } in candidates {
             if !self.is_wanted(state, &url, &request) {
                 gap = gap.or(self.report_other_host(state, &url, &request));
@@ -57,6 +58,7 @@ impl Crawler<'_, '_> {
                     checkpoint.has_left_out = true;
                     continue;
                 }
+                Offer::New(number) if request.purpose == Purpose::Opened => opened.push(number),
                 Offer::New(number) if self.round_of(&request) <= state.round => due.push(number),
                 Offer::New(number) => state.deferred.push(number),
                 Offer::Nearer => {}
@@ -64,13 +66,17 @@ impl Crawler<'_, '_> {
             checkpoint.found.push(request);
         }
         self.schedule(&state.frontier, due);
+        // A list is held until its pages have been opened, so they go before any further list.
+        self.lanes.add_first(with_sites(&state.frontier, opened));
         gap
     }
 
     fn is_wanted(&self, state: &State, url: &Url, request: &Request) -> bool {
         match request.purpose {
-            Purpose::Page if request.source == Source::Refresh => state.scope.has_host_of(url),
-            Purpose::Page => self.is_within_depth(request) && state.scope.has_page(url),
+            _ if is_named_by_job(request) => state.scope.has_host_of(url),
+            Purpose::Page | Purpose::Opened => {
+                self.is_within_depth(request) && state.scope.has_page(url)
+            }
             Purpose::Sitemap | Purpose::Site => Host::of(url).is_some(),
         }
     }
@@ -85,7 +91,7 @@ impl Crawler<'_, '_> {
     fn report_other_host(&self, state: &mut State, url: &Url, request: &Request) -> Option<Gap> {
         let (host, _) = Host::of(url)?;
         if state.scope.has_host_of(url)
-            || !(self.is_within_depth(request) || request.source == Source::Refresh)
+            || !(self.is_within_depth(request) || is_named_by_job(request))
         {
             return None;
         }
@@ -98,7 +104,7 @@ impl Crawler<'_, '_> {
                 return Some(self.context.gap(GapKind::LeftOver, detail));
             }
             // An API that moves to another host in the middle of its pages cannot be meant to end there.
-            Source::NextPage if request.depth > 1 => {
+            Source::NextPage if request.depth > 1 || request.series.is_some() => {
                 let detail =
                     format!("The next page is on {host}, and was not fetched. Add that to hosts.");
                 return Some(self.context.gap(GapKind::LeftOver, detail));
@@ -116,6 +122,11 @@ impl Crawler<'_, '_> {
         }
         None
     }
+}
+
+/// Whether the job asks for this very page, so that `only`, `except` and `maxDepth` do not bind it.
+fn is_named_by_job(request: &Request) -> bool {
+    matches!(request.source, Source::Refresh | Source::Row) || request.series.is_some()
 }
 
 impl Candidate {

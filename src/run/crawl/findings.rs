@@ -42,7 +42,7 @@ fn outcome(crawl: &Crawl, source: Source, visit: &VisitResult) -> Outcome {
         && !crawl.has_login()
         && crawl.headers.is_empty()
         && !crawl.recipe.chooses_links();
-    let is_asked_for = source.is_start() || source == Source::NextPage;
+    let is_asked_for = source.is_start() || matches!(source, Source::NextPage | Source::Row);
     match (visit.failure.as_ref().map(|it| it.name), visit.status) {
         (Some(ErrorName::RobotsDisallowed), _) if may_stray => Outcome::Fine,
         (Some(_), _) => Outcome::Failed,
@@ -62,6 +62,9 @@ impl Crawler<'_, '_> {
         if let Some(why) = &page.logged_out {
             let detail = format!("The site ended the session at {name}, and {why}.");
             return vec![Finding::Gap(context.gap(GapKind::LoggedOut, detail))];
+        }
+        if page.is_past_end {
+            return Vec::new();
         }
         if let Some(what) = self.unexpected_answer(request, page) {
             let cause = format!(
@@ -107,7 +110,8 @@ impl Crawler<'_, '_> {
     /// crawl away, to a check for robots or to another host, and nothing in the answer says which.
     fn warn_of_redirect(&self, request: &Request, visit: &VisitResult) {
         let mut state = lock(&self.state);
-        if !visit.is_unfollowed_redirect() {
+        // Many rows may share one page.
+        if !visit.is_unfollowed_redirect() || request.source == Source::Row {
             state.last_redirects = None;
             return;
         }
@@ -136,12 +140,19 @@ impl Crawler<'_, '_> {
         let is_redirect = page.visit.failure.is_none() && (300..400).contains(&page.visit.status);
         match request.source {
             // The redirect leads out of scope, or back to a page that has been fetched.
-            Source::NextPage if is_redirect => {
+            Source::Row
+                if is_redirect && lock(&self.state).scope.has_host_of(&page.visit.final_url) =>
+            {
+                None
+            }
+            Source::NextPage | Source::Row if is_redirect => {
                 let target = self.context.shown(page.visit.final_url.as_str());
                 Some(format!("only redirects to {target}"))
             }
             _ if page.reading.only_refreshes_to.is_some() => None,
-            Source::Start | Source::Refresh | Source::NextPage => page.reading.unexpected.take(),
+            Source::Start | Source::Refresh | Source::NextPage | Source::Row => {
+                page.reading.unexpected.take()
+            }
             Source::Link | Source::Listed | Source::Guess => None,
         }
     }
@@ -187,7 +198,9 @@ impl Crawler<'_, '_> {
             let (option, written) = match search {
                 Search::Follow(selector) => ("follow", excerpt(selector)),
                 Search::FollowJson(path) => ("followJson", excerpt(path)),
-                Search::On | Search::Each(_) | Search::Main(_) | Search::Field(_) => continue,
+                Search::Cursor(path) => ("paging", excerpt(path)),
+                // The others are gaps.
+                _ => continue,
             };
             let warning = format!(
                 "{option} ({written}) matched on no page; check it if there are more pages"

@@ -8,7 +8,7 @@
 
 use super::checkpoint::Checkpoint;
 use crate::base::MB;
-use crate::read::{Purpose, Request, page_identity};
+use crate::read::{Purpose, Request, Series, page_identity};
 use crate::rules::secret::Mask;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -22,7 +22,16 @@ const BASE_BYTES: usize = 32 * MB;
 const BYTES_PER_PAGE: usize = 256;
 
 /// 96 bits of a keyed hash of a request. It lets a URL's text be freed once it has been fetched.
-type Key = [u32; 3];
+pub type Key = [u32; 3];
+
+/// What tells two requests for one URL apart. A request's redirects are of its kind.
+#[derive(Clone, Copy)]
+pub struct Kind<'a> {
+    purpose: Purpose,
+    input: Option<u32>,
+    /// For a POST, its page. With the input, that makes its body.
+    post: Option<&'a str>,
+}
 
 pub struct Frontier {
     /// In the order found. A request's number is its place here.
@@ -57,6 +66,23 @@ pub enum Offer {
     NoRoom,
 }
 
+impl<'a> Kind<'a> {
+    pub fn new(purpose: Purpose, input: Option<u32>, series: Option<&'a Series>) -> Kind<'a> {
+        let post = series
+            .filter(|it| it.is_post)
+            .map(|it| it.page.as_deref().unwrap_or("null"));
+        Kind {
+            purpose,
+            input,
+            post,
+        }
+    }
+
+    pub fn of(request: &'a Request) -> Kind<'a> {
+        Kind::new(request.purpose, request.input, request.series.as_deref())
+    }
+}
+
 impl Frontier {
     pub fn new(max_pages: usize, mask: Mask) -> Frontier {
         Frontier {
@@ -76,7 +102,7 @@ impl Frontier {
 
     /// Adds a request whatever the limits say, and returns its number.
     pub fn add(&mut self, request: Request) -> usize {
-        let key = self.key(request.purpose, &request.url);
+        let key = self.key(Kind::of(&request), &request.url);
         if let Some(&number) = self.numbers.get(&key) {
             if let State::Waiting(known) = &mut self.states[number as usize] {
                 known.depth = known.depth.min(request.depth);
@@ -84,7 +110,7 @@ impl Frontier {
             return number as usize;
         }
         match request.purpose {
-            Purpose::Page => self.waiting_pages += 1,
+            Purpose::Page | Purpose::Opened => self.waiting_pages += 1,
             Purpose::Sitemap => self.sitemaps += 1,
             Purpose::Site => {}
         }
@@ -94,7 +120,7 @@ impl Frontier {
 
     /// Adds a request that a page or a sitemap names, if there is room for it.
     pub fn offer(&mut self, request: &Request) -> Offer {
-        let Some(number) = self.find(request.purpose, &request.url) else {
+        let Some(number) = self.find(Kind::of(request), &request.url) else {
             if self.has_room_for(request.purpose) {
                 return Offer::New(self.add(request.clone()));
             }
@@ -114,10 +140,10 @@ impl Frontier {
     pub fn replay(&mut self, checkpoint: Checkpoint) {
         if !checkpoint.is_partial {
             for url in checkpoint.redirects.iter().chain([&checkpoint.url]) {
-                self.mark_taken(checkpoint.purpose, url);
+                self.mark_taken(checkpoint.kind(), url);
             }
         }
-        if checkpoint.purpose == Purpose::Page {
+        if checkpoint.purpose.is_item() {
             self.items += 1;
             self.finished += 1;
         }
@@ -148,8 +174,8 @@ impl Frontier {
     }
 
     /// Whether this URL waits as a start page.
-    pub fn is_start(&self, purpose: Purpose, url: &str) -> bool {
-        let request = self.find(purpose, url).and_then(|number| self.get(number));
+    pub fn is_start(&self, kind: Kind, url: &str) -> bool {
+        let request = self.find(kind, url).and_then(|number| self.get(number));
         request.is_some_and(|it| it.purpose == Purpose::Page && it.source.is_start())
     }
 
@@ -158,7 +184,7 @@ impl Frontier {
         let Some(request) = self.get(number).filter(|_| !self.is_full()) else {
             return false;
         };
-        self.items += usize::from(request.purpose == Purpose::Page);
+        self.items += usize::from(request.purpose.is_item());
         self.settle(number, State::Taken);
         true
     }
@@ -170,23 +196,31 @@ impl Frontier {
         }
     }
 
-    pub fn is_taken(&self, url: &str) -> bool {
-        let number = self.find(Purpose::Page, url);
+    pub fn knows(&self, request: &Request) -> bool {
+        self.find(Kind::of(request), &request.url).is_some()
+    }
+
+    pub fn key_of_opened(&self, url: &str) -> Key {
+        self.key(Kind::new(Purpose::Opened, None, None), url)
+    }
+
+    pub fn is_taken(&self, kind: Kind, url: &str) -> bool {
+        let number = self.find(kind, url);
         number.is_some_and(|number| matches!(self.states[number], State::Taken))
     }
 
     /// Takes a URL that is not taken yet for a redirect, so that it gets no item of its own. Returns the
     /// request that was waiting for it.
-    pub fn take_for_redirect(&mut self, url: &str) -> Option<Request> {
-        let number = self.find(Purpose::Page, url);
+    pub fn take_for_redirect(&mut self, kind: Kind, url: &str) -> Option<Request> {
+        let number = self.find(kind, url);
         let waiting = number.and_then(|number| self.get(number)).cloned();
-        self.mark_taken(Purpose::Page, url);
+        self.mark_taken(kind, url);
         waiting
     }
 
     /// Makes a URL that a redirect has taken unknown again.
-    pub fn forget(&mut self, url: &str) {
-        self.numbers.remove(&self.key(Purpose::Page, url));
+    pub fn forget(&mut self, kind: Kind, url: &str) {
+        self.numbers.remove(&self.key(kind, url));
     }
 
     /// Counts an item that has ended.
@@ -219,15 +253,17 @@ impl Frontier {
             return false;
         }
         match purpose {
-            Purpose::Page => self.items + self.waiting_pages < self.max_pages + SPARE_PAGES,
+            Purpose::Page | Purpose::Opened => {
+                self.items + self.waiting_pages < self.max_pages + SPARE_PAGES
+            }
             Purpose::Sitemap | Purpose::Site => self.sitemaps < MAX_SITEMAPS,
         }
     }
 
-    fn mark_taken(&mut self, purpose: Purpose, url: &str) {
-        match self.find(purpose, url) {
+    fn mark_taken(&mut self, kind: Kind, url: &str) {
+        match self.find(kind, url) {
             Some(number) => self.settle(number, State::Taken),
-            None => _ = self.push(self.key(purpose, url), State::Taken),
+            None => _ = self.push(self.key(kind, url), State::Taken),
         }
     }
 
@@ -241,18 +277,24 @@ impl Frontier {
     fn settle(&mut self, number: usize, state: State) {
         if let State::Waiting(request) = std::mem::replace(&mut self.states[number], state) {
             self.waiting_bytes -= request.url.len();
-            self.waiting_pages -= usize::from(request.purpose == Purpose::Page);
+            self.waiting_pages -= usize::from(request.purpose.is_item());
         }
     }
 
-    fn find(&self, purpose: Purpose, url: &str) -> Option<usize> {
-        let number = self.numbers.get(&self.key(purpose, url))?;
+    fn find(&self, kind: Kind, url: &str) -> Option<usize> {
+        let number = self.numbers.get(&self.key(kind, url))?;
         Some(*number as usize)
     }
 
     /// The spellings of one page have one key. It is made of the sealed URL, as that alone is sure to be the same after a resume.
-    fn key(&self, purpose: Purpose, url: &str) -> Key {
-        let identity = (purpose, self.mask.seal(&page_identity(url)));
+    fn key(&self, kind: Kind, url: &str) -> Key {
+        let post = kind.post.map(|page| self.mask.seal(page));
+        let identity = (
+            kind.purpose,
+            kind.input,
+            post,
+            self.mask.seal(&page_identity(url)),
+        );
         let first = self.hashers[0].hash_one(&identity);
         let second = self.hashers[1].hash_one(&identity);
         [first as u32, (first >> 32) as u32, second as u32]
@@ -271,6 +313,8 @@ mod tests {
             url: name.to_string().into(),
             depth,
             found_on: None,
+            input: None,
+            series: None,
             initiator: Default::default(),
         }
     }
@@ -301,8 +345,8 @@ mod tests {
                     break;
                 }
                 let redirect = random.usize(..120).to_string();
-                if random.usize(..4) == 0 && !frontier.is_taken(&redirect) {
-                    frontier.take_for_redirect(&redirect);
+                if random.usize(..4) == 0 && !frontier.is_taken(Kind::of(&request), &redirect) {
+                    frontier.take_for_redirect(Kind::of(&request), &redirect);
                     checkpoint.redirects.push(redirect);
                 }
                 for _ in 0..3 {

@@ -1,10 +1,12 @@
 //! What a crawl does at each hop of a visit: it sets the job's headers, keeps redirects in scope,
 //! and fetches each URL once. The allowlist and robots.txt are left to the gate.
 
+use super::frontier::Kind;
 use super::{Claim, Crawler};
 use crate::base::cancel::lock;
+use crate::job::http::Method;
 use crate::net::fetch::{Headers, Hop};
-use crate::net::http::header::AUTHORIZATION;
+use crate::net::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use crate::read::{Purpose, normalized, page_identity};
 use crate::run::web::{HopPolicy, HopRefusal};
 use std::slice;
@@ -44,13 +46,17 @@ impl Crawler<'_, '_> {
 }
 
 impl Claim {
+    pub fn kind(&self) -> Kind<'_> {
+        Kind::of(&self.request)
+    }
+
     pub fn is_start_page(&self) -> bool {
         self.request.purpose == Purpose::Page && self.request.source.is_start()
     }
 
     /// The URL of a page's redirect, unless this page has been there before.
     fn new_destination(&self, hop: &Hop) -> Option<String> {
-        if hop.is_first() || self.request.purpose != Purpose::Page {
+        if hop.is_first() || !self.request.purpose.is_item() {
             return None;
         }
         let url = normalized(&hop.url);
@@ -77,11 +83,21 @@ impl HopPolicy for FrontierPolicy<'_, '_, '_> {
         if let Some(url) = &destination {
             let state = lock(&crawler.state);
             let is_in_scope = claim.is_start_page() || state.scope.has_host_of(&hop.url);
-            if !is_in_scope || (state.frontier.is_taken(url) && !claim.has_taken(url)) {
+            if !is_in_scope || (state.frontier.is_taken(claim.kind(), url) && !claim.has_taken(url))
+            {
                 return Err(HopRefusal::NotWanted);
             }
         }
         let leaves_headers = !crawler.set_headers(hop)?;
+        if let Some(post) = crawler
+            .crawl
+            .queries
+            .post
+            .as_ref()
+            .filter(|_| hop.method == Method::Post)
+        {
+            hop.headers.add_default(CONTENT_TYPE, post.content_type());
+        }
         if let Some(url) = destination.filter(|_| leaves_headers && claim.is_start_page()) {
             let context = crawler.context;
             context.warn("headers left behind", format!(
@@ -104,12 +120,11 @@ impl HopPolicy for FrontierPolicy<'_, '_, '_> {
         let Some(url) = destination else {
             return Ok(());
         };
-        if state.frontier.is_taken(&url) && !claim.has_taken(&url) {
+        if state.frontier.is_taken(claim.kind(), &url) && !claim.has_taken(&url) {
             return Err(HopRefusal::NotWanted);
         }
-        claim
-            .displaced
-            .extend(state.frontier.take_for_redirect(&url));
+        let displaced = state.frontier.take_for_redirect(claim.kind(), &url);
+        claim.displaced.extend(displaced);
         claim.redirects.push(url);
         if claim.is_start_page() {
             state.scope.widen_to(&hop.url);

@@ -3,7 +3,7 @@
 use super::page::CrawledPage;
 use crate::base::{Failure, clock};
 use crate::read::{Request, Value};
-use crate::results::tally::Facts;
+use crate::results::tally::{Facts, PAST_END_STATUS};
 use crate::rules::secret::Mask;
 use crate::run::web::ExactBytes;
 use serde::Serialize;
@@ -23,6 +23,8 @@ pub struct Item {
     title: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     truncated: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    past_end: bool,
     #[serde(flatten)]
     failure: Option<Failure>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -52,6 +54,7 @@ impl Item {
             content_type: page.content_type.map(|text| mask.text(text)),
             title: page.reading.title.map(|text| mask.text(text)),
             truncated: page.is_truncated,
+            past_end: page.is_past_end,
             failure: page.visit.failure.map(|failure| mask.failure(failure)),
             attempts: has_retries.then_some(page.visit.attempts),
             extracts: members.map(|(name, it)| (name, it.masked(mask))).collect(),
@@ -61,9 +64,14 @@ impl Item {
     }
 
     pub fn facts(&self) -> Facts {
+        let status = if self.past_end {
+            PAST_END_STATUS
+        } else {
+            self.status
+        };
         Facts {
             rows: self.row_count,
-            ..Facts::of_response(&self.url, self.status, self.failure.as_ref())
+            ..Facts::of_response(&self.url, status, self.failure.as_ref())
         }
     }
 }

@@ -134,7 +134,10 @@ impl LogoutDetector {
             observed.push((Symptom::AsksForPassword, !reading.session.forms.is_empty()));
         }
         if visit.is_success()
-            && crawl.recipe.rows_on(&visit.final_url).is_some()
+            && crawl
+                .recipe_for(request.purpose)
+                .rows_on(&visit.final_url)
+                .is_some()
             && is_chosen(crawl, request)
         {
             let gives_nothing = reading.row_count() == 0 && reading.links.is_empty();
@@ -157,7 +160,7 @@ impl LogoutDetector {
 /// Whether the job asked for this very page, as opposed to whatever the site links to.
 pub fn is_chosen(crawl: &Crawl, request: &Request) -> bool {
     match request.source {
-        Source::Start | Source::Refresh | Source::NextPage => true,
+        Source::Start | Source::Refresh | Source::NextPage | Source::Row => true,
         Source::Link => crawl.recipe.chooses_links(),
         Source::Listed | Source::Guess => false,
     }

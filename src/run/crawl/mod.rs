@@ -17,24 +17,27 @@ mod cookies;
 mod discovery;
 mod findings;
 mod frontier;
+mod held_items;
 mod hops;
 mod item;
 mod login;
 mod logout;
 mod outage;
 mod page;
+mod paging;
 mod parse_pool;
 mod response;
 mod scope;
 mod session;
 mod site_health;
 mod sitemaps;
+mod store;
 mod task;
 
 use super::web::{Lanes, PoliteClient, Visit};
 use super::{Context, Results};
 use crate::base::Halt;
-use crate::base::cancel::lock;
+use crate::base::cancel::{Stop, lock};
 use crate::job::crawl::{Crawl, Sitemaps};
 use crate::net::fetch::{Headers, Hop};
 use crate::read::{Purpose, Request, Source};
@@ -44,6 +47,7 @@ use checkpoint::Checkpoint;
 use cookies::CookieJar;
 use findings::Unfollowed;
 use frontier::Frontier;
+use held_items::HeldItems;
 use page::CrawledPage;
 use scope::Scope;
 use session::Session;
@@ -69,6 +73,7 @@ struct Crawler<'a, 'r> {
 struct State<'a> {
     frontier: Frontier,
     scope: Scope<'a>,
+    held: HeldItems,
     /// The round under way.
     round: Round,
     /// The numbers of the requests that wait for a later round.
@@ -93,9 +98,15 @@ pub fn run(crawl: &Crawl, context: &Context, results: &Results) -> Result<(), Ha
         crawler.open_session(login)?;
     }
     while crawler.begin_next_round() {
-        crawler.lanes.run(&crawler)?;
+        let round = crawler.lanes.run(&crawler);
+        // The rows that have been read are kept, since no later run will finish them.
+        if let Err(Halt::Stopped(Stop::Canceled)) = round {
+            crawler.write_all_held_items(true)?;
+        }
+        round?;
     }
     crawler.store_all_failed_pages()?;
+    crawler.write_all_held_items(false)?;
     crawler.report_end()?;
     results.stop_growing();
     Ok(())
@@ -109,25 +120,40 @@ impl<'a, 'r> Crawler<'a, 'r> {
         results: &'a Results<'r>,
     ) -> Result<Self, Halt> {
         let mask = context.secrets.mask();
-        let mut frontier = Frontier::new(crawl.max_pages, mask.clone());
-        let mut scope = Scope::new(crawl);
+        let opened_rows = crawl.opened_recipe.iter().flat_map(|recipe| &recipe.rows);
+        let opened_names: Vec<_> = opened_rows.flat_map(|rows| rows.names()).collect();
+        let mut state = State {
+            frontier: Frontier::new(crawl.max_pages, mask.clone()),
+            scope: Scope::new(crawl),
+            held: HeldItems::new(context.home.clone(), &opened_names)?,
+            round: Round::StartPages,
+            deferred: Vec::new(),
+            unfollowed: None,
+            last_redirects: None,
+        };
         let mut health = SiteHealth::new(outage::patience(crawl.politeness.retries));
         for request in first_requests(crawl) {
-            frontier.add(request);
+            state.frontier.add(request);
         }
         results.replay_notes(|note| {
-            let checkpoint = Checkpoint::load(note, mask)?;
-            if frontier.is_start(checkpoint.purpose, &checkpoint.url) {
+            if let Some(number) = checkpoint::released_by(note) {
+                state.held.forget(number);
+                return Ok(());
+            }
+            let mut checkpoint = Checkpoint::load(note, mask)?;
+            if state.frontier.is_start(checkpoint.kind(), &checkpoint.url) {
                 for url in &checkpoint.redirects {
-                    scope.widen_to(&parse_stored(url)?);
+                    state.scope.widen_to(&parse_stored(url)?);
                 }
             }
-            if checkpoint.purpose == Purpose::Page && !checkpoint.has_failed {
+            if checkpoint.purpose.is_item() && !checkpoint.has_failed {
                 health.record_good(&parse_stored(&checkpoint.final_url())?);
             }
-            frontier.replay(checkpoint);
+            state.add_to_held_items(&mut checkpoint, mask)?;
+            state.frontier.replay(checkpoint);
             Ok(())
         })?;
+        state.deferred = state.frontier.waiting();
         Ok(Crawler {
             crawl,
             context,
@@ -137,15 +163,14 @@ impl<'a, 'r> Crawler<'a, 'r> {
             lanes: Lanes::new(context, crawl.politeness.parallel_sites),
             session: Mutex::default(),
             health: Mutex::new(health),
-            state: Mutex::new(State {
-                deferred: frontier.waiting(),
-                unfollowed: None,
-                last_redirects: None,
-                frontier,
-                scope,
-                round: Round::StartPages,
-            }),
+            state: Mutex::new(state),
         })
+    }
+
+    fn write_all_held_items(&self, is_cut_short: bool) -> Result<(), Halt> {
+        let state = &mut *lock(&self.state);
+        state.held.stop_waiting(is_cut_short);
+        self.write_released_items(state)
     }
 
     /// Puts the requests of the earliest round that has any into the lanes, and says whether one has.
@@ -177,6 +202,8 @@ impl<'a, 'r> Crawler<'a, 'r> {
     fn round_of(&self, request: &Request) -> Round {
         let has_sitemaps = self.crawl.sitemaps != Sitemaps::None;
         match (request.purpose, request.source) {
+            // Lists are held for these, so after a crash they come before all else.
+            (Purpose::Opened, _) => Round::StartPages,
             (Purpose::Sitemap | Purpose::Site, _) => Round::Sitemaps,
             (Purpose::Page, Source::Start | Source::Refresh) if has_sitemaps => Round::StartPages,
             (Purpose::Page, _) if self.crawl.max_depth.is_some() => Round::Pages(request.depth),
@@ -186,11 +213,7 @@ impl<'a, 'r> Crawler<'a, 'r> {
 
     /// Puts waiting requests into the lanes of their sites.
     fn schedule(&self, frontier: &Frontier, numbers: Vec<usize>) {
-        let with_sites = numbers.into_iter().map(|number| {
-            let site = frontier.get(number).and_then(site_of);
-            (site, number)
-        });
-        self.lanes.add(with_sites);
+        self.lanes.add(with_sites(frontier, numbers));
     }
 
     /// A GET with the crawl's cookies. Its headers are set hop by hop, in `hops`.
@@ -207,8 +230,13 @@ impl<'a, 'r> Crawler<'a, 'r> {
 /// What the job file names: its start pages, and its sitemaps or the sites to ask for them.
 fn first_requests(crawl: &Crawl) -> Vec<Request> {
     let mut requests = Vec::new();
-    for url in &crawl.start {
-        requests.push(Request::new(Purpose::Page, Source::Start, url));
+    for (number, url) in crawl.start.iter().enumerate() {
+        let (input, series) = crawl.queries.first_page(number);
+        requests.push(Request {
+            input,
+            series: crawl.queries.has_series().then(|| Box::new(series)),
+            ..Request::new(Purpose::Page, Source::Start, url)
+        });
     }
     match &crawl.sitemaps {
         Sitemaps::None => {}
@@ -224,6 +252,15 @@ fn first_requests(crawl: &Crawl) -> Vec<Request> {
         }
     }
     requests
+}
+
+fn with_sites(
+    frontier: &Frontier,
+    numbers: Vec<usize>,
+) -> impl DoubleEndedIterator<Item = (Option<Host>, usize)> {
+    numbers
+        .into_iter()
+        .map(|number| (frontier.get(number).and_then(site_of), number))
 }
 
 fn site_of(request: &Request) -> Option<Host> {

@@ -1,22 +1,16 @@
-//! One page of a crawl, from its request to its item: it is loaded, read and stored.
+//! One page of a crawl, from its request to its item: it is loaded and read. Writing it is left to `store`.
 
-use super::checkpoint::Checkpoint;
-use super::discovery::Candidate;
-use super::findings::Unfollowed;
 use super::hops::{FrontierPolicy, HeadersOnly};
-use super::item::Item;
 use super::response::Response;
 use super::session::SessionState;
 use super::site_health::FAILURES_IN_A_ROW;
 use super::task::Stage;
 use super::{Claim, Crawler, parse_pool};
 use crate::base::cancel::lock;
-use crate::base::gaps::Finding;
 use crate::base::{ErrorName, Failure, Halt, clock};
-use crate::read::{Document, Purpose, Reading, Recipe, Source, data, read};
+use crate::read::{Document, Reading, Recipe, Source, data, read};
 use crate::rules::policy::AddressSpace;
 use crate::run::web::{ExactBytes, Step, Visit, VisitResult};
-use std::mem;
 use std::sync::Arc;
 use url::Url;
 
@@ -30,6 +24,8 @@ pub struct CrawledPage {
     pub reading: Reading,
     /// Set if the site asked for a login instead. It says why the crawl could not give one.
     pub logged_out: Option<String>,
+    /// Whether it came after the last page of `paging`.
+    pub is_past_end: bool,
 }
 
 impl Crawler<'_, '_> {
@@ -40,11 +36,12 @@ impl Crawler<'_, '_> {
         visit: &mut Visit,
     ) -> Result<Step<Vec<Stage>>, Halt> {
         let mut response = Response::none(&claim.url);
+        let recipe = self.crawl.recipe_for(claim.request.purpose);
         let mut policy = FrontierPolicy {
             crawler: self,
             claim,
         };
-        let receive = |last| response.receive(last, self.crawl, self.mask());
+        let receive = |last| response.receive(last, self.crawl, recipe, self.mask());
         let result = match visit.advance(&self.client, &mut policy, receive)? {
             Step::Wait(wait) => return Ok(Step::Wait(wait)),
             Step::Done(result) => result,
@@ -53,7 +50,7 @@ impl Crawler<'_, '_> {
         if !self.gets_item(claim, &result) {
             return Ok(Step::Done(Vec::new()));
         }
-        let mut page = self.read_page(result, response)?;
+        let mut page = self.read_page(recipe, result, response)?;
         match self.check_session(claim, &page)? {
             SessionState::Valid => {}
             SessionState::Renewed => return Ok(Step::Done(vec![self.fetching(claim.clone())])),
@@ -81,7 +78,7 @@ impl Crawler<'_, '_> {
         if !self.gets_item(&mut claim, &result) {
             return Ok(());
         }
-        let page = self.read_page(result, Response::none(&claim.url))?;
+        let page = self.read_page(&self.crawl.recipe, result, Response::none(&claim.url))?;
         self.store_page(&claim, page)
     }
 
@@ -92,7 +89,10 @@ impl Crawler<'_, '_> {
             return claim.is_taken;
         };
         let frontier = &mut lock(&self.state).frontier;
-        if failure.name == ErrorName::RobotsDisallowed && !claim.is_start_page() {
+        if failure.name == ErrorName::RobotsDisallowed
+            && !claim.is_start_page()
+            && claim.request.source != Source::Row
+        {
             frontier.skip(claim.number);
             self.report_forbidden(&claim.request);
             return false;
@@ -145,7 +145,12 @@ impl Crawler<'_, '_> {
     }
 
     /// Only a whole response with a status of 2xx has extracts, rows and links.
-    fn read_page(&self, visit: VisitResult, response: Response) -> Result<CrawledPage, Halt> {
+    fn read_page(
+        &self,
+        recipe: &Arc<Recipe>,
+        visit: VisitResult,
+        response: Response,
+    ) -> Result<CrawledPage, Halt> {
         let mut document = response.document;
         let mut page = CrawledPage {
             visit,
@@ -155,6 +160,7 @@ impl Crawler<'_, '_> {
             file: None,
             reading: Reading::default(),
             logged_out: None,
+            is_past_end: false,
         };
         match response.file {
             Some(Ok(file)) => page.file = Some(file),
@@ -175,7 +181,7 @@ impl Crawler<'_, '_> {
             page.reading = self.read_on_pool(&Arc::new(recipe), &Arc::new(document))?;
             return Ok(page);
         }
-        let mut reading = self.read_with_files(document, page.visit.space)?;
+        let mut reading = self.read_with_files(recipe, document, page.visit.space)?;
         match reading.failure.take() {
             Some(too_large) => page.visit.failure = Some(too_large),
             None => page.reading = reading,
@@ -184,8 +190,12 @@ impl Crawler<'_, '_> {
     }
 
     /// Reads a document, and reads it once more if it turns out to name a file with more of its data.
-    fn read_with_files(&self, document: Document, space: AddressSpace) -> Result<Reading, Halt> {
-        let recipe = &self.crawl.recipe;
+    fn read_with_files(
+        &self,
+        recipe: &Arc<Recipe>,
+        document: Document,
+        space: AddressSpace,
+    ) -> Result<Reading, Halt> {
         let mut document = Arc::new(document);
         let reading = self.read_on_pool(recipe, &document)?;
         let Some(url) = &reading.missing_file else {
@@ -218,55 +228,9 @@ impl Crawler<'_, '_> {
         document: &Arc<Document>,
     ) -> Result<Reading, Halt> {
         let (recipe, document) = (recipe.clone(), document.clone());
+        let mask = self.mask().clone();
         parse_pool::run(&self.context.cancel, move |cancel| {
-            read(&recipe, &document, cancel)
+            read(&recipe, &document, &mask, cancel)
         })?
-    }
-
-    /// Writes the item and what it changed in the frontier, as one record of the journal.
-    fn store_page(&self, claim: &Claim, mut page: CrawledPage) -> Result<(), Halt> {
-        let findings = self.findings_of(claim, &mut page);
-        let unfollowed = self.why_unfollowed(&page.reading);
-        let mut checkpoint = Checkpoint::new(&claim.request, &claim.redirects, claim.space);
-        checkpoint.has_failed = !page.visit.is_success() || page.logged_out.is_some();
-        let depth = claim.request.depth.saturating_add(1);
-        let stands_for_start = claim.is_start_page() && page.reading.row_count() == 0;
-        let refresh = page
-            .reading
-            .only_refreshes_to
-            .take()
-            .filter(|_| stands_for_start);
-        let refresh = refresh.map(|url| (Source::Refresh, url));
-        let links = refresh
-            .into_iter()
-            .chain(mem::take(&mut page.reading.links));
-        let candidates =
-            links.map(|(source, url)| Candidate::new(Purpose::Page, source, depth, url));
-
-        let has_retries = self.crawl.politeness.retries > 0;
-        let item = Item::new(&claim.request, page, has_retries, self.mask());
-        let (mut facts, json) = (item.facts(), serde_json::to_vec(&item)?);
-        drop(item);
-
-        let mut state = lock(&self.state);
-        let gap = self.discover(&mut state, candidates, &mut checkpoint);
-        facts.findings = findings;
-        facts.findings.extend(gap.map(Finding::Gap));
-        if state.unfollowed.is_none() {
-            state.unfollowed = unfollowed;
-        }
-        state.frontier.finish();
-        let note = checkpoint.to_note(self.mask())?;
-        Ok(self
-            .results
-            .push(&facts, &json, &note, state.frontier.ahead())?)
-    }
-
-    fn why_unfollowed(&self, reading: &Reading) -> Option<Unfollowed> {
-        match reading.has_links {
-            true if reading.is_nofollow => Some(Unfollowed::NoFollow),
-            true if self.crawl.is_follow_off_by_default => Some(Unfollowed::OffByDefault),
-            _ => None,
-        }
     }
 }

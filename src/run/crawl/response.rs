@@ -7,7 +7,7 @@ use crate::job::crawl::Crawl;
 use crate::net::fetch::FinalResponse;
 use crate::net::text::Text;
 use crate::net::{self, media};
-use crate::read::{Dataset, Document, Extract, Syntax};
+use crate::read::{Dataset, Document, Extract, Recipe, Syntax};
 use crate::rules::secret::Mask;
 use crate::run::web::ExactBytes;
 use url::Url;
@@ -36,6 +36,7 @@ impl Response {
         &mut self,
         last: FinalResponse,
         crawl: &Crawl,
+        recipe: &Recipe,
         mask: &Mask,
     ) -> Result<(), net::Error> {
         let is_named = crawl.files.matches(&last.url) || crawl.files.matches(&self.document.url);
@@ -46,10 +47,11 @@ impl Response {
             // For its title, whatever else is asked.
             Syntax::Html | Syntax::Xhtml => true,
             _ if !document.is_success() => false,
-            _ if self.content_type.is_none() || crawl.recipe.has(Extract::Body) => true,
-            Syntax::Json | Syntax::Text if crawl.recipe.has(Extract::Markdown) => true,
-            Syntax::Json | Syntax::Text | Syntax::PerhapsJson => crawl.recipe.uses(Dataset::Json),
-            Syntax::Xml | Syntax::Other => false,
+            _ if self.content_type.is_none() || recipe.has(Extract::Body) => true,
+            Syntax::Json | Syntax::Text if recipe.has(Extract::Markdown) => true,
+            Syntax::Json | Syntax::Text | Syntax::PerhapsJson => recipe.uses(Dataset::Json),
+            Syntax::Xml => recipe.reads_xml(),
+            Syntax::Other => false,
         };
         if !wants_text && !wants_file {
             last.response.discard();

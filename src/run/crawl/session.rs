@@ -1,6 +1,7 @@
 //! Keeps a crawl logged in: when a page shows that the session has ended, it logs in again and has the
 //! page fetched again. Judging the page is left to `logout`, and the login itself to `login`.
 
+use super::frontier::Kind;
 use super::logout::{LogoutDetector, Suspicion, Symptom};
 use super::page::CrawledPage;
 use super::{Claim, Crawler};
@@ -64,7 +65,7 @@ impl Crawler<'_, '_> {
         };
         let is_target_fetched = lock(&self.state)
             .frontier
-            .is_taken(&normalized(&page.visit.final_url));
+            .is_taken(claim.kind(), &normalized(&page.visit.final_url));
         let suspicion = session
             .detector
             .judge(self.crawl, &claim.request, page, is_target_fetched);
@@ -132,7 +133,7 @@ impl Crawler<'_, '_> {
     fn release_redirects(&self, claim: &mut Claim) {
         let state = &mut *lock(&self.state);
         for url in claim.redirects.drain(..) {
-            state.frontier.forget(&url);
+            state.frontier.forget(Kind::of(&claim.request), &url);
         }
         for request in claim.displaced.drain(..) {
             state.deferred.push(state.frontier.add(request));

@@ -107,7 +107,7 @@ impl Crawler<'_, '_> {
         let read = sitemap::read(text, &mut |purpose, written| {
             let depth = match purpose {
                 Purpose::Sitemap => claim.request.depth + 1,
-                Purpose::Page | Purpose::Site => 0,
+                Purpose::Page | Purpose::Opened | Purpose::Site => 0,
             };
             is_too_deep = depth > MAX_DEPTH;
             if !is_too_deep
@@ -175,7 +175,7 @@ impl Crawler<'_, '_> {
         let mut state = lock(&self.state);
         self.discover(&mut state, found.into_iter(), &mut checkpoint);
         let note = checkpoint.to_note(self.mask())?;
-        Ok(self.results.note(&note, gap, state.frontier.ahead())?)
+        Ok(self.results.note(&note, gap, state.ahead())?)
     }
 }
 

@@ -6,8 +6,11 @@ use super::{Crawler, parse_stored};
 use crate::base::Halt;
 use crate::base::cancel::lock;
 use crate::base::panics::Panic;
+use crate::job::http::Method;
+use crate::net::fetch::{Headers, Hop};
 use crate::read::{Purpose, Request};
 use crate::rules::policy::AddressSpace;
+use crate::rules::secret::Hidden;
 use crate::run::web::{LaneWork, Step, Visit};
 use std::collections::VecDeque;
 use url::Url;
@@ -81,7 +84,7 @@ impl LaneWork for Crawler<'_, '_> {
         let failure = panic.into();
         for stage in stages {
             match stage {
-                Stage::Fetching(claim, _) if claim.request.purpose == Purpose::Page => {
+                Stage::Fetching(claim, _) if claim.request.purpose.is_item() => {
                     self.end_crashed_page(claim, &failure)?
                 }
                 Stage::Fetching(claim, _) | Stage::ProbingForSitemap(_, claim, _) => {
@@ -99,8 +102,30 @@ impl Crawler<'_, '_> {
     /// The stage that begins a visit for a request, for the first time or again.
     pub(super) fn fetching(&self, mut claim: Claim) -> Stage {
         claim.renewals_seen = self.renewals();
-        let visit = self.visit(&claim.url, claim.request.initiator);
+        let visit = self.visit_for(&claim);
         Stage::Fetching(claim, Box::new(visit))
+    }
+
+    /// A crawl's POST is a query, so it may be repeated as a GET is.
+    fn visit_for(&self, claim: &Claim) -> Visit {
+        let Request {
+            input,
+            series,
+            initiator,
+            ..
+        } = &claim.request;
+        let Some(body) = series
+            .as_ref()
+            .and_then(|series| self.crawl.queries.body(*input, series))
+        else {
+            return self.visit(&claim.url, *initiator);
+        };
+        let hop = Hop {
+            method: Method::Post,
+            body: Hidden::new(body),
+            ..Hop::get(claim.url.clone(), Headers::default(), *initiator)
+        };
+        Visit::new(hop, Some(self.cookies.clone())).with_retries()
     }
 
     /// `None` if the request is no longer needed.
@@ -109,7 +134,7 @@ impl Crawler<'_, '_> {
         let Some(request) = frontier.get(number) else {
             return Ok(None);
         };
-        if frontier.is_full() || (request.purpose != Purpose::Page && frontier.has_enough()) {
+        if frontier.is_full() || (!request.purpose.is_item() && frontier.has_enough()) {
             return Ok(None);
         }
         Ok(Some(Claim {
@@ -129,7 +154,7 @@ impl Crawler<'_, '_> {
     fn advance_stage(&self, stage: &mut Stage) -> Result<Step<Vec<Stage>>, Halt> {
         match stage {
             Stage::Fetching(claim, visit) => match claim.request.purpose {
-                Purpose::Page => self.advance_page(claim, visit),
+                Purpose::Page | Purpose::Opened => self.advance_page(claim, visit),
                 Purpose::Sitemap => self.advance_sitemap(claim, visit),
                 Purpose::Site => self.advance_site(claim),
             },

@@ -76,6 +76,11 @@ impl<'a, T: Send> Lanes<'a, T> {
         lock(&self.state).schedule.add(requests);
     }
 
+    /// As [`Lanes::add`], for requests that go before those that wait.
+    pub fn add_first(&self, requests: impl DoubleEndedIterator<Item = (Option<Host>, usize)>) {
+        lock(&self.state).schedule.add_first(requests);
+    }
+
     /// Returns once every lane is empty.
     pub fn run(&self, work: &impl LaneWork<Task = T>) -> Result<(), Halt> {
         lock(&self.state).threads = 1;

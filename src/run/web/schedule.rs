@@ -29,6 +29,21 @@ pub enum Next {
 
 impl<K: Hash + Eq> Schedule<K> {
     pub fn add(&mut self, requests: impl Iterator<Item = (K, usize)>) {
+        self.add_with(requests, VecDeque::push_back);
+    }
+
+    /// These go before all that wait in their lanes. A lane's first request may have begun, and stays first.
+    pub fn add_first(&mut self, requests: impl DoubleEndedIterator<Item = (K, usize)>) {
+        self.add_with(requests.rev(), |lane, number| {
+            lane.insert(lane.len().min(1), number)
+        });
+    }
+
+    fn add_with(
+        &mut self,
+        requests: impl Iterator<Item = (K, usize)>,
+        put: fn(&mut VecDeque<usize>, usize),
+    ) {
         let mut were_empty = Vec::new();
         for (key, number) in requests {
             let lane = *self.by_key.entry(key).or_insert(self.lanes.len());
@@ -38,7 +53,7 @@ impl<K: Hash + Eq> Schedule<K> {
             if self.lanes[lane].is_empty() {
                 were_empty.push(lane);
             }
-            self.lanes[lane].push_back(number);
+            put(&mut self.lanes[lane], number);
         }
         self.lanes_in_use += were_empty.len();
         for lane in were_empty {

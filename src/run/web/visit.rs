@@ -123,6 +123,12 @@ impl Visit {
         }
     }
 
+    /// For a POST that only asks, and so may be sent again.
+    pub fn with_retries(mut self) -> Visit {
+        self.may_retry = true;
+        self
+    }
+
     /// For a caller that decides by itself when to try again.
     pub fn without_retries(mut self) -> Visit {
         self.may_retry = false;
@@ -175,6 +181,7 @@ impl Visit {
         {
             *self = Visit {
                 attempts: self.attempts,
+                may_retry: self.may_retry,
                 ..Visit::new(self.first.clone(), self.chain.cookies.take())
             };
             return Ok(Step::Wait(Wait::Pace(held.site, Duration::ZERO)));

@@ -4,9 +4,11 @@ mod content;
 mod gaps;
 mod login;
 mod outages;
+mod queries;
 mod queued;
 mod reading;
 mod secrets;
+mod tables;
 
 use crate::support::*;
 use serde_json::{Value, json};

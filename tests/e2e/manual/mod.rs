@@ -52,6 +52,7 @@ impl Reader {
             device.set_secret(name, shop::SECRET, &["--host", &site.host, "--exec"]);
         }
         fs::write(device.path("token.txt"), shop::SECRET).unwrap();
+        fs::write(device.path("terms.txt"), "wok\n").unwrap();
         let reader = Reader {
             device: device.with_env("PATH", path),
             site,
@@ -137,6 +138,7 @@ fn the_readme_runs_and_prints_the_table_that_it_shows() {
 fn the_guide_to_crawls_runs() {
     Reader::follow("docs/crawl.md");
     Reader::follow("docs/markdown.md");
+    Reader::follow("docs/tables.md");
 }
 
 #[test]

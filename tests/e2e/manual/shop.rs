@@ -18,7 +18,18 @@ const ACCOUNT: &str = "<nav class='account account-menu'>Hello</nav>
 
 pub fn shop() -> Site {
     Site::new(|visit| match visit.path.as_str() {
-        "/pans" => Reply::html(fixture("pans/index.html") + SCRIPTED),
+        "/pans?offset=0" => json(r#"{"items": [{"name": "Wok"}]}"#),
+        "/pans?offset=25" => json(r#"{"items": []}"#),
+        "/graphql" => json(
+            r#"{"data": {"pans": {"nodes": [{"name": "Wok"}], "pageInfo": {"endCursor": "a", "hasNextPage": false}}}}"#,
+        ),
+        "/sizes" => Reply::html("<table><tr><th>Pan<th>Size in cm<tr><td>Wok<td>28</table>"),
+        "/feed.xml" => Reply::new(
+            200,
+            "text/xml",
+            "<rss><item><title>Wok</title><pubDate>3 Jan 2021</pubDate></item></rss>",
+        ),
+        "/pans" | "/pans?q=wok" => Reply::html(fixture("pans/index.html") + SCRIPTED),
         "/2.html" => Reply::html(fixture("pans/2.html")),
         "/login" if visit.method == "GET" => Reply::html(LOGIN),
         "/login" if String::from_utf8_lossy(&visit.body).contains(SECRET) => {
@@ -39,6 +50,10 @@ pub fn shop() -> Site {
         "/manual.pdf" => Reply::new(200, "application/pdf", "%PDF-1.7"),
         _ => Reply::html("<article><h1>Wok</h1><p class=price>39.90<p class=tag>steel</article>"),
     })
+}
+
+fn json(text: &str) -> Reply {
+    Reply::new(200, "application/json", text)
 }
 
 fn is_authorized(visit: &Visit) -> bool {

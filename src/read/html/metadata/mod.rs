@@ -84,7 +84,7 @@ impl Page {
     }
 
     /// As its `html` element names it, such as `en-GB`.
-    pub(super) fn language(&self) -> Option<String> {
+    pub fn language(&self) -> Option<String> {
         let html = self.elements(local_name!("html")).next()?;
         tidy(&attribute(&html, "lang")?)
     }
