@@ -15,6 +15,8 @@ mod fleet;
 pub mod fuzzing;
 mod home;
 mod job;
+#[cfg(feature = "crawl")]
+mod mcp;
 mod net;
 mod polite;
 mod read;

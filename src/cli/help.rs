@@ -130,9 +130,10 @@ pub fn find(name: &str) -> Result<&'static Command> {
     if let Some(command) = commands().find(|command| command.name == name) {
         return Ok(command);
     }
-    if HUB_COMMANDS.contains(&name) {
+    if HUB_COMMANDS.contains(&name) || name == "mcp" {
+        let missing = if name == "mcp" { "MCP server" } else { "hub" };
         return Err(Exit::Usage(format!(
-            "this is the core build, which has no hub; `{name}` needs the full build, which \
+            "this is the core build, which has no {missing}; `{name}` needs the full build, which \
              `make dist` makes without CORE=1"
         )));
     }

@@ -13,6 +13,8 @@ mod help;
 #[cfg(feature = "hub")]
 mod hub;
 mod jobs;
+#[cfg(feature = "crawl")]
+mod mcp;
 mod print;
 mod progress;
 mod read;
@@ -63,6 +65,8 @@ const HELP_COMMANDS: &[&Command] = &[&help::COMPLETIONS, &help::MANUAL, &help::H
 fn commands() -> impl Iterator<Item = &'static Command> + Clone {
     let groups = [
         DEVICE_COMMANDS,
+        #[cfg(feature = "crawl")]
+        &[&mcp::MCP],
         #[cfg(feature = "hub")]
         hub::COMMANDS,
         HELP_COMMANDS,

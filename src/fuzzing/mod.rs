@@ -7,6 +7,7 @@ use crate::confine::egress::request;
 use crate::fleet::hub::store::postgres::Target;
 use crate::home::Settings;
 use crate::job::JobFile;
+use crate::mcp::message::{self, Message};
 use crate::net::server::{Body, Framing, Head, MAX_HEAD_BYTES, read_head_bytes};
 use crate::net::text::Text;
 use crate::net::{Proxies, Proxy};
@@ -38,6 +39,7 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
         "files" => files,
         "addresses" => addresses,
         "charset" => charset,
+        "mcp" => mcp_messages,
         "response" => web::response,
         "page" => web::page,
         "form" => web::form,
@@ -254,6 +256,33 @@ fn hub_request(input: &[u8]) {
         read_all(1),
         read_all(8192),
         "the requests depend on how the bytes arrive"
+    );
+}
+
+fn mcp_messages(input: &[u8]) {
+    const MAX_BYTES: usize = 256;
+    let read_all = |input: &[u8], buffer_size| {
+        let mut reader = BufReader::with_capacity(buffer_size, input);
+        let mut messages = Vec::new();
+        while let Some(message) = message::read(&mut reader, MAX_BYTES).unwrap() {
+            if let Message::Invalid(id, error) = &message {
+                assert_one_line_of_json(&message::response(id.as_ref(), Err(error.clone())));
+            }
+            messages.push(format!("{message:?}"));
+        }
+        messages
+    };
+    let messages = read_all(input, 8192);
+    assert_eq!(
+        read_all(input, 1),
+        messages,
+        "the messages depend on how the bytes arrive"
+    );
+    let ping = br#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#;
+    assert_eq!(
+        read_all(&[input, b"\n", ping].concat(), 8192),
+        [messages, read_all(ping, 8192)].concat(),
+        "a message changed the next one"
     );
 }
 

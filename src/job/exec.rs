@@ -12,6 +12,8 @@ pub struct Exec {
     pub cwd: Option<PathBuf>,
     pub timeout: Duration,
     pub env: Vec<(String, Value)>,
+    /// The result also has the end of an output that was cut. No job file can ask for that.
+    pub keeps_ends: bool,
 }
 
 impl Exec {
@@ -26,6 +28,7 @@ impl Exec {
                 .map(PathBuf::from),
             timeout: clamped_ms(&input, "timeoutMs", 300_000, 1..=1_800_000, notes)?,
             env: env.unwrap_or_default(),
+            keeps_ends: false,
         })
     }
 }

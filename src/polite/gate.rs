@@ -123,10 +123,23 @@ impl Gate {
     ) -> Result<(), ItemError> {
         match Host::of(url) {
             Some((host, port)) if !self.access.allows_space(&host, port, space, initiator) => {
-                Err(private_address(&host))
+                Err(self.refuse_private(&host, port, &*self.on_refusal))
             }
             _ => Ok(()),
         }
+    }
+
+    /// Only a model's refusal is reported, since any other job can name the host itself.
+    fn refuse_private(&self, host: &Host, port: u16, on_refusal: &dyn Fn(&Host, u16)) -> ItemError {
+        if !self.access.is_for_model() {
+            let why = net::Error::PrivateAddress(host.clone());
+            return deny(ErrorName::NetworkDenied, format!("It is refused: {why}."));
+        }
+        on_refusal(host, port);
+        let detail = format!(
+            "{host} has a private address; the owner can allow it with `si-agent mcp --private {host}`."
+        );
+        deny(ErrorName::NetworkDenied, detail)
     }
 
     /// Like `admit`, but returns instead of sleeping between two tries. If robots.txt needs a
@@ -216,7 +229,9 @@ impl Gate {
                 (self.on_refusal)(&host, port);
                 address_denied(&host, &error)
             }
-            (net::Error::PrivateAddress(host), _) => private_address(&host),
+            (net::Error::PrivateAddress(_), Some((host, port))) => {
+                self.refuse_private(&host, port, &*self.on_refusal)
+            }
             (net::Error::Timeout, _) => deny(
                 ErrorName::RequestTimeout,
                 "The request took more than 30 seconds.",
@@ -305,7 +320,13 @@ impl Gate {
             );
             return Err(deny(ErrorName::NetworkDenied, detail));
         }
-        self.check_space(url, AddressSpace::of_host(&site), query.initiator)?;
+        let space = AddressSpace::of_host(&site);
+        if !self
+            .access
+            .allows_space(&site, port, space, query.initiator)
+        {
+            return Err(self.refuse_private(&site, port, on_refusal));
+        }
         let shared = lock(&self.origins)
             .entry(origin_of(url))
             .or_default()
@@ -338,7 +359,10 @@ impl Gate {
         let rules = match outcome {
             Ok(file) => file.rules,
             Err(why) => {
-                if let RobotsError::RedirectToPrivate(_) = &*why {
+                if let RobotsError::RedirectToPrivate(host, port) = &*why {
+                    if self.access.is_for_model() {
+                        return Err(self.refuse_private(host, *port, on_refusal));
+                    }
                     let why = format!("could not be read: {why}");
                     return Err(refused_by_robots(url, ErrorName::NetworkDenied, &why));
                 }
@@ -435,7 +459,8 @@ impl Gate {
         match robots_fetch::fetch(query.url, query.initiator, headers, fetcher, access, store) {
             // This is no outcome to share, since another initiator may lead to the same origin.
             Err(RobotsError::Exchange(net::Error::PrivateAddress(host))) => {
-                Err(private_address(&host))
+                let port = query.url.port_or_known_default().unwrap_or_default();
+                Err(self.refuse_private(&host, port, query.on_refusal))
             }
             Err(RobotsError::Exchange(net::Error::Halt(halt))) => Err(ItemError::Halt(halt)),
             outcome => Ok(outcome.map_err(Arc::new)),
@@ -478,11 +503,6 @@ fn refused_by_robots(url: &Url, name: ErrorName, why: &str) -> ItemError {
 /// Whether the site asked for a login, and the request has one to give.
 fn credentials_could_help(outcome: &RobotsOutcome, credentials: &Headers) -> bool {
     !credentials.is_empty() && matches!(outcome, Err(error) if error.wants_credentials())
-}
-
-fn private_address(host: &Host) -> ItemError {
-    let why = net::Error::PrivateAddress(host.clone());
-    deny(ErrorName::NetworkDenied, format!("It is refused: {why}."))
 }
 
 fn address_denied(host: &Host, error: &net::Error) -> ItemError {

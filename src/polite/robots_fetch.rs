@@ -22,7 +22,7 @@ pub enum RobotsError {
     /// It redirects to a host that the allowlist does not permit.
     RedirectNotAllowed(Host, u16),
     /// It redirects from a public address to this host, whose address is private.
-    RedirectToPrivate(Host),
+    RedirectToPrivate(Host, u16),
 }
 
 /// An origin's robots.txt.
@@ -60,8 +60,8 @@ pub fn fetch(
         (Err(RobotsError::Exchange(net::Error::AddressDenied(_))), Some((host, port))) => {
             return Err(RobotsError::RedirectNotAllowed(host, port));
         }
-        (Err(RobotsError::Exchange(net::Error::PrivateAddress(host))), Some(_)) => {
-            return Err(RobotsError::RedirectToPrivate(host));
+        (Err(RobotsError::Exchange(net::Error::PrivateAddress(_))), Some((host, port))) => {
+            return Err(RobotsError::RedirectToPrivate(host, port));
         }
         (answer, _) => answer?,
     };
@@ -86,7 +86,7 @@ impl RobotsError {
         match self {
             RobotsError::Status(_, transient) => *transient,
             RobotsError::Exchange(error) => TransientFailure::of_error(error),
-            RobotsError::RedirectNotAllowed(..) | RobotsError::RedirectToPrivate(_) => None,
+            RobotsError::RedirectNotAllowed(..) | RobotsError::RedirectToPrivate(..) => None,
         }
     }
 
@@ -106,7 +106,9 @@ impl fmt::Display for RobotsError {
         match self {
             RobotsError::Status(status, _) => write!(f, "it answered {status}"),
             RobotsError::Exchange(error) => error.fmt(f),
-            RobotsError::RedirectToPrivate(host) => net::Error::PrivateAddress(host.clone()).fmt(f),
+            RobotsError::RedirectToPrivate(host, _) => {
+                net::Error::PrivateAddress(host.clone()).fmt(f)
+            }
             RobotsError::RedirectNotAllowed(host, _) => {
                 write!(
                     f,

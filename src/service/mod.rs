@@ -6,6 +6,8 @@
 
 mod backend;
 mod destination;
+#[cfg(feature = "crawl")]
+mod model_run;
 mod one_page;
 mod out_file;
 mod results;
@@ -15,6 +17,8 @@ mod verdict;
 
 pub use backend::Backend;
 pub use destination::{Destination, Presentation};
+#[cfg(feature = "crawl")]
+pub use model_run::{ModelRun, Outcome};
 pub use one_page::OnePage;
 pub use run::Run;
 pub use submit::{Overrides, Target};

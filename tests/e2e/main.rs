@@ -15,6 +15,8 @@ mod http;
 mod hub;
 #[cfg(all(unix, feature = "crawl"))]
 mod manual;
+#[cfg(all(unix, feature = "crawl"))]
+mod mcp;
 #[cfg(all(target_os = "linux", feature = "crawl"))]
 mod private_addresses;
 mod queue;

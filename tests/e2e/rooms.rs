@@ -5,9 +5,9 @@ use std::fs;
 use std::path::Path;
 
 /// From the top. Each may import only from those after it.
-const ROOMS: [&str; 15] = [
-    "cli", "service", "fleet", "run", "browser", "confine", "polite", "results", "home", "net",
-    "job", "read", "rules", "sys", "base",
+const ROOMS: [&str; 16] = [
+    "cli", "mcp", "service", "fleet", "run", "browser", "confine", "polite", "results", "home",
+    "net", "job", "read", "rules", "sys", "base",
 ];
 
 fn check(path: &Path, allowed: &[&str]) {

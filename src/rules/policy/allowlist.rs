@@ -113,6 +113,8 @@ pub struct Access {
     allowlists: Vec<Allowlist>,
     /// The only hosts at whose private addresses a public site may point. `None` if that is not judged.
     private_hosts: Option<Allowlist>,
+    /// The job is a model's, so it cannot add to `private_hosts`, and they bind every initiator.
+    is_for_model: bool,
 }
 
 impl Access {
@@ -131,6 +133,18 @@ impl Access {
         self
     }
 
+    /// Keeps a model's job from any private address but those of the hosts that the owner has named,
+    /// in `private_hosts` or on an allowlist.
+    pub fn for_model(mut self, private_hosts: Allowlist) -> Access {
+        self.private_hosts = self.allowlists.is_empty().then_some(private_hosts);
+        self.is_for_model = true;
+        self
+    }
+
+    pub fn is_for_model(&self) -> bool {
+        self.is_for_model
+    }
+
     /// Whether a request from `initiator` may go to `host`, whose address lies in `space`. This is
     /// the one rule on private addresses, which the gate and the dialer both ask.
     pub fn allows_space(
@@ -144,24 +158,23 @@ impl Access {
             return true;
         };
         space == AddressSpace::Public
-            || initiator == AddressSpace::Private
+            || (initiator == AddressSpace::Private && !self.is_for_model)
             || private_hosts.allows(host, port)
     }
 
-    /// Whether there is no allowlist, so that the whole network is open.
+    /// Whether the whole network is open to the job, so that no command or browser needs a filter.
     pub fn is_full(&self) -> bool {
-        self.allowlists.is_empty()
+        self.allowlists.is_empty() && !self.is_for_model
     }
 
     pub fn allows(&self, host: &Host, port: u16) -> bool {
         self.allowlists.iter().all(|list| list.allows(host, port))
     }
 
-    /// Whether `host` is allowed at any port.
+    /// Whether `host`, which is on loopback, is allowed at any port.
     #[cfg(unix)]
     pub fn lists(&self, host: &Host) -> bool {
-        self.allowlists
-            .iter()
+        self.lists_over_loopback()
             .all(|list| list.covering(host).next().is_some())
     }
 
@@ -169,7 +182,14 @@ impl Access {
     #[cfg(unix)]
     pub fn lists_loopback(&self) -> bool {
         let has_one = |list: &Allowlist| list.iter().any(|entry| entry.host.is_loopback());
-        self.allowlists.iter().all(has_one)
+        self.lists_over_loopback().all(has_one)
+    }
+
+    /// The lists that a host on loopback must be on.
+    #[cfg(unix)]
+    fn lists_over_loopback(&self) -> impl Iterator<Item = &Allowlist> {
+        let of_model = self.private_hosts.iter().filter(|_| self.is_for_model);
+        self.allowlists.iter().chain(of_model)
     }
 
     /// Whether an allowed `host` may be dialed at the address that it resolved to. Whoever controls
@@ -331,6 +351,30 @@ mod tests {
         ] {
             let allowed = access.allows_space(&Host::parse(host).unwrap(), 80, space, initiator);
             assert_eq!(allowed, expected, "{host} at {space:?}, from {initiator:?}");
+        }
+    }
+
+    #[test]
+    fn a_model_reaches_only_the_private_hosts_that_the_owner_has_named() {
+        use AddressSpace::{Private, Public};
+        let names = |url| Allowlist::of_urls([Url::parse(url).unwrap()]);
+        let of_model = |access: Access| {
+            let access = access.for_model(names("http://wiki.example"));
+            access.for_job(names("http://db.example"))
+        };
+        let open = of_model(Access::default());
+        let listed = of_model(access(&["db.example"]));
+        for (access, host, space, expected) in [
+            (&open, "db.example", Private, false),
+            (&open, "db.example", Public, true),
+            (&open, "wiki.example", Private, true),
+            (&listed, "db.example", Private, true),
+            (&listed, "wiki.example", Private, false),
+        ] {
+            let host = Host::parse(host).unwrap();
+            let allowed =
+                access.allows(&host, 80) && access.allows_space(&host, 80, space, Private);
+            assert_eq!(allowed, expected, "{host} at {space:?}");
         }
     }
 

@@ -53,7 +53,7 @@ pub fn execute(
         }
         dialed
     };
-    let watch = |tree| watch(tree, job.timeout, context, drop);
+    let watch = |tree| watch(tree, job, context, drop);
     let watched = sandbox.run(command, &gateway, watch).map_err(not_started)?;
     let mut result = watched?;
     result.denied_hosts = std::mem::take(&mut lock(&denied));

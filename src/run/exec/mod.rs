@@ -5,6 +5,7 @@
 mod confined;
 mod environment;
 mod need;
+mod tail;
 mod watch;
 
 use std::path::{Path, PathBuf};
@@ -21,6 +22,7 @@ use crate::rules::policy::Access;
 use crate::rules::secret::Denied;
 use crate::sys;
 pub use need::SandboxNeed;
+pub use tail::OutputEnd;
 use watch::{CommandResult, watch};
 
 /// PowerShell writes to a pipe in the console's code page. The console is the command's own, so it
@@ -78,7 +80,7 @@ fn execute(job: &Exec, context: &Context) -> Result<CommandResult, Halt> {
         environment::add_trust(&mut command, &context.settings.trust, &folder)?;
     }
     let tree = ProcessTree::spawn(command, PipedOutputs::Both).map_err(not_started)?;
-    Ok(watch(tree, job.timeout, context, ProcessTree::release)?)
+    Ok(watch(tree, job, context, ProcessTree::release)?)
 }
 
 fn shell(script: &str) -> Command {

@@ -8,6 +8,8 @@ use crate::rules::policy::Access;
 /// What a command outside the sandbox could get around. It prints as the start of a sentence.
 pub enum SandboxNeed {
     Allowlist,
+    /// The command is a model's.
+    Model,
     /// The setting of this name.
     Setting(&'static str),
     /// The secret of this name is not for commands, which could read it in the home.
@@ -19,6 +21,9 @@ pub enum SandboxNeed {
 impl SandboxNeed {
     /// `None` if commands run outside the sandbox.
     pub fn of(home: &Home, settings: &Settings, access: &Access) -> Option<SandboxNeed> {
+        if access.is_for_model() {
+            return Some(SandboxNeed::Model);
+        }
         if !access.is_full() {
             return Some(SandboxNeed::Allowlist);
         }
@@ -44,6 +49,7 @@ impl fmt::Display for SandboxNeed {
         f.write_str("commands run only in a sandbox ")?;
         match self {
             SandboxNeed::Allowlist => f.write_str("on an allowlist"),
+            SandboxNeed::Model => f.write_str("when a model asks for them"),
             SandboxNeed::Setting(name) => write!(f, "with \"{name}\" in the settings"),
             SandboxNeed::Secret(name) => write!(
                 f,

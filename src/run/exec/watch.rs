@@ -2,16 +2,18 @@
 //! secrets masked. Starting it is left to the parent module.
 
 use crate::results::tally::{CommandEnd, Facts};
-use std::io;
+use std::io::{self, Read};
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+use super::tail::{OutputEnd, Tail};
 use crate::base::MB;
 use crate::base::cancel::{Cancel, POLL, Stop};
 use crate::confine::process::{Pipe, ProcessTree, ProgramExit};
+use crate::job::exec::Exec;
 use crate::net::text::Text;
 use crate::rules::policy::Host;
 use crate::rules::secret::Mask;
@@ -39,9 +41,16 @@ pub struct CommandResult {
     pub denied_hosts: Vec<Host>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     truncated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stdout_end: Option<OutputEnd>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stderr_end: Option<OutputEnd>,
     #[serde(skip)]
     pub stop: Option<Stop>,
 }
+
+/// The start of an output, and its last bytes.
+type Gathered = (Text, Tail);
 
 enum WatchEnd {
     Exited(ProgramExit),
@@ -69,7 +78,7 @@ impl CommandResult {
 /// any processes that it left running. An error means that this machine had no thread to spare.
 pub fn watch(
     mut tree: ProcessTree,
-    timeout: Duration,
+    job: &Exec,
     context: &Context,
     leave: fn(ProcessTree),
 ) -> io::Result<CommandResult> {
@@ -78,7 +87,7 @@ pub fn watch(
     let (reading, all_read) = mpsc::channel();
     let stdout = gather(tree.stdout.take(), mask, reading.clone())?;
     let stderr = gather(tree.stderr.take(), mask, reading)?;
-    let ending = wait(&mut tree, Instant::now() + timeout, &context.cancel);
+    let ending = wait(&mut tree, Instant::now() + job.timeout, &context.cancel);
     if let Ok(WatchEnd::Exited(_)) = ending {
         let _ = all_read.recv_timeout(DRAIN_TIME);
         leave(tree);
@@ -93,12 +102,16 @@ pub fn watch(
         Err(stop) => result = CommandResult::stopped(stop),
     }
     let was_killed = result.code.is_none();
-    let (stdout, is_stdout_cut) = finish(stdout, was_killed);
-    let (stderr, is_stderr_cut) = finish(stderr, was_killed);
+    let (stdout, stdout_tail) = finish(stdout, was_killed);
+    let (stderr, stderr_tail) = finish(stderr, was_killed);
+    let truncated = stdout_tail.is_some() || stderr_tail.is_some();
+    let end_of = |tail: Option<Tail>| tail.filter(|_| job.keeps_ends).map(|it| it.finish(mask));
     Ok(CommandResult {
         stdout,
         stderr,
-        truncated: is_stdout_cut || is_stderr_cut,
+        truncated,
+        stdout_end: end_of(stdout_tail),
+        stderr_end: end_of(stderr_tail),
         ..result
     })
 }
@@ -119,28 +132,40 @@ fn wait(tree: &mut ProcessTree, deadline: Instant, cancel: &Cancel) -> Result<Wa
     }
 }
 
-/// Starts a thread that reads the text up to the limit. It discards the rest, so that the command
+/// Starts a thread that reads the text up to the limit. It reads the rest too, so that the command
 /// never blocks on a full pipe, and drops `reading` at the end.
-fn gather(pipe: Option<Pipe>, mask: &Mask, reading: Sender<()>) -> io::Result<JoinHandle<Text>> {
+fn gather(
+    pipe: Option<Pipe>,
+    mask: &Mask,
+    reading: Sender<()>,
+) -> io::Result<JoinHandle<Gathered>> {
     let mut text = Text::utf8(MAX_OUTPUT_CHARS).masked(mask);
     thread::Builder::new().spawn(move || {
+        let mut tail = Tail::default();
         if let Some(mut pipe) = pipe {
-            let _ = text.read_from(&mut pipe);
-            let mut rest = io::BufReader::with_capacity(64 * 1024, pipe);
-            let _ = io::copy(&mut rest, &mut io::sink());
+            let mut buffer = [0; 64 * 1024];
+            while let Ok(amount @ 1..) = pipe.read(&mut buffer) {
+                if !text.is_full() {
+                    text.push(&buffer[..amount]);
+                }
+                tail.push(&buffer[..amount]);
+            }
         }
         drop(reading);
-        text
+        (text, tail)
     })
 }
 
-/// The text, and whether it was cut. A command that `was_killed` may have been in the middle of a
+/// The text, and its tail if it was cut. A command that `was_killed` may have been in the middle of a
 /// secret.
-fn finish(reader: JoinHandle<Text>, was_killed: bool) -> (String, bool) {
-    match reader.join() {
-        Ok(text) if was_killed => text.finish_unfinished(),
-        Ok(text) => text.finish(),
+fn finish(reader: JoinHandle<Gathered>, was_killed: bool) -> (String, Option<Tail>) {
+    let Ok((text, tail)) = reader.join() else {
         // Output that a bug has lost must not look like no output.
-        Err(_) => (String::new(), true),
-    }
+        return (String::new(), Some(Tail::default()));
+    };
+    let (text, is_cut) = match was_killed {
+        true => text.finish_unfinished(),
+        false => text.finish(),
+    };
+    (text, is_cut.then_some(tail))
 }

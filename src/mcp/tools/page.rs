@@ -1,0 +1,62 @@
+//! `read` and `inspect`, which look at one page.
+
+use super::{known_arguments, last_item};
+use crate::base::json::OrderedObject;
+use crate::base::json_input::{Invalid, Node, Object};
+use crate::job::JobFile;
+use crate::rules::policy::Host;
+use crate::service::{OnePage, Outcome, Result};
+use url::Url;
+
+pub fn reading_job(node: &Node) -> Result<JobFile> {
+    let arguments = known_arguments(node, &["url", "main", "render", "offset", "maxChars"])?;
+    let main = arguments.get("main", Node::string)?;
+    let main = main.as_deref().filter(|main| !main.trim().is_empty());
+    let render = arguments.get("render", Node::boolean)?;
+    OnePage::reading_job(url(&arguments)?.as_str(), main, render)
+}
+
+pub fn markdown(outcome: Outcome) -> std::result::Result<String, String> {
+    let page = loaded_page(outcome)?;
+    page.markdown().ok_or_else(|| {
+        let kind = page.content_type().unwrap_or("of an unknown type".into());
+        format!(
+            "Error: the page is {kind}, which cannot be read as text; look for an HTML version."
+        )
+    })
+}
+
+/// What went wrong with a crawl's item, if anything did.
+pub fn trouble(item: &OrderedObject) -> Option<String> {
+    if let Some(error) = item.text("error") {
+        let detail = item.text("errorDetail").unwrap_or_default();
+        return Some(format!("{error}: {detail}"));
+    }
+    let status: u16 = item.json("status").parse().ok()?;
+    let advice = match status {
+        0..=399 => return None,
+        401 | 403 | 451 => "The site withholds this page; look for another source.",
+        408 | 429 | 500.. => "The site is busy or broken; try again later.",
+        _ => "Check the URL.",
+    };
+    Some(format!("the site answered with status {status}. {advice}"))
+}
+
+fn url(arguments: &Object) -> std::result::Result<Url, Invalid> {
+    let node = arguments.require("url")?;
+    let url = Url::parse(&node.string()?).ok();
+    url.filter(|url| Host::of(url).is_some())
+        .ok_or_else(|| node.invalid("must be a whole http or https URL"))
+}
+
+fn loaded_page(outcome: Outcome) -> std::result::Result<OnePage, String> {
+    let item = last_item(&outcome).ok_or("Error: the page was not loaded.")?;
+    let members = OrderedObject::parse(item).map_err(|why| why.to_string())?;
+    if let Some(trouble) = trouble(&members) {
+        return Err(format!("Error: {trouble}"));
+    }
+    Ok(OnePage {
+        item: Some(item.to_owned()),
+        verdict: outcome.verdict,
+    })
+}
