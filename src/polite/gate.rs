@@ -137,7 +137,7 @@ impl Gate {
         }
         on_refusal(host, port);
         let detail = format!(
-            "{host} has a private address; the owner can allow it with `si-agent mcp --private {host}`."
+            "{host} has a private address; the owner can allow it with `si-agent mcp --private {host}:{port}`."
         );
         deny(ErrorName::NetworkDenied, detail)
     }

@@ -8,6 +8,7 @@ mod page;
 use super::answer::{Answer, Tag, Window, note, notes_on};
 use super::kept::KeptAnswers;
 use crate::base::crypto;
+use crate::base::gaps::GapKind;
 use crate::base::json::OrderedObject;
 use crate::base::json_input::{Invalid, Node, Object};
 use crate::job::{Job, JobFile};
@@ -121,9 +122,14 @@ impl Call {
             Tool::Crawl => crawl::format_of(&self.file),
             _ => Format::Ndjson,
         };
-        let outcome = run
+        let mut outcome = run
             .execute(self.file, format)
             .map_err(|why| error_note(&why))?;
+        if self.tool != Tool::Crawl {
+            // The one page's failure is the call's error, which this gap would only repeat.
+            let gaps = &mut outcome.verdict.gaps;
+            gaps.retain(|gap| gap.kind != GapKind::PageFailed);
+        }
         let mut notes = notes_on(&outcome);
         let content = match self.tool {
             Tool::Read => page::markdown(outcome),

@@ -19,6 +19,9 @@ pub fn reading_job(node: &Node) -> Result<JobFile> {
 pub fn markdown(outcome: Outcome) -> std::result::Result<String, String> {
     let page = loaded_page(outcome)?;
     page.markdown().ok_or_else(|| {
+        if !page.verdict.gaps.is_empty() {
+            return "Error: nothing of the page was read.".into();
+        }
         let kind = page.content_type().unwrap_or("of an unknown type".into());
         format!(
             "Error: the page is {kind}, which cannot be read as text; look for an HTML version."

@@ -66,6 +66,7 @@ fn a_crawl_gives_rows_in_the_order_of_their_fields_or_else_20_pages() {
 fn a_failure_is_an_error_that_says_what_to_do() {
     let site = Site::new(|visit| match &*visit.path {
         "/data" => Reply::new(200, "application/pdf", "%PDF-1.7"),
+        "/" => article("<p>Cast iron.</p>"),
         _ => Reply::status(404),
     });
     let device = device_for(&site);
@@ -74,6 +75,11 @@ fn a_failure_is_an_error_that_says_what_to_do() {
     for (tool, arguments, words) in [
         ("read", json!({"url": url}), "status 404"),
         ("crawl", json!({"start": url}), "404"),
+        (
+            "read",
+            json!({"url": site.url("/"), "main": "#none"}),
+            "nothing of the page",
+        ),
         ("read", json!({"url": site.url("/data")}), "application/pdf"),
         ("read", json!({"url": "a.example"}), "url: must be a whole"),
         (
