@@ -16,6 +16,8 @@ pub enum GapKind {
     NotUnderstood,
     /// One of the job's selectors found nothing on any page.
     NoMatch,
+    /// Scripts draw a page, and no browser could be used.
+    NeedsBrowser,
     SitemapFailed,
     /// The site ended the session, and logging in again did not help.
     LoggedOut,
@@ -48,6 +50,8 @@ pub enum Finding {
     /// The item is a page behind an ordinary link that is closed to the public, with this detail. A few
     /// of these are no gap.
     Stray(String),
+    /// The same, for such a page that scripts draw, where no browser could be used.
+    UnrenderedStray(String),
     /// The page was searched for this in vain.
     Missed(Search),
     Matched(Search),

@@ -25,6 +25,11 @@ impl Clock {
         self.held_since.unwrap_or_else(Instant::now) - self.zero
     }
 
+    /// Gives the page all its time again.
+    pub fn renew(&mut self) {
+        self.zero = self.held_since.unwrap_or_else(Instant::now);
+    }
+
     /// Stops the clock, or lets it run on.
     pub fn hold(&mut self, is_held: bool) {
         if is_held {

@@ -3,7 +3,7 @@
 
 /**
  * @typedef {{ selector: string, attribute: string | null, all: boolean }} Field
- * @typedef {{ payloadBytes: number, htmlChars: number, documentChars: number, fieldChars: number }} Limits
+ * @typedef {{ payloadBytes: number, htmlChars: number, bodyChars: number, fieldChars: number }} Limits
  */
 
 /**
@@ -51,9 +51,9 @@ function gather(wanted, fields, limits) {
     return found;
   });
   const html = wanted.includes("html") ? cut(rendered(), limits.htmlChars) : null;
-  const whole = wanted.includes("document") ? cut(rendered(), limits.documentChars) : null;
+  const body = wanted.includes("body") ? cut(rendered(), limits.bodyChars) : null;
   const nuxtFile = nuxt?.getAttribute("data-src") || null;
-  return { scripts, fields: values, html, document: whole, truncated, baseUrl: document.baseURI, nuxtFile };
+  return { scripts, fields: values, html, body, truncated, baseUrl: document.baseURI, nuxtFile };
 }
 
 /**

@@ -13,6 +13,7 @@ use super::devtools::CallError;
 use super::devtools::commands::CaptureScreenshot;
 use super::loaded::{Excerpt, PageContent};
 use super::script::{GATHER, NUXT2};
+use super::shown::Shown;
 use super::tab::Tab;
 use crate::base::MB;
 use crate::base::warnings::WarningKind;
@@ -20,7 +21,7 @@ use crate::job::MAX_BODY_CHARS;
 use crate::job::browser::Page;
 use crate::net;
 use crate::read::data::{self, MAX_BYTES, MAX_DEPTH};
-use crate::read::{Dataset, Document, Extract, Payload, Payloads, Recipe, Syntax};
+use crate::read::{Dataset, Document, Extract, Payload, Payloads, Recipe};
 
 const MAX_HTML_CHARS: usize = 2 * MB;
 /// Far more than a real Nuxt 2 page holds, and few enough to be counted in a second or two.
@@ -30,6 +31,7 @@ const MAX_NUXT2_VALUES: usize = 5_000_000;
 #[derive(Default)]
 pub struct Gathered {
     from_script: ScriptResult,
+    shown: Option<Shown>,
     nuxt2: Option<Payload>,
     nuxt_file: Option<Result<String, String>>,
     screenshot: Option<Result<String, String>>,
@@ -44,7 +46,7 @@ struct ScriptResult {
     fields: Vec<Vec<Option<Excerpt>>>,
     html: Option<Excerpt>,
     /// Like `html`, but up to the limit of a crawl's page.
-    document: Option<Excerpt>,
+    body: Option<Excerpt>,
     truncated: bool,
     base_url: String,
     /// The `_payload.json` that the document names.
@@ -56,18 +58,18 @@ struct ScriptResult {
 struct Limits {
     payload_bytes: usize,
     html_chars: usize,
-    document_chars: usize,
+    body_chars: usize,
     field_chars: usize,
 }
 
 impl Gathered {
-    /// Takes all that the document itself holds, at one moment.
+    /// Takes all that the document itself holds.
     pub fn take(tab: &mut Tab, page: &Page, end: PageTime) -> Result<Gathered, CallError> {
         let fields = page.fields.as_deref().unwrap_or(&[]);
         let limits = Limits {
             payload_bytes: MAX_BYTES,
             html_chars: MAX_HTML_CHARS,
-            document_chars: MAX_BODY_CHARS,
+            body_chars: MAX_BODY_CHARS,
             field_chars: MAX_BODY_CHARS,
         };
         let script = GATHER.call("gather", (wanted_parts(&page.recipe), fields, limits));
@@ -75,6 +77,9 @@ impl Gathered {
             from_script: tab.run(&script, end)?,
             ..Gathered::default()
         };
+        if page.recipe.uses_elements() {
+            gathered.shown = Some(Shown::take(tab, end)?);
+        }
         let nuxt_scripts = gathered.from_script.scripts.get(Dataset::NuxtData.name());
         if matches!(nuxt_scripts, Some(Some(scripts)) if scripts.is_empty()) {
             gathered.nuxt2 = match nuxt2(tab, end) {
@@ -156,10 +161,13 @@ impl Gathered {
         let mut document = Document::empty(url, status);
         document.payloads = Some(payloads);
         document.nuxt_file = self.nuxt_file;
-        if let Some(rendered) = from_script.document {
-            document.syntax = Syntax::Html;
-            document.text = rendered.text;
-            document.is_truncated = rendered.is_cut;
+        if let Some(body) = from_script.body {
+            document.text = body.text;
+            document.is_truncated = body.is_cut;
+        }
+        if let Some(shown) = self.shown {
+            from_script.truncated |= shown.is_cut;
+            shown.add_to(&mut document);
         }
         if let Some(Err(why)) = &self.screenshot {
             warnings.push(("screenshot", format!("screenshot is left empty: {why}")));
@@ -180,8 +188,8 @@ fn wanted_parts(recipe: &Recipe) -> Vec<&'static str> {
     if recipe.has(Extract::Html) {
         names.push("html");
     }
-    if recipe.uses_elements() {
-        names.push("document");
+    if recipe.has(Extract::Body) {
+        names.push("body");
     }
     names
 }

@@ -9,6 +9,7 @@
 //!
 //! At any stage the page can come to an End:
 //!   Empty    a response with nothing to show
+//!   Left     a navigation out of a crawl's scope
 //!   Failed   the browser's error page, a download, or a navigation that the gate refused
 //! ```
 //!
@@ -50,6 +51,8 @@ pub enum LoadStage {
 pub enum PageEnd {
     /// A response with nothing to show, such as a 204 or an empty 404.
     Empty,
+    /// It set out for a URL that its crawl does not follow.
+    Left,
     Failed(Failure),
 }
 
@@ -168,6 +171,12 @@ impl LoadTracker {
         self.url = url.to_owned();
         self.status = 0;
         self.end = Some(PageEnd::Failed(failure));
+    }
+
+    /// Ends the page on its way to `url`. It keeps the status of the document that led there.
+    pub fn leave(&mut self, url: &str) {
+        self.url = url.to_owned();
+        self.end = Some(PageEnd::Left);
     }
 
     fn announce(&mut self, url: &str) {

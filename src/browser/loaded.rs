@@ -1,13 +1,16 @@
 //! What the browser delivers of one page. Reading the document, masking, and the page's item in the
 //! results are left to `run`.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::base::Failure;
+use crate::base::gaps::GapKind;
 use crate::base::warnings::WarningKind;
 use crate::job::browser::Page;
 use crate::read::Document;
-use crate::rules::policy::Host;
+use crate::rules::policy::{AddressSpace, Host};
 
 /// It has no `Debug`, as it may hold a secret.
 #[derive(Default)]
@@ -20,8 +23,22 @@ pub struct LoadedPage {
     pub captures: Vec<Captured>,
     pub denied_hosts: Vec<Host>,
     pub warnings: Vec<(WarningKind, String)>,
-    /// The name of a repeated click that ended while its element could still be clicked.
-    pub unfinished_click: Option<String>,
+    pub shortfall: Option<Shortfall>,
+    /// Where the page was before its steps, if it got so far.
+    pub url_before_steps: Option<String>,
+    /// It set out for `final_url`, which its crawl does not follow.
+    pub has_left: bool,
+    /// Where its last document came from.
+    pub space: AddressSpace,
+}
+
+/// Why a page that has no error was still not read in full.
+pub enum Shortfall {
+    /// This step, by its name, ended while there was more.
+    Click(String),
+    Scroll,
+    /// What was awaited never came, and one of the page's own requests was answered with this status.
+    FailedRequest(u16),
 }
 
 /// What was taken from the page's document.
@@ -62,6 +79,36 @@ impl LoadedPage {
             final_url: page.requested.clone(),
             failure: Some(failure),
             ..LoadedPage::default()
+        }
+    }
+}
+
+impl Shortfall {
+    pub fn gap_kind(&self) -> GapKind {
+        match self {
+            Shortfall::Click(_) | Shortfall::Scroll => GapKind::LeftOver,
+            Shortfall::FailedRequest(_) => GapKind::PageFailed,
+        }
+    }
+}
+
+impl fmt::Display for Shortfall {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Shortfall::Click(step) => write!(
+                f,
+                "{step} ended while there was more. Raise repeat, or run the job again if the \
+                 page's request failed."
+            ),
+            Shortfall::FailedRequest(status) => write!(
+                f,
+                "its content never came, and a request of its own was answered with {status}. Run the \
+                 job again when the site is well."
+            ),
+            Shortfall::Scroll => f.write_str(
+                "scrolling ended after 10 s while rows were still coming. Ask the site for a \
+                 shorter list, or read the API that the page calls.",
+            ),
         }
     }
 }

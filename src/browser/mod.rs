@@ -11,6 +11,7 @@ mod devtools;
 mod error;
 mod find;
 mod gather;
+mod headers;
 mod launch;
 mod load;
 mod loaded;
@@ -18,18 +19,26 @@ mod navigation_guard;
 mod policies;
 mod profile;
 mod proxy;
+mod requests;
 mod script;
+mod settle;
+mod shown;
 mod stderr;
 mod steps;
+mod storage;
 mod tab;
 mod user_agent;
+mod views;
 mod visit;
 mod waits;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use url::Url;
+
 pub use allowlist_proxy::AllowlistProxy;
+pub use devtools::commands::Cookie;
 pub use error::Error;
 pub use find::find;
 pub use loaded::{Captured, Excerpt, LoadedPage, PageContent};
@@ -43,7 +52,7 @@ use crate::home::{Home, Settings};
 use crate::job::browser::{Css, Page};
 use crate::net::Proxies;
 use crate::polite::Gate;
-use crate::rules::policy::Host;
+use crate::rules::policy::{AddressSpace, Host};
 use crate::rules::secret::Secrets;
 use devtools::commands::{
     AttachToTarget, CloseTarget, CreateTarget, GetVersion, SetAutoAttach, SetDownloadBehavior,
@@ -53,6 +62,7 @@ use devtools::events::{TargetId, TargetKind};
 use devtools::{BROWSER, CallError, DevTools, Session};
 use launch::Process;
 use script::PAGE;
+use storage::SessionStorage;
 use tab::Tab;
 
 /// How long the browser may take to answer a command that involves no page.
@@ -80,15 +90,37 @@ pub struct Browser {
     pub version: String,
     /// The tab for the next page.
     blank: Option<TabHandle>,
+    /// In a crawl, what the first page to use it left there, as later pages of its origin changed it.
+    session_storage: Option<SessionStorage>,
 }
 
 /// The parts of a job that loading a page needs.
 #[derive(Clone)]
-pub struct PageContext {
+pub struct PageContext<'a> {
     pub gate: Arc<Gate>,
     pub secrets: Secrets,
     /// Paces the navigations that steps cause. Without one, they do not wait.
     pub pacer: Option<Pacer>,
+    pub cancel: Cancel,
+    /// Where the page that led to this one came from.
+    pub initiator: AddressSpace,
+    /// `None` for a page of a batch.
+    pub crawl: Option<&'a dyn CrawlPolicy>,
+}
+
+/// What a crawl decides while one of its pages is in the browser.
+pub trait CrawlPolicy {
+    /// Whether the page may go on to `url`. If not, it ends there without an error.
+    fn follows(&self, url: &Url) -> bool;
+
+    /// Whether any request may get headers. Then the browser must pause them all.
+    fn has_headers(&self) -> bool;
+
+    /// The job's headers that go with a request for `url`, each name in lower case.
+    fn headers_for(&self, url: &Url) -> Vec<(String, String)>;
+
+    /// A click has added something, and the page has all its time again.
+    fn on_renewal(&self);
 }
 
 #[derive(Clone)]
@@ -141,6 +173,7 @@ impl StartingBrowser {
             user_agent: user_agent::of(&version.user_agent),
             version: version.product,
             blank: None,
+            session_storage: None,
         };
         match browser.uses_allowlist_proxy() {
             Ok(true) => {}

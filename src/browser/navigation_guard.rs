@@ -11,11 +11,11 @@ use std::sync::Arc;
 
 use url::Url;
 
-use super::PageContext;
 use super::devtools::commands::{ContinueRequest, FailRequest};
-use super::devtools::events::{PauseId, Paused, RequestId, Status};
+use super::devtools::events::{Header, PauseId, Paused, RequestId, Status};
 use super::devtools::{BackgroundTask, DevTools, Session};
 use super::load::LoadTracker;
+use super::{CrawlPolicy, PageContext, headers};
 use crate::base::Halt;
 use crate::base::{ErrorName, Failure};
 use crate::polite::{Admission, Gate};
@@ -28,7 +28,8 @@ const MAX_OPEN_CHECKS: usize = 32;
 /// Blocks until the admitted site may be visited.
 pub type Pacer = Arc<dyn Fn(&Admission) -> Result<(), ItemError> + Send + Sync>;
 
-pub struct NavigationGuard {
+pub struct NavigationGuard<'a> {
+    crawl: Option<&'a dyn CrawlPolicy>,
     gate: Arc<Gate>,
     pacer: Option<Pacer>,
     /// A step has acted, and no navigation has come of it yet.
@@ -37,7 +38,8 @@ pub struct NavigationGuard {
     checks: Vec<Check>,
     /// The last request that the main frame was allowed to make.
     admitted: Option<Navigation>,
-    /// Where the document that the tab shows came from. The blank one that it starts with is ours.
+    /// Where the document that the tab shows came from. The blank one that it starts with stands
+    /// for the page that led here.
     document_space: AddressSpace,
 }
 
@@ -45,6 +47,8 @@ pub struct NavigationGuard {
 struct Navigation {
     url: Url,
     request: Option<RequestId>,
+    /// `None` if it is sent as the browser made it.
+    headers: Option<Vec<Header>>,
     initiator: AddressSpace,
     /// Where its host lies. It counts as public until the gate has looked.
     space: AddressSpace,
@@ -70,16 +74,17 @@ enum Phase {
     Pace,
 }
 
-impl NavigationGuard {
-    pub fn new(context: &PageContext, session: Session) -> NavigationGuard {
+impl<'a> NavigationGuard<'a> {
+    pub fn new(context: &PageContext<'a>, session: Session) -> NavigationGuard<'a> {
         NavigationGuard {
+            crawl: context.crawl,
             gate: Arc::clone(&context.gate),
             pacer: context.pacer.clone(),
             is_next_paced: false,
             session,
             checks: Vec::new(),
             admitted: None,
-            document_space: AddressSpace::Private,
+            document_space: context.initiator,
         }
     }
 
@@ -118,11 +123,18 @@ impl NavigationGuard {
         if load.has_ended() || self.checks.len() >= MAX_OPEN_CHECKS {
             return self.abort(devtools, &paused.id);
         }
+        if self.crawl.is_some_and(|crawl| !crawl.follows(&url)) {
+            self.abort(devtools, &paused.id);
+            return load.leave(url.as_str());
+        }
         let initiator = match (&paused.redirected_request_id, &self.admitted) {
             (Some(_), Some(redirecting)) => redirecting.space,
             _ => self.document_space,
         };
-        let navigation = Navigation::new(url, paused.network_id, initiator);
+        let navigation = Navigation {
+            headers: headers::of(&paused.request, self.crawl),
+            ..Navigation::new(url, paused.network_id, initiator)
+        };
         self.check(devtools, navigation, Some(paused.id));
     }
 
@@ -258,12 +270,16 @@ impl NavigationGuard {
         self.checks.push(check);
     }
 
-    fn admit(&mut self, devtools: &mut DevTools, load: &LoadTracker, check: Check) {
+    fn admit(&mut self, devtools: &mut DevTools, load: &LoadTracker, mut check: Check) {
         let Some(pause) = &check.pause else { return };
         if load.has_ended() {
             return self.abort(devtools, pause);
         }
-        devtools.send(&self.session, ContinueRequest::unchanged(pause));
+        let command = ContinueRequest {
+            request_id: pause,
+            headers: check.navigation.headers.take(),
+        };
+        devtools.send(&self.session, command);
         // The flag is cleared only now. Otherwise a page could skip the wait by replacing the
         // navigation with another.
         if check.phase != Phase::Gate {
@@ -300,6 +316,7 @@ impl Navigation {
         Navigation {
             url,
             request,
+            headers: None,
             initiator,
             space: AddressSpace::Public,
         }

@@ -16,8 +16,16 @@ use crate::base::text;
 #[derive(Clone, Copy)]
 pub struct ScriptFile(&'static str);
 
-pub const PAGE: ScriptFile = ScriptFile(include_str!("page.js"));
-pub const STEPS: ScriptFile = ScriptFile(include_str!("steps.js"));
+/// The text of a file that calls the functions of `query.js`.
+macro_rules! with_queries {
+    ($file:literal) => {
+        ScriptFile(concat!(include_str!("query.js"), include_str!($file)))
+    };
+}
+
+pub const PAGE: ScriptFile = with_queries!("page.js");
+pub const STEPS: ScriptFile = with_queries!("steps.js");
+pub const SHOWN: ScriptFile = with_queries!("shown.js");
 pub const GATHER: ScriptFile = ScriptFile(include_str!("gather.js"));
 pub const NUXT2: ScriptFile = ScriptFile(include_str!("nuxt2.js"));
 

@@ -12,7 +12,7 @@
  * @param {string} selector @returns {{ Ok: { x: number, y: number } } | Refused}
  */
 function aim(selector) {
-  const matches = [...document.querySelectorAll(selector)];
+  const matches = queryAll(selector);
   const element = firstVisiblePart(matches);
   if (!element) return { Err: { is: matches.length > 0 ? "hidden" : "absent" } };
   if (isDisabled(element)) return { Err: { is: "disabled" } };
@@ -24,7 +24,7 @@ function aim(selector) {
   const scrolledTo = exposedPoint(element);
   if (scrolledTo) return { Ok: scrolledTo };
   const [middle] = pointsOn(element);
-  const cover = middle && document.elementFromPoint(middle.x, middle.y);
+  const cover = middle && elementAt(middle.x, middle.y);
   if (!cover) return { Err: { is: "hidden" } };
   const [firstClass] = cover.classList;
   const mark = cover.id ? `#${cover.id}` : firstClass ? `.${firstClass}` : "";
@@ -63,18 +63,47 @@ function boxesOf(element) {
 
 /** @param {Element} element */
 function isDisabled(element) {
-  return element.matches(":disabled") || element.closest("button:disabled, [aria-disabled=true]") !== null;
+  return element.matches(":disabled") || element.closest("button:disabled, [aria-disabled=true], .disabled") !== null;
 }
 
 /** @param {Element} element */
 function exposedPoint(element) {
   return pointsOn(element).find(({ x, y }) => {
-    const hit = document.elementFromPoint(x, y);
+    const hit = elementAt(x, y);
     // A styled checkbox lies under its label, and an icon may let clicks through to its button.
     const isItsLabel = hit?.closest("label")?.control === element;
     const isItsHolder = hit?.contains(element) && hit.matches("a, button, label, [role=button]");
-    return element.contains(hit) || isItsLabel || isItsHolder;
+    // Text in a slot is reported as the shadow root's host, and not as the button around the slot.
+    const isItsHost = hit?.shadowRoot?.contains(element);
+    return isShownIn(hit, element) || isItsLabel || isItsHolder || isItsHost;
   });
+}
+
+/** @param {number} x @param {number} y */
+function elementAt(x, y) {
+  let hit = document.elementFromPoint(x, y);
+  for (;;) {
+    const inner = hit?.shadowRoot?.elementFromPoint(x, y);
+    if (!inner || !hit?.shadowRoot?.contains(inner)) return hit;
+    hit = inner;
+  }
+}
+
+/** Like `contains`, but through slots and shadow roots. @param {Element | null} inner @param {Element} outer */
+function isShownIn(inner, outer) {
+  /** @type {Node | null} */
+  let node = inner;
+  while (node && node !== outer) {
+    node = node instanceof ShadowRoot ? node.host : (node instanceof Element && node.assignedSlot) || node.parentNode;
+  }
+  return node === outer;
+}
+
+/** @param {Element} input */
+function hasFocus(input) {
+  let active = document.activeElement;
+  while (active?.shadowRoot?.activeElement) active = active.shadowRoot.activeElement;
+  return active?.contains(input) ?? false;
 }
 
 /**
@@ -107,7 +136,7 @@ function inspectInput(selector) {
 
 /** @param {string} selector @returns {{ Ok: HTMLElement } | Refused} */
 function findInput(selector) {
-  const matches = [...document.querySelectorAll(selector)];
+  const matches = queryAll(selector);
   // Many pages hide a select behind a widget of their own.
   const element = matches.find(isVisible) ?? matches.find((match) => match instanceof HTMLSelectElement);
   if (!element) return { Err: { is: matches.length > 0 ? "hidden" : "absent" } };
@@ -143,7 +172,7 @@ function fill(origin, selector, value) {
     return { Ok: null };
   }
   // Text goes to whatever has the focus, which a dialog of the page may have taken back.
-  if (!document.activeElement?.contains(input)) return { Err: { is: "notTaken" } };
+  if (!hasFocus(input)) return { Err: { is: "notTaken" } };
   if (input instanceof HTMLInputElement || input instanceof HTMLTextAreaElement) input.select();
   else getSelection()?.selectAllChildren(input);
   const isEdited = type(input, value);
@@ -163,8 +192,8 @@ function type(input, text) {
   input.dispatchEvent(new KeyboardEvent("keydown", key));
   // An editor that cancels this event puts the text in by itself.
   const isLeftToUs = input.dispatchEvent(new InputEvent("beforeinput", { ...how, inputType, data: text || null }));
-  const hasFocus = document.activeElement?.contains(input);
-  const isEdited = !isLeftToUs || (hasFocus && document.execCommand(text === "" ? "delete" : "insertText", false, text));
+  const command = text === "" ? "delete" : "insertText";
+  const isEdited = !isLeftToUs || (hasFocus(input) && document.execCommand(command, false, text));
   input.dispatchEvent(new KeyboardEvent("keyup", key));
   return isEdited;
 }

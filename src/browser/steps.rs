@@ -15,11 +15,12 @@ use super::devtools::commands::{Command, DispatchKey, DispatchMouse};
 use super::load::{LoadStage, PendingNavigation};
 use super::script::{STEPS, Script};
 use super::tab::Tab;
-use super::waits;
+use super::views::ViewCollector;
+use super::{PageContext, waits};
 use crate::base::text;
 use crate::job::steps::{Click, PageStep, PressedKey};
-use crate::rules::secret::Value;
-use crate::rules::secret::{Denied, Secrets};
+use crate::read::Motion;
+use crate::rules::secret::{Denied, Value};
 
 /// How long a click or a fill waits for its element.
 const ELEMENT_TIME: Duration = Duration::from_secs(5);
@@ -30,6 +31,10 @@ const ELEMENT_POLL: Duration = Duration::from_millis(100);
 /// How long an element that is sliding into place gets to come to rest.
 const MOVING_TIME: Duration = Duration::from_secs(1);
 const BETWEEN_CLICKS: Duration = Duration::from_millis(500);
+/// How long a page may take to show what a repeated click has brought, once its requests have ended.
+const DRAW_TIME: Duration = Duration::from_secs(2);
+/// A crawl stops a repeated click after so many in a row have added nothing.
+const MAX_VAIN_CLICKS: u32 = 3;
 /// How long the requests that an action set off may take. Some never end, so these are limits.
 const REQUEST_TIME: Duration = Duration::from_secs(3);
 const REPEAT_REQUEST_TIME: Duration = Duration::from_secs(10);
@@ -75,10 +80,14 @@ struct Point {
 /// Runs steps in a tab, until `end` at the latest.
 pub struct StepRunner<'a, 'tab> {
     pub tab: &'a mut Tab<'tab>,
-    pub secrets: &'a Secrets,
+    pub context: &'a PageContext<'a>,
+    /// `None` if nothing is read from the page's elements.
+    pub views: Option<&'a mut ViewCollector<'tab>>,
     pub end: PageTime,
     /// Whether a repeated click has ended, or is under way, without its element having gone.
     pub has_more: bool,
+    /// Whether a repeated click was given up, because it added nothing.
+    pub was_in_vain: bool,
 }
 
 impl StepRunner<'_, '_> {
@@ -114,22 +123,69 @@ impl StepRunner<'_, '_> {
             return Ok(self.settle(REQUEST_TIME)?);
         };
         self.has_more = true;
+        self.take_view()?;
+        let mut vain_clicks = 0;
         for _ in 0..most {
             self.click_at(point)?;
             let next_click = self.after(BETWEEN_CLICKS);
             self.settle(REPEAT_REQUEST_TIME)?;
             let is_loading = self.tab.has_open_requests();
+            self.await_change()?;
             self.tab.pause(next_click, |_| false)?;
-            point = match self.aim_again(&aim, is_loading) {
+            let aimed = self.aim_again(&aim, is_loading);
+            // A page whose request for more has failed may leave its button as it is.
+            let has_failed = self.tab.requests.has_failed;
+            point = match aimed {
                 Ok(Some(point)) => point,
                 Ok(None) => {
-                    // A page whose request for more has failed may leave its button as it is.
-                    self.has_more = self.tab.has_failed_request;
+                    self.has_more = has_failed;
                     break;
                 }
                 Err(StepError::Element(_)) if click.is_optional => break,
                 Err(error) => return Err(error),
             };
+            vain_clicks = if self.take_view()? {
+                0
+            } else {
+                vain_clicks + 1
+            };
+            if self.views.as_ref().is_some_and(|views| views.is_full()) {
+                break;
+            }
+            // Some "next" buttons stay as they are on the last page, or lead back to the first.
+            if vain_clicks == MAX_VAIN_CLICKS && self.context.crawl.is_some() {
+                self.has_more = has_failed || self.tab.has_open_requests();
+                self.was_in_vain = !self.has_more;
+                break;
+            }
+        }
+        // A later step may take the last view away.
+        self.take_view()?;
+        Ok(())
+    }
+
+    /// Reads what the page shows now, and says whether that adds anything. In a crawl the page then has
+    /// all its time again.
+    fn take_view(&mut self) -> Result<bool, CallError> {
+        let Some(views) = &mut self.views else {
+            return Ok(true);
+        };
+        let has_added = views.take(self.tab, Motion::Click, self.end)?;
+        if let Some(crawl) = self.context.crawl.filter(|_| has_added) {
+            self.tab.clock.renew();
+            crawl.on_renewal();
+        }
+        Ok(has_added)
+    }
+
+    /// Without this wait, the next click could turn a page that was never drawn.
+    fn await_change(&mut self) -> Result<(), CallError> {
+        let deadline = self.after(DRAW_TIME);
+        while let Some(views) = &self.views
+            && self.tab.clock.now() < deadline
+            && !views.has_changed(self.tab, self.end)?
+        {
+            self.tab.pause(self.after(ELEMENT_POLL), |_| false)?;
         }
         Ok(())
     }
@@ -200,6 +256,7 @@ impl StepRunner<'_, '_> {
         self.retry_until_ready(|runner| {
             let url = Url::parse(&runner.ask(&inspect)?).map_err(|_| ElementProblem::Elsewhere)?;
             let text = runner
+                .context
                 .secrets
                 .for_url(value, &url)
                 .map_err(StepError::Secret)?;

@@ -1,7 +1,7 @@
 //! Waits for an element, waits for a frame to be drawn, and scrolls. The time limits are kept on
 //! our side, because a page's own timers may never fire.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::clock::PageTime;
 use super::devtools::CallError;
@@ -61,14 +61,19 @@ pub fn for_frames(tab: &mut Tab, end: PageTime) -> Result<(), CallError> {
     }
 }
 
-/// Scrolls a screen at a time, until the bottom has stopped growing.
-pub fn scroll(tab: &mut Tab, end: PageTime) -> Result<(), CallError> {
+/// Scrolls a screen at a time, until the bottom has stopped growing. `look` is called at each screen.
+pub fn scroll(
+    tab: &mut Tab,
+    end: PageTime,
+    mut look: impl FnMut(&mut Tab) -> Result<(), CallError>,
+) -> Result<(), CallError> {
     let scroll_one_screen = PAGE.call::<bool>("scrollOneScreen", ());
     let mut was_at_bottom = false;
-    tab.watch_requests();
+    tab.requests.watch();
     while !tab.load.has_ended() {
         for_frames(tab, end)?;
         tab.pause(tab.clock.after(SCREEN_PAUSE, end), |_| false)?;
+        look(tab)?;
         let is_at_bottom = !tab.run(&scroll_one_screen, end)?;
         if is_at_bottom && was_at_bottom {
             break;
@@ -81,4 +86,19 @@ pub fn scroll(tab: &mut Tab, end: PageTime) -> Result<(), CallError> {
         was_at_bottom = is_at_bottom;
     }
     Ok(())
+}
+
+/// Waits for the requests that may bring content, such as the rows of the screen just reached.
+pub fn for_content(tab: &mut Tab, end: PageTime) -> Result<(), CallError> {
+    let deadline = tab.clock.after(BOTTOM_REQUEST_TIME, end);
+    if is_loading(tab) {
+        tab.pause(deadline, |tab| !is_loading(tab))?;
+        for_frames(tab, end)?;
+    }
+    Ok(())
+}
+
+fn is_loading(tab: &Tab) -> bool {
+    let now = Instant::now();
+    tab.requests.last_busy(now, true) == Some(now)
 }

@@ -1,6 +1,6 @@
 //! `read`: prints one page as Markdown.
 
-use super::crawl::{MAIN, NO_RENDER, render_option, with_scheme};
+use super::crawl::{MAIN, NO_RENDER, RENDER, render_option, with_scheme};
 use super::{Args, Command, Device, Exit, Flag, Interruption, Result, print, results};
 use crate::base::cancel::Stop;
 use crate::service::OnePage;
@@ -15,6 +15,7 @@ pub const READ: Command = Command {
             robots.txt and the allowlist, and exits with 3 if the page could not be had.",
     flags: &[
         MAIN,
+        RENDER,
         NO_RENDER,
         Flag {
             name: "json",
@@ -31,7 +32,7 @@ pub const READ: Command = Command {
 
 fn read(args: &Args) -> Result {
     let url = with_scheme(args.operand(0).trim());
-    let file = OnePage::reading_job(&url, args.text("main").as_deref(), render_option(args))?;
+    let file = OnePage::reading_job(&url, args.text("main").as_deref(), render_option(args)?)?;
     let device = Device::open()?;
     let interruption = Interruption::watch(Stop::Canceled)?;
     let page = OnePage::load(device, file, interruption.cancel.clone())?;

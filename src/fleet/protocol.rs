@@ -86,6 +86,9 @@ pub struct Lease {
     pub claim: String,
     pub lease_seconds: u64,
     pub allowlist: Option<Allowlist>,
+    /// Whether the hub has given the device the browser capability, which a crawl may come to need.
+    #[serde(default)]
+    pub browser: bool,
     /// When the job was submitted, in milliseconds. An idempotency key can give a later job the
     /// same id. Only a lease that 0.1.0 stored lacks it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -110,6 +113,9 @@ pub struct HeartbeatAnswer {
     pub standing: LeaseStatus,
     /// The hub's allowlist for the device as it is now, for a job that resumes.
     pub allowlist: Option<Allowlist>,
+    /// The same of the browser capability.
+    #[serde(default)]
+    pub browser: bool,
     /// Whether the last of `newKeys` is now the key.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub rekeyed: bool,

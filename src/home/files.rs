@@ -298,8 +298,20 @@ impl Lock {
 
     /// Takes an exclusive lock without waiting, or gives `None` if someone else holds it.
     pub fn attempt(path: &Path) -> io::Result<Option<Lock>> {
+        Lock::attempt_with(path, File::try_lock)
+    }
+
+    /// Takes a shared lock without waiting, or gives `None` if someone holds it alone.
+    pub fn attempt_shared(path: &Path) -> io::Result<Option<Lock>> {
+        Lock::attempt_with(path, File::try_lock_shared)
+    }
+
+    fn attempt_with(
+        path: &Path,
+        try_lock: fn(&File) -> Result<(), TryLockError>,
+    ) -> io::Result<Option<Lock>> {
         let file = Lock::open(path)?;
-        match file.try_lock() {
+        match try_lock(&file) {
             Ok(()) => Ok(Some(Lock(file))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(about(path)(error)),

@@ -1,6 +1,6 @@
 //! The input of a `browser.batch` job.
 
-use super::steps::{MAX_STEPS, PageStep};
+use super::steps::{self, PageStep};
 use super::{Notes, clamped_ms, recipe};
 use crate::base::json_input::{Invalid, Node, Object};
 use crate::read::{Dataset, Extract, Recipe};
@@ -13,6 +13,10 @@ use url::Url;
 const MAX_PAGES: usize = 100;
 const MAX_URL_CHARS: usize = 4000;
 pub const MAX_WAIT_MS: u32 = 20_000;
+const MAX_REPEATS: u32 = 50;
+const MIN_DELAY_MS: u32 = 5000;
+/// The least wait between two pages of a site in the browser.
+pub const MIN_DELAY: Duration = Duration::from_millis(MIN_DELAY_MS as u64);
 const DEFAULT_CAPTURES: usize = 10;
 /// What a page may ask for. The first three are the default.
 pub const EXTRACTS: [Extract; 9] = [
@@ -75,6 +79,16 @@ impl<'a> Css<'a> {
         let place = place.into();
         Css { place, css }
     }
+
+    /// Those of the `steps` of the object at `place`.
+    pub fn of_steps(place: &str, steps: &'a [PageStep]) -> Vec<Css<'a>> {
+        let mut selectors = Vec::new();
+        for (index, step) in steps.iter().enumerate() {
+            let place = format!("{place}.steps[{index}].{}", step.action());
+            selectors.extend(step.css().map(|css| Css::at(place, css)));
+        }
+        selectors
+    }
 }
 
 impl Batch {
@@ -85,10 +99,7 @@ impl Batch {
             if let Some(css) = &page.wait_for_selector {
                 selectors.push(Css::at(place("waitForSelector"), css));
             }
-            for (index, step) in page.steps.iter().enumerate() {
-                let path = format!("steps[{index}].{}", step.action());
-                selectors.extend(step.css().map(|css| Css::at(place(&path), css)));
-            }
+            selectors.extend(Css::of_steps(&format!("input.pages[{index}]"), &page.steps));
             for field in page.fields.iter().flatten() {
                 let path = format!("fields.{}", field.name);
                 selectors.push(Css::at(place(&path), &field.selector));
@@ -106,7 +117,7 @@ impl Batch {
         }
         Ok(Batch {
             pages,
-            delay: clamped_ms(&input, "delayMs", 8000, 5000..=60_000, notes)?,
+            delay: clamped_ms(&input, "delayMs", 8000, MIN_DELAY_MS..=60_000, notes)?,
         })
     }
 }
@@ -116,9 +127,17 @@ impl Page {
     pub fn plain(url: &str) -> Option<Page> {
         let parsed = Url::parse(url).ok().filter(|url| Host::of(url).is_some())?;
         Some(Page {
-            id: "test".to_owned(),
             requested: url.to_owned(),
-            url: parsed,
+            ..Page::at(parsed)
+        })
+    }
+
+    /// The same, for a URL that is known to be good.
+    pub fn at(url: Url) -> Page {
+        Page {
+            id: "test".to_owned(),
+            requested: url.to_string(),
+            url,
             wait_for_selector: None,
             steps: Vec::new(),
             wait: Duration::ZERO,
@@ -126,7 +145,7 @@ impl Page {
             capture: None,
             recipe: Recipe::default(),
             fields: None,
-        })
+        }
     }
 
     fn parse(node: &Node, notes: &mut Notes) -> Result<Page, Invalid> {
@@ -150,9 +169,7 @@ impl Page {
         let plain = Page::plain(&text(written_url, MAX_URL_CHARS)?);
         let plain =
             plain.ok_or_else(|| written_url.invalid("must be a whole http or https URL"))?;
-        let steps = page.get("steps", |node| {
-            node.list(MAX_STEPS, |node| PageStep::parse(node, notes))
-        })?;
+        let steps = page.get("steps", |node| steps::parse_all(node, MAX_REPEATS, notes))?;
         let wait_ms = page
             .get("waitMs", |node| node.number_in(0..=MAX_WAIT_MS))?
             .unwrap_or(0.0);

@@ -1,10 +1,13 @@
 //! The input of a `crawl` job.
 
+use super::browser::Css;
 use super::http::Politeness;
 use super::notes::Notes;
 use super::queries::{MAX_URLS, Queries};
 use super::recipe::{self, MAX_LISTED, patterns, selector};
-use super::{MAX_ITEMS, value};
+use super::render::{MAX_REPEATS, RenderMode, Rendering};
+use super::steps::{self, PageStep};
+use super::{MAX_ITEMS, needs, value};
 use crate::base::json_input::{Invalid, Node, Object};
 use crate::read::html::Selector;
 use crate::read::recipe::{Follow, SessionSigns};
@@ -37,6 +40,9 @@ const KEYS: &[&str] = &[
     "rows",
     "files",
     "render",
+    "waitForSelector",
+    "scroll",
+    "steps",
     "paging",
     "post",
     "inputs",
@@ -77,7 +83,8 @@ pub struct Crawl {
     pub politeness: Politeness,
     pub headers: Vec<(String, Value)>,
     pub login: Option<Login>,
-    has_login_in_url: bool,
+    pub has_login_in_url: bool,
+    pub rendering: Rendering,
     pub files: PathPatterns,
 }
 
@@ -94,6 +101,8 @@ pub struct Login {
     pub url: Url,
     pub form: Option<Selector>,
     pub values: Vec<(String, Value)>,
+    /// If there are any, the browser logs in with them, and there is no `form` and no `values`.
+    pub steps: Vec<PageStep>,
     pub success: Option<Selector>,
 }
 
@@ -128,7 +137,6 @@ impl Crawl {
             None if follows_by_default => Follow::Everything,
             None => Follow::Nothing,
         };
-        input.get("render", render)?;
         let max_pages = input.get("maxPages", |node| {
             node.whole_number_in(1..=MAX_ITEMS as u32)
         })?;
@@ -158,6 +166,7 @@ impl Crawl {
                 && input.given("follow").is_none(),
             politeness: Politeness::parse(&input, 16, 2, notes)?,
             headers,
+            rendering: Rendering::parse(&input, notes)?,
             files: input.get("files", files)?.unwrap_or_default(),
             has_login_in_url: start.iter().any(|url| !url.username().is_empty()),
             start,
@@ -178,6 +187,26 @@ impl Crawl {
     /// Whether it logs in, by a form or by the `user:password@` of a start URL.
     pub fn has_login(&self) -> bool {
         self.login.is_some() || self.has_login_in_url
+    }
+
+    pub fn logs_in_by_steps(&self) -> bool {
+        self.login.iter().any(|login| !login.steps.is_empty())
+    }
+
+    /// Whether it cannot run without a browser.
+    pub fn must_render(&self) -> bool {
+        self.rendering.mode == RenderMode::Always || self.logs_in_by_steps()
+    }
+
+    /// The CSS that the browser will run.
+    pub fn browser_selectors(&self) -> Vec<Css<'_>> {
+        let mut selectors = self.rendering.selectors();
+        if let Some(login) = self.login.as_ref().filter(|_| self.logs_in_by_steps()) {
+            selectors.extend(Css::of_steps("input.login", &login.steps));
+            let success = login.success.iter();
+            selectors.extend(success.map(|it| Css::at("input.login.success", it.as_str())));
+        }
+        selectors
     }
 
     /// The hosts that the job names, in a URL or without a wildcard in `hosts`.
@@ -222,12 +251,39 @@ fn crawl_recipe(input: &Object, notes: &mut Notes) -> Result<Recipe, Invalid> {
 
 impl Login {
     fn parse(node: &Node, notes: &mut Notes) -> Result<Login, Invalid> {
-        let login = notes.object(node, &["url", "form", "values", "success"])?;
+        let login = notes.object(node, &["url", "form", "values", "steps", "success"])?;
+        let url = url(login.require("url")?)?;
+        let success = login.get("success", selector)?;
+        let Some(written_steps) = login.given("steps") else {
+            return Ok(Login {
+                url,
+                form: login.get("form", selector)?,
+                values: value::parse_all(login.require("values")?, notes)?,
+                steps: Vec::new(),
+                success,
+            });
+        };
+        if let Some(node) = login.given("values").or(login.given("form")) {
+            return Err(node.invalid("cannot stand beside steps; type each value with a fill step"));
+        }
+        let steps = steps::parse_all(written_steps, MAX_REPEATS, notes)?;
+        match steps.last() {
+            None => return Err(written_steps.invalid("at least 1 step")),
+            Some(PageStep::WaitFor { .. }) => {}
+            Some(_) if success.is_some() => {}
+            Some(_) => {
+                let rule =
+                    "needs success, or a last step that is waitFor, to tell that it has worked";
+                return Err(node.invalid(rule));
+            }
+        }
+        notes.needs(needs::RENDER);
         Ok(Login {
-            url: url(login.require("url")?)?,
-            form: login.get("form", selector)?,
-            values: value::parse_all(login.require("values")?, notes)?,
-            success: login.get("success", selector)?,
+            url,
+            form: None,
+            values: Vec::new(),
+            steps,
+            success,
         })
     }
 }
@@ -245,13 +301,6 @@ fn follow(node: &Node) -> Result<Follow, Invalid> {
         Ok(false) => Follow::Nothing,
         Err(_) => Follow::Matches(node.one_or_list(MAX_LISTED, selector)?),
     })
-}
-
-fn render(node: &Node) -> Result<(), Invalid> {
-    match node.boolean() {
-        Ok(false) => Ok(()),
-        _ => Err(node.invalid("must be false, since a crawl uses no browser")),
-    }
 }
 
 fn sitemaps(node: &Node) -> Result<Sitemaps, Invalid> {

@@ -11,6 +11,7 @@ mod notes;
 pub mod options;
 pub mod queries;
 mod recipe;
+pub mod render;
 mod rows;
 pub mod steps;
 pub mod template;

@@ -33,6 +33,8 @@ pub const OPEN: Feature = "open";
 pub const PAGING: Feature = "paging";
 pub const POST: Feature = "post";
 pub const INPUTS: Feature = "inputs";
+/// A crawl that must use the browser, for its pages or for its login. It needs that capability too.
+pub const RENDER: Feature = "render";
 
 const OF_EVERY_BUILD: &[Feature] = &[BASE64, MANY_SITES, SECRETS, STEPS, ENV, EXPECT];
 /// The features that the core build lacks.
@@ -43,6 +45,7 @@ const FULL_BUILD_ONLY: &[Feature] = &[
     FILTERS,
     TABLE,
     ALL_COLUMNS,
+    RENDER,
     OPEN,
     PAGING,
     POST,

@@ -1,11 +1,10 @@
-//! What a page of a `browser.batch` job does before it is read: clicks, typing and waits.
+//! What a page in the browser does before it is read: clicks, typing and waits.
 
 use super::{Notes, needs, value};
 use crate::base::json_input::{Invalid, Node};
 use crate::rules::secret::Value;
 
-pub const MAX_STEPS: usize = 20;
-const MAX_REPEATS: u32 = 50;
+const MAX_STEPS: usize = 20;
 const ACTIONS: [&str; 4] = ["click", "fill", "press", "waitFor"];
 
 #[derive(Clone, Debug)]
@@ -63,7 +62,7 @@ impl PageStep {
         }
     }
 
-    pub(super) fn parse(node: &Node, notes: &mut Notes) -> Result<PageStep, Invalid> {
+    fn parse(node: &Node, max_repeats: u32, notes: &mut Notes) -> Result<PageStep, Invalid> {
         notes.needs(needs::STEPS);
         match action_of(node)? {
             "click" => {
@@ -71,7 +70,7 @@ impl PageStep {
                 Ok(PageStep::Click(Click {
                     css: step.require("click")?.string()?,
                     is_optional: step.get("optional", Node::boolean)?.unwrap_or(false),
-                    repeat: step.get("repeat", |node| node.whole_number_in(1..=MAX_REPEATS))?,
+                    repeat: step.get("repeat", |node| node.whole_number_in(1..=max_repeats))?,
                 }))
             }
             "fill" => {
@@ -95,6 +94,14 @@ impl PageStep {
             }
         }
     }
+}
+
+pub(super) fn parse_all(
+    node: &Node,
+    max_repeats: u32,
+    notes: &mut Notes,
+) -> Result<Vec<PageStep>, Invalid> {
+    node.list(MAX_STEPS, |node| PageStep::parse(node, max_repeats, notes))
 }
 
 fn action_of(node: &Node) -> Result<&'static str, Invalid> {

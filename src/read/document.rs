@@ -1,7 +1,7 @@
 //! A page as a loader delivers it, whether that is the HTTP client or the browser. Nothing in it is
 //! masked yet.
 
-use super::Dataset;
+use super::{Dataset, Views};
 use encoding_rs::{Encoding, UTF_8};
 use std::collections::BTreeMap;
 use url::Url;
@@ -17,6 +17,10 @@ pub struct Document {
     pub syntax: Syntax,
     /// Empty if nothing asks for it.
     pub text: String,
+    /// The elements as a browser shows them, written as XML. They are read in place of the text.
+    pub shown: Option<String>,
+    /// What the page showed before its last click or scroll.
+    pub earlier_views: Option<Views>,
     /// What the text was decoded from. Browsers write a page's queries and forms in it.
     pub encoding: &'static Encoding,
     /// Whether the text was cut at its limit.
@@ -88,6 +92,8 @@ impl Document {
             headers: Vec::new(),
             syntax: Syntax::Other,
             text: String::new(),
+            shown: None,
+            earlier_views: None,
             encoding: UTF_8,
             is_truncated: false,
             payloads: None,

@@ -9,6 +9,9 @@ const SESSION_IN_PATH: &str = ";jsessionid=";
 
 /// The same text for all the spellings of a page. `url` is normalized. The result is never fetched.
 pub fn page_identity(url: &str) -> Cow<'_, str> {
+    if let Some((page, route)) = url.split_once('#') {
+        return format!("{}#{route}", page_identity(page)).into();
+    }
     if !url.contains(['?', ';']) && !url.contains("://www.") {
         return url.into();
     }

@@ -29,6 +29,7 @@ mod rows;
 #[cfg(feature = "crawl")]
 pub mod sitemap;
 mod value;
+mod views;
 
 pub use column_names::MAX_COLUMNS;
 pub use date::DateFormat;
@@ -37,10 +38,11 @@ pub use filter::{Conversion, Filters};
 pub use identity::page_identity;
 pub use metadata::Metadata;
 pub use reader::read;
-pub use reading::{FormOutline, Reading, SessionClues};
+pub use reading::{FormOutline, Reading, Scripting, SessionClues};
 pub use recipe::{Dataset, Extract, Recipe};
 pub use request::{Purpose, Request, Series, Source, leads_to, normalized};
 pub use value::{Row, Table, Value};
+pub use views::{Motion, Views};
 
 /// Whether this build has the Cargo feature `crawl`, without which it parses no HTML.
 pub const HAS_HTML_PARSER: bool = cfg!(feature = "crawl");

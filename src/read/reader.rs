@@ -54,6 +54,7 @@ pub fn read(
         );
     }
     reader.reading.title = markup.title.take();
+    reader.reading.scripting = markup.scripting;
     reader.reading.has_links = markup.has_links;
     reader.reading.only_refreshes_to = markup.only_refreshes_to.take();
     reader.reading.session = mem::take(&mut markup.session);
@@ -63,6 +64,9 @@ pub fn read(
     reader.add_cursor();
     reader.reading.unexpected = reader.why_not_the_json();
     reader.add_extracts(markup)?;
+    if let Some(views) = document.earlier_views.clone() {
+        views.complete(&mut reader.reading);
+    }
     Ok(reader.reading)
 }
 

@@ -25,6 +25,7 @@ pub struct Reading {
     pub links: Vec<(Source, Url)>,
     /// Where the page leads if all that it does is to refresh.
     pub only_refreshes_to: Option<Url>,
+    pub scripting: Scripting,
     /// Whether the page has any link, followed or not.
     pub has_links: bool,
     /// Whether its links are left out of `links` because it says `nofollow`.
@@ -59,6 +60,7 @@ pub struct Markup {
     pub all_links: Vec<Url>,
     pub links_to_follow: Vec<Url>,
     pub follow_searches: Vec<(Search, bool)>,
+    pub scripting: Scripting,
     pub has_links: bool,
     pub only_refreshes_to: Option<Url>,
     pub session: SessionClues,
@@ -66,6 +68,17 @@ pub struct Markup {
     pub is_nofollow: bool,
     pub rows: Table,
     pub payloads: Payloads,
+}
+
+/// What part scripts play in a page as it was served.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Scripting {
+    #[default]
+    None,
+    /// It runs a script, and has content without it.
+    BesideContent,
+    /// It runs a script, and shows next to nothing without it.
+    DrawsPage,
 }
 
 /// What a page shows of whether its reader is logged in.
@@ -77,6 +90,8 @@ pub struct SessionClues {
     pub has_success: bool,
     /// The forms with which it may be asking for a login.
     pub forms: Vec<FormOutline>,
+    /// Whether it has such an input, in a form or outside any.
+    pub asks_for_password: bool,
     pub links_to_login: bool,
 }
 
@@ -93,6 +108,13 @@ pub struct FormOutline {
 impl Reading {
     pub fn row_count(&self) -> usize {
         self.rows.as_ref().map_or(0, |table| table.rows.len())
+    }
+
+    /// Whether a row has something in it. A page may send its rows empty, for a script to fill.
+    pub fn has_filled_row(&self) -> bool {
+        let rows = self.rows.iter().flat_map(|table| &table.rows);
+        rows.flat_map(|row| &row.0)
+            .any(|(_, value)| !value.is_blank())
     }
 
     /// Takes out the extracts and the rows, by their names in an item.

@@ -1,6 +1,7 @@
 //! What a crawl still has to fetch. The frontier holds requests, and the journal records them.
 
 use crate::rules::policy::AddressSpace;
+use crate::rules::route;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use url::{Position, Url};
@@ -104,16 +105,18 @@ impl Request {
     }
 }
 
-/// The one spelling under which a URL is known: parsed, without its login and its fragment.
+/// The one spelling under which a URL is known: parsed, without its login, and with nothing of its
+/// fragment but a route.
 pub fn normalized(url: &Url) -> String {
     let rest = &url[Position::BeforeHost..Position::AfterQuery];
-    format!("{}://{rest}", url.scheme())
+    format!("{}://{rest}{}", url.scheme(), route::suffix(url))
 }
 
 /// Whether `url` is `place`, perhaps with more parameters, such as one for the way back.
 pub fn leads_to(url: &Url, place: &Url) -> bool {
     url.path() == place.path()
         && url.origin() == place.origin()
+        && route::path_of(url) == route::path_of(place)
         && place
             .query_pairs()
             .all(|pair| url.query_pairs().any(|own| own == pair))

@@ -71,7 +71,7 @@ impl Reader<'_> {
                 *value = cleaner.clean(name, &column.filters, mem::take(value));
             }
         }
-        table.rows.retain(|row| !row.is_absent());
+        table.drop_absent_rows();
         self.reading.unconverted = cleaner
             .first_unconverted
             .map(|first| (cleaner.unconverted, first));

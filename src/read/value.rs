@@ -24,6 +24,8 @@ pub struct Table {
     pub rows: Vec<Row>,
     /// How many rows were looked at, with those that were left out.
     pub candidates: usize,
+    /// In a rendered page, a hash of all the text of each row's element, which `views` goes by.
+    pub text_hashes: Vec<u64>,
 }
 
 /// Each value with its column's name. Rows that take all of a page's columns may differ in them.
@@ -89,6 +91,21 @@ impl Table {
         if !row.is_absent() {
             self.rows.push(row);
         }
+    }
+
+    /// Notes the whole text of the row that was last offered to [`Table::add`].
+    #[cfg(feature = "crawl")]
+    pub fn note_text(&mut self, text: &str) {
+        self.text_hashes
+            .resize(self.rows.len(), super::views::hash(text));
+    }
+
+    /// For rows that have become empty since they were added.
+    pub fn drop_absent_rows(&mut self) {
+        let mut rows = self.rows.iter();
+        self.text_hashes
+            .retain(|_| rows.next().is_some_and(|row| !row.is_absent()));
+        self.rows.retain(|row| !row.is_absent());
     }
 
     pub fn start_rows_with(&mut self, start: &Row) {

@@ -16,6 +16,7 @@ pub struct Findings {
     /// By status, which is `None` for an error, because `expect` may allow some statuses.
     failed_pages: BTreeMap<Option<u16>, Group>,
     strays: BTreeMap<Option<u16>, Group>,
+    unrendered_strays: Group,
     /// Whether each search has matched on any page.
     searches: BTreeMap<Search, bool>,
     /// How many cells were no number or no date, and the first of them.
@@ -51,6 +52,9 @@ impl Findings {
                 Finding::Unconverted(count, first) => {
                     self.unconverted.get_or_insert_with(|| (0, first.clone())).0 += count;
                 }
+                Finding::UnrenderedStray(detail) => {
+                    self.unrendered_strays.add(index, || detail.clone())
+                }
                 Finding::Gap(gap) => self.add_gap(gap.clone()),
                 Finding::Missed(search) => _ = self.searches.entry(search.clone()).or_insert(false),
                 Finding::Matched(search) => _ = self.searches.insert(search.clone(), true),
@@ -75,6 +79,7 @@ impl Findings {
             Finding::Gap(_)
             | Finding::FailedPage(_)
             | Finding::Stray(_)
+            | Finding::UnrenderedStray(_)
             | Finding::Unconverted(..) => true,
         }
     }
@@ -111,7 +116,7 @@ impl Findings {
 
     /// The strays, if there are any and they are too few to be a gap.
     pub fn tolerated_strays(&self, items: usize) -> Option<Group> {
-        let strays = Group::sum(self.strays.values());
+        let strays = Group::sum(self.strays.values().chain([&self.unrendered_strays]));
         let are_few = strays.count * ITEMS_PER_STRAY <= items;
         (strays.count > 0 && are_few).then_some(strays)
     }
@@ -139,6 +144,13 @@ impl Findings {
         }
         for gap in self.gaps.values() {
             add_to(&mut gaps, gap.clone());
+        }
+        if let Some((_, detail)) = &self.unrendered_strays.first
+            && self.tolerated_strays(items).is_none()
+        {
+            let mut gap = Gap::new(GapKind::NeedsBrowser, detail);
+            gap.count = self.unrendered_strays.count;
+            add_to(&mut gaps, gap);
         }
         gaps
     }
@@ -194,8 +206,8 @@ fn no_match_detail(search: &Search) -> Option<String> {
                 .to_owned()
         }
         Search::Each(each) => format!(
-            "rows.each ({}) matched on no page. Check it against a page, or allow a job without \
-             rows with \"expect\": {{\"minRows\": 0}}.",
+            "rows.each ({}) matched on no page. Check it against a page, try a crawl with --render \
+             if scripts draw the rows, or allow a job without rows with \"expect\": {{\"minRows\": 0}}.",
             excerpt(each)
         ),
         Search::Table(tables) => format!(

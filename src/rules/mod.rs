@@ -6,4 +6,5 @@ pub mod path_patterns;
 pub mod pattern;
 pub mod policy;
 pub mod robots;
+pub mod route;
 pub mod secret;

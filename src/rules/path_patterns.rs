@@ -1,7 +1,7 @@
 //! The patterns of `only`, `except`, `files` and `rows.on`. They are written and matched as the
 //! rules of robots.txt are.
 
-use super::robots;
+use super::{robots, route};
 use url::{Position, Url};
 
 /// The default matches nothing.
@@ -22,12 +22,13 @@ impl PathPatterns {
         self.0.is_empty()
     }
 
-    /// Whether one of them matches the URL's path and query.
+    /// Whether one of them matches the URL's path, query and route.
     pub fn matches(&self, url: &Url) -> bool {
         if self.is_empty() {
             return false;
         }
-        let path = robots::Path::new(&url[Position::BeforePath..Position::AfterQuery]);
+        let text = url[Position::BeforePath..Position::AfterQuery].to_owned() + &route::suffix(url);
+        let path = robots::Path::new(&text);
         let mut patterns = self.0.iter();
         patterns.any(|pattern| path.matches(pattern.as_bytes()))
     }

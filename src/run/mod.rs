@@ -43,6 +43,8 @@ pub struct Context {
     /// Those that the job names, and no others.
     pub secrets: Secrets,
     pub idleness: Idleness,
+    /// False for a job from a hub that has not given this device the browser capability.
+    pub is_browser_granted: bool,
 }
 
 impl Context {
@@ -63,6 +65,7 @@ impl Context {
             warnings: Warnings::default(),
             secrets: Secrets::default(),
             idleness: Idleness::default(),
+            is_browser_granted: true,
         }
     }
 

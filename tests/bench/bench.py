@@ -12,6 +12,7 @@ from pathlib import Path
 
 import contests
 import growth
+import rendered
 import scale
 import sizes
 from report import Report
@@ -20,7 +21,7 @@ from rig import ROOT, binary, expect
 PAGE = ROOT / "docs/performance.md"
 ALL: list[Callable[[Path], Report]] = [
     *[contests.crawl, contests.slow, contests.http, contests.tls, contests.big],
-    *[contests.page, contests.sandbox, contests.idle],
+    *[contests.page, rendered.rendered, contests.sandbox, contests.idle],
     *[sizes.million, sizes.monsters, sizes.tenfold, sizes.captures],
     *[contests.queued, growth.parallel, growth.history, scale.fleet, scale.crowd, scale.stored, scale.gigabyte],
 ]

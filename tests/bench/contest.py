@@ -20,6 +20,8 @@ PYTHON_PEERS = ["scrapy==2.19.0", "selectolax==1.0.2"]
 NODE_PEERS = [
     "@crawlee/http@3.18.1",
     "@crawlee/cheerio@3.18.1",
+    "@crawlee/playwright@3.18.1",
+    "playwright@1.66.1",
     "playwright-core@1.66.1",
     "@anthropic-ai/sandbox-runtime@0.0.78",
 ]

@@ -14,6 +14,10 @@ SCRIPTS = Path(__file__).resolve().parent / "peers"
 PYTHON = PEERS / "venv/bin/python"
 # Ten requests to a site have nine waits between them.
 PACE_SECONDS = 9 * 0.25
+QUIET_FLAGS = [
+    *["--headless", "--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-first-run"],
+    *["--no-sandbox", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*"],
+]
 
 
 def frameworks(job: Path) -> dict[str, Command]:
@@ -104,12 +108,14 @@ def queued(folder: Path) -> Report:
     return Report(cost_rows(costs))
 
 
-def page(folder: Path) -> Report:
+def installed_browser() -> str:
     need("chromium")
+    return os.environ.get("SI_AGENT_CHROME") or shutil.which("chromium") or "google-chrome"
+
+
+def page(folder: Path) -> Report:
     install_peers()
-    browser = os.environ.get("SI_AGENT_CHROME") or shutil.which("chromium") or "google-chrome"
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--disable-background-networking", "--no-first-run"]
-    flags += ["--no-sandbox", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*"]
+    browser, flags = installed_browser(), QUIET_FLAGS
     with nginx(folder) as site:
         url = site.url(HOSTS[0], "page.html")
         job = write_job(folder / "job.json", "browser.batch", {"pages": [{"id": "a", "url": url, "extract": ["html"]}]})

@@ -60,6 +60,10 @@ pub struct Recorder<'a> {
     is_matching: bool,
     slow_matches: usize,
     has_overflowed: bool,
+    /// How many responses matched, and were forbidden by the allowlist or robots.txt.
+    forbidden: usize,
+    /// Whether a response matched when `max` had been reached.
+    has_passed_max: bool,
     /// Why a response could not be checked against its robots.txt, if this machine was at fault.
     halt: Option<Halt>,
     panic: Option<Panic>,
@@ -111,6 +115,8 @@ impl<'a> Recorder<'a> {
             is_matching: false,
             slow_matches: 0,
             has_overflowed: false,
+            forbidden: 0,
+            has_passed_max: false,
             halt: None,
             panic: None,
             is_closed: false,
@@ -162,8 +168,12 @@ impl<'a> Recorder<'a> {
     }
 
     fn has_given_up(&self) -> bool {
-        let permitted = self.recordings.iter().filter(|each| each.is_permitted());
-        permitted.count() >= self.capture.max || self.slow_matches == MAX_SLOW_MATCHES
+        self.has_passed_max || self.slow_matches == MAX_SLOW_MATCHES
+    }
+
+    fn permitted(&self) -> usize {
+        let recordings = self.recordings.iter();
+        recordings.filter(|each| each.is_permitted()).count()
     }
 
     fn match_in_browser(&mut self, devtools: &mut DevTools, held: HeldResponse) {
@@ -182,6 +192,10 @@ impl<'a> Recorder<'a> {
 
     /// Starts streaming a response that matched, and starts the check of its URL by the gate.
     fn record(&mut self, devtools: &mut DevTools, held: HeldResponse) {
+        if self.permitted() >= self.capture.max {
+            self.has_passed_max = true;
+            return held.release(devtools);
+        }
         if self.recordings.len() == MAX_RECORDINGS {
             self.has_overflowed = true;
             return held.release(devtools);
@@ -305,7 +319,8 @@ impl<'a> Recorder<'a> {
             match outcome {
                 Some(Err(panic)) => self.panic = Some(panic),
                 Some(Ok(Err(error))) => self.halt = Some(error),
-                Some(Ok(Ok(_))) | None => {}
+                Some(Ok(Ok(false))) => self.forbidden += 1,
+                Some(Ok(Ok(true))) | None => {}
             }
             if !is_kept || recording.held_until <= Instant::now() {
                 recording.release(devtools);
@@ -340,6 +355,20 @@ impl<'a> Recorder<'a> {
             warnings.push(format!(
                 "urlPattern failed or ran out of time on {} URLs, which were not captured",
                 self.slow_matches
+            ));
+        }
+        if self.forbidden > 0 {
+            warnings.push(format!(
+                "responses that match urlPattern, and that robots.txt or the allowlist forbids, were \
+                 not captured: {}",
+                self.forbidden
+            ));
+        }
+        let most = self.capture.max;
+        if self.has_passed_max || self.permitted() > most {
+            warnings.push(format!(
+                "more than {most} responses match urlPattern, and the rest were not captured; raise \
+                 capture.max, or narrow the pattern"
             ));
         }
         if self.has_overflowed {

@@ -33,6 +33,8 @@ macro_rules! commands {
 commands! {
     GetVersion = "Browser.getVersion" -> Version {}
     SetDownloadBehavior = "Browser.setDownloadBehavior" -> Done { pub behavior: &'static str }
+    GetCookies = "Storage.getCookies" -> Cookies {}
+    SetCookies = "Storage.setCookies" -> Done { pub cookies: [Cookie; 1] }
 
     CreateTarget = "Target.createTarget" -> Created { pub url: &'static str, pub background: bool }
     AttachToTarget<'a> = "Target.attachToTarget" -> Attachment {
@@ -63,6 +65,10 @@ commands! {
     StopLoading = "Page.stopLoading" -> Done {}
     HandleDialog = "Page.handleJavaScriptDialog" -> Done { pub accept: bool }
     CreateIsolatedWorld<'a> = "Page.createIsolatedWorld" -> World { pub frame_id: &'a TargetId }
+    AddScript = "Page.addScriptToEvaluateOnNewDocument" -> Done {
+        pub source: String,
+        pub world_name: &'static str,
+    }
     CaptureScreenshot = "Page.captureScreenshot" -> Screenshot { pub format: &'static str }
 
     DispatchMouse = "Input.dispatchMouseEvent" -> Done {
@@ -220,6 +226,28 @@ impl ChallengeAnswer {
         let (username, password) = login.clone();
         ChallengeAnswer::ProvideCredentials { username, password }
     }
+}
+
+/// It has no `Debug`, as it may hold a session.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cookie {
+    pub name: String,
+    pub value: String,
+    /// It starts with a dot if the cookie goes to subdomains too.
+    pub domain: String,
+    pub path: String,
+    pub secure: bool,
+    pub http_only: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub same_site: Option<String>,
+    /// In seconds since 1970, or -1 for a cookie that lasts as long as the browser.
+    pub expires: f64,
+}
+
+#[derive(Deserialize)]
+pub struct Cookies {
+    pub cookies: Vec<Cookie>,
 }
 
 #[derive(Deserialize)]

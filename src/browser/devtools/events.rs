@@ -80,7 +80,10 @@ pub enum TargetKind {
 pub enum ResourceType {
     Document,
     EventSource,
+    Font,
+    Image,
     Media,
+    Ping,
     /// The protocol's own name for what fits none of its types.
     Other,
     #[serde(other)]

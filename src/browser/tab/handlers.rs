@@ -2,6 +2,8 @@
 //! navigations to the navigation guard, dismisses dialogs, gives the proxy its login, and feeds the
 //! load tracker and the captures.
 
+use std::time::Instant;
+
 use super::Tab;
 use crate::base::{ErrorName, Failure};
 use crate::browser::devtools::commands::{
@@ -13,7 +15,7 @@ use crate::browser::devtools::events::{
     Attached, AuthRequired, AuthSource, DialogKind, Event, Paused, ResourceType, TargetKind,
 };
 use crate::browser::devtools::{BROWSER, CallId, Reply, Session};
-use crate::browser::{proxy, user_agent};
+use crate::browser::{headers, proxy, user_agent};
 
 const CAPTURE_BUFFERS: Buffers = Buffers {
     max_total_buffer_size: 64 << 20,
@@ -41,7 +43,8 @@ impl Tab<'_> {
     /// The command that says which requests and responses the browser pauses for us.
     pub(super) fn interception(&self) -> Intercept {
         // The browser asks for a proxy's login only for the requests that we intercept.
-        let needs_all = proxy::has_login(&self.browser.proxies);
+        let needs_all = proxy::has_login(&self.browser.proxies)
+            || self.crawl.is_some_and(|crawl| crawl.has_headers());
         let mut patterns = vec![RequestPattern {
             resource_type: (!needs_all).then_some(ResourceType::Document),
             request_stage: RequestStage::Request,
@@ -94,7 +97,7 @@ impl Tab<'_> {
                 devtools.send(&session, HandleDialog { accept });
             }
             event => {
-                self.count_request(&event);
+                self.requests.event(&event, Instant::now());
                 self.note_request(&event);
                 if let Some(recorder) = &mut self.recorder {
                     recorder.event(&mut self.browser.devtools, &session, &event);
@@ -103,24 +106,6 @@ impl Tab<'_> {
                     self.follow(&event);
                 }
             }
-        }
-    }
-
-    /// Keeps the set of open requests up to date, while it is being watched.
-    fn count_request(&mut self, event: &Event) {
-        let Some(open) = &mut self.open_requests else {
-            return;
-        };
-        match event {
-            Event::RequestWillBeSent(began) if !is_stream(began.resource_type) => {
-                open.insert(began.request_id.clone());
-            }
-            Event::ResponseReceived(received) if open.contains(&received.request_id) => {
-                self.has_failed_request |= matches!(received.response.status, 429 | 500..);
-            }
-            Event::RequestFinished(finished) => _ = open.remove(&finished.request_id),
-            Event::RequestFailed(failed) => _ = open.remove(&failed.request_id),
-            _ => {}
         }
     }
 
@@ -156,10 +141,7 @@ impl Tab<'_> {
             && self.load.documents != documents
             && !self.load.has_ended()
         {
-            // The requests of the document before it need not be reported as ended.
-            if let Some(open) = &mut self.open_requests {
-                open.clear();
-            }
+            self.requests.forget_open();
             let url = &committed.frame.address.url;
             let devtools = &mut self.browser.devtools;
             self.navigation_guard.examine_arrival(devtools, url);
@@ -236,7 +218,11 @@ impl Tab<'_> {
             let initiator = self.navigation_guard.document_space();
             recorder.examine(devtools, session, paused, initiator);
         } else {
-            devtools.send(&session, ContinueRequest::unchanged(&paused.id));
+            let command = ContinueRequest {
+                request_id: &paused.id,
+                headers: headers::of(&paused.request, self.crawl),
+            };
+            devtools.send(&session, command);
         }
     }
 
@@ -258,9 +244,4 @@ impl Tab<'_> {
         };
         self.browser.devtools.send(session, command);
     }
-}
-
-/// Whether a request of this type is meant to stay open.
-fn is_stream(kind: Option<ResourceType>) -> bool {
-    matches!(kind, Some(ResourceType::EventSource | ResourceType::Media))
 }

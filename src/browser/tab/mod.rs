@@ -15,12 +15,14 @@ use super::devtools::commands::{
     CloseTarget, Command, CreateIsolatedWorld, EnablePage, EnableWebAuthn, Evaluated, Navigate,
     Navigated, SetDeviceMetrics, WorldId,
 };
-use super::devtools::events::{PauseId, RequestId};
+use super::devtools::events::PauseId;
 use super::devtools::{BROWSER, BackgroundTask, Call, CallError, CallId, Incoming, Reply, Session};
 use super::load::LoadTracker;
 use super::navigation_guard::NavigationGuard;
+use super::requests::Requests;
 use super::script::Script;
-use super::{Browser, PageContext, REPLY_TIMEOUT, TabHandle, TabLayer};
+use super::storage::SessionStorage;
+use super::{Browser, CrawlPolicy, PageContext, REPLY_TIMEOUT, TabHandle, TabLayer};
 use crate::job::browser::Page;
 
 const WINDOW: SetDeviceMetrics = SetDeviceMetrics {
@@ -36,11 +38,13 @@ const RETRY_PAUSE: Duration = Duration::from_millis(50);
 pub struct Tab<'a> {
     pub clock: Clock,
     pub load: LoadTracker,
-    pub navigation_guard: NavigationGuard,
+    pub navigation_guard: NavigationGuard<'a>,
+    pub requests: Requests,
     pub recorder: Option<Recorder<'a>>,
     /// How many new tabs the page has opened, and we have closed.
     pub popups: usize,
     browser: &'a mut Browser,
+    crawl: Option<&'a dyn CrawlPolicy>,
     target: TabHandle,
     /// A tab that the page cannot reach, for a URL pattern that needs JavaScript.
     pattern_tab: Option<TabHandle>,
@@ -49,10 +53,6 @@ pub struct Tab<'a> {
     /// The calls that someone waits for, with the answers that have come.
     replies: HashMap<CallId, Option<Reply>>,
     navigate_call: Option<Call<Navigated>>,
-    /// The requests under way that began since [`Tab::watch_requests`].
-    open_requests: Option<HashSet<RequestId>>,
-    /// Whether one of them was answered with 429 or 5xx.
-    pub has_failed_request: bool,
     /// The document on which a step last acted.
     acted_on: u32,
     logins_given: HashSet<PauseId>,
@@ -73,7 +73,7 @@ impl<'a> Tab<'a> {
     pub fn open(
         browser: &'a mut Browser,
         page: &'a Page,
-        context: &PageContext,
+        context: &PageContext<'a>,
     ) -> Result<Tab<'a>, CallError> {
         let target = browser.blank_tab()?;
         let capture = page.capture.as_ref();
@@ -95,6 +95,8 @@ impl<'a> Tab<'a> {
             clock: Clock::start(),
             load: LoadTracker::new(target.id.clone(), page.url.as_str()),
             navigation_guard: NavigationGuard::new(context, target.session.clone()),
+            requests: Requests::new(target.id.clone()),
+            crawl: context.crawl,
             recorder,
             popups: 0,
             browser,
@@ -103,8 +105,6 @@ impl<'a> Tab<'a> {
             children: HashSet::new(),
             replies: HashMap::new(),
             navigate_call: None,
-            open_requests: None,
-            has_failed_request: false,
             acted_on: 0,
             logins_given: HashSet::new(),
             world: None,
@@ -114,6 +114,9 @@ impl<'a> Tab<'a> {
         // The browser's dialog for a passkey would swallow every click and key.
         tab.send(EnableWebAuthn { enable_ui: false });
         tab.prepare(&tab.target.session.clone());
+        if let Some(storage) = &tab.browser.session_storage {
+            tab.send(storage.restoring());
+        }
         // Both must be confirmed first, or a request could leave unasked, or a quick page load
         // without its events.
         let intercepting = tab.ask(tab.interception());
@@ -237,15 +240,21 @@ impl<'a> Tab<'a> {
         finished.map_err(CallError::Panic)
     }
 
-    /// Keeps count of the requests that begin from now on.
-    pub fn watch_requests(&mut self) {
-        self.open_requests = Some(HashSet::new());
-        self.has_failed_request = false;
+    /// Keeps the document's session storage for the browser's later tabs. Many logins put their token
+    /// there, so what an earlier page of another origin left is not given up for it.
+    pub fn keep_session_storage(&mut self, end: PageTime) {
+        let Some(storage) = SessionStorage::take(self, end) else {
+            return;
+        };
+        let kept = &mut self.browser.session_storage;
+        if kept.as_ref().is_none_or(|it| it.has_origin_of(&storage)) {
+            *kept = Some(storage);
+        }
     }
 
     /// Call just before a step acts on the page.
     pub fn begin_action(&mut self) {
-        self.watch_requests();
+        self.requests.watch();
         self.navigation_guard.pace_next();
         self.acted_on = self.load.documents;
     }
@@ -254,9 +263,9 @@ impl<'a> Tab<'a> {
         self.load.documents != self.acted_on
     }
 
+    /// Whether a request is under way that began since the last action or scroll.
     pub fn has_open_requests(&self) -> bool {
-        let watched = self.open_requests.as_ref();
-        watched.is_some_and(|requests| !requests.is_empty())
+        self.requests.has_watched_open()
     }
 
     /// Like [`Tab::wait`], but reaching `end` is no error.

@@ -6,10 +6,11 @@ use crate::base::json_input;
 use crate::cli::run::read_bytes;
 use crate::cli::{Args, Exit, Result};
 use crate::job::queries::PAGE;
+use crate::job::render::MAX_REPEATS;
 use crate::job::{MAX_FILE_BYTES, template};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Number, Value};
+use serde_json::{Number, Value, json};
 use std::ffi::OsStr;
 use std::io;
 use std::path::Path;
@@ -51,7 +52,8 @@ fn input(args: &Args) -> Result<Object> {
     let extracts = args.list("extract", |name| Ok::<_, String>(name.to_owned()))?;
     add(&mut input, "extract", extracts)?;
     add(&mut input, "main", args.text("main"))?;
-    add(&mut input, "render", render_option(args))?;
+    add(&mut input, "render", render_option(args)?)?;
+    add(&mut input, "steps", clicks(args.all("click")))?;
     add(&mut input, "rows", rows(args)?)?;
     add(&mut input, "inputs", inputs(args, &urls, post.as_deref())?)?;
     Ok(input)
@@ -234,6 +236,11 @@ fn read_text(path: &OsStr) -> Result<String> {
         Ok(text) => Ok(text.into_owned()),
         Err(why) => Err(refusal(why.0)),
     }
+}
+
+fn clicks(selectors: Vec<String>) -> Option<Vec<Value>> {
+    let click = |css| json!({"click": css, "optional": true, "repeat": MAX_REPEATS});
+    (!selectors.is_empty()).then(|| selectors.iter().map(click).collect())
 }
 
 fn follow(values: Vec<String>) -> Option<Value> {

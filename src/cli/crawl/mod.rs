@@ -7,7 +7,7 @@ pub use job_file::with_scheme;
 
 use super::results::{BOM, FILES, FORMAT};
 use super::run::{self, FAIL, OUT};
-use super::{Args, Command, Flag, Result, print};
+use super::{Args, Command, Exit, Flag, Result, print};
 use crate::job::JobFile;
 use std::io;
 
@@ -15,6 +15,11 @@ pub const MAIN: Flag = Flag {
     name: "main",
     value: "CSS",
     help: "The element to make Markdown of; body gives the whole page",
+};
+pub const RENDER: Flag = Flag {
+    name: "render",
+    value: "",
+    help: "Load each page in the browser, and not only those that are empty without it",
 };
 pub const NO_RENDER: Flag = Flag {
     name: "no-render",
@@ -75,7 +80,13 @@ pub const CRAWL: Command = Command {
             help: "Of markdown, metadata, links, body, json, jsonLd, nextData, nextFlight and nuxtData",
         },
         MAIN,
+        RENDER,
         NO_RENDER,
+        Flag {
+            name: "click",
+            value: "CSS",
+            help: "In the browser, click this for as long as it brings more rows; may be repeated",
+        },
         Flag {
             name: "each",
             value: "CSS",
@@ -165,6 +176,10 @@ fn crawl(args: &Args) -> Result {
 }
 
 /// The job's `render`, if a flag gives it.
-pub fn render_option(args: &Args) -> Option<bool> {
-    args.has("no-render").then_some(false)
+pub fn render_option(args: &Args) -> Result<Option<bool>> {
+    match (args.has("render"), args.has("no-render")) {
+        (true, true) => Err(Exit::Usage("give --render or --no-render, not both".into())),
+        (false, false) => Ok(None),
+        (render, _) => Ok(Some(render)),
+    }
 }

@@ -20,7 +20,8 @@ pub fn why_not_runnable(demand: &Requirements, home: &Home, settings: &Settings)
     if let Some(unknown) = features.find(|name| needs::supported().all(|known| known != *name)) {
         return Some(format!("it uses {unknown}, which this build lacks"));
     }
-    if let Some(why) = run::why_unavailable(demand.kind, home, settings, &settings.access()) {
+    let why_not = |kind| run::why_unavailable(kind, home, settings, &settings.access());
+    if let Some(why) = demand.kinds().find_map(why_not) {
         return Some(why);
     }
     if demand.needs.secrets.is_empty() {

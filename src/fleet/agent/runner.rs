@@ -307,6 +307,7 @@ where
         let mut context = Context::new(home, settings, self.cancel.clone(), Some(id.clone()));
         context.warnings = self.warnings.clone();
         context.idleness = self.idleness.clone();
+        context.is_browser_granted = self.claim.is_browser_granted;
         let machine = context.access.clone();
         context.access = machine.clone().within(self.claim.allowlist.clone());
         let file_here = context.on_refusal;

@@ -3,7 +3,7 @@
 
 use super::account::Grant;
 use crate::fleet::queue::{DeviceReport, Requirements};
-use crate::job::Job;
+use crate::job::{Job, Kind};
 use crate::rules::policy::{AllowlistEntry, Capability, Host};
 use std::collections::BTreeSet;
 use std::fmt;
@@ -36,11 +36,11 @@ pub fn mismatch(
     grant: &Grant,
     report: Option<&DeviceReport>,
 ) -> Option<Mismatch> {
-    let capability = demand.kind.capability();
     if let Some(label) = demand.labels.difference(&grant.labels).next() {
         return Some(Mismatch::LacksLabel(label.clone()));
     }
-    if !grant.capabilities.contains(&capability) {
+    let mut capabilities = demand.kinds().map(Kind::capability);
+    if let Some(capability) = capabilities.find(|it| !grant.capabilities.contains(it)) {
         return Some(Mismatch::NotGranted(capability));
     }
     let on_the_machine = report.and_then(|report| machine_mismatch(demand, grant, report));
@@ -52,15 +52,18 @@ fn machine_mismatch(
     grant: &Grant,
     report: &DeviceReport,
 ) -> Option<Mismatch> {
-    let capability = demand.kind.capability();
     let needs_sandbox = report.restricted || grant.allowlist.is_some();
-    match capability {
-        _ if !report.capabilities.contains(&capability) => {
-            return Some(Mismatch::TurnedOff(capability));
+    for capability in demand.kinds().map(Kind::capability) {
+        match capability {
+            _ if !report.capabilities.contains(&capability) => {
+                return Some(Mismatch::TurnedOff(capability));
+            }
+            Capability::Browser if !report.browser => return Some(Mismatch::NoBrowser),
+            Capability::Exec if needs_sandbox && !report.sandbox => {
+                return Some(Mismatch::NoSandbox);
+            }
+            _ => {}
         }
-        Capability::Browser if !report.browser => return Some(Mismatch::NoBrowser),
-        Capability::Exec if needs_sandbox && !report.sandbox => return Some(Mismatch::NoSandbox),
-        _ => {}
     }
     if let Some(feature) = demand.needs.features.difference(&report.features).next() {
         return Some(Mismatch::LacksFeature(feature.clone()));

@@ -111,6 +111,8 @@ pub struct Claim {
     pub history: History,
     /// A hub's list for this device, which binds beside the machine's own.
     pub allowlist: Option<Allowlist>,
+    /// False if a hub has not given this device the browser capability.
+    pub is_browser_granted: bool,
 }
 
 /// What happened to a job before this claim.

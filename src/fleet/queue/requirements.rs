@@ -4,7 +4,7 @@
 
 use crate::base::crypto;
 use crate::job::options::Labels;
-use crate::job::{JobFile, Kind, Needs};
+use crate::job::{JobFile, Kind, Needs, needs};
 use serde::{Deserialize, Serialize};
 
 /// Files up to this size stand in one line.
@@ -56,6 +56,13 @@ impl Requirements {
             demand.needs.features.insert(kind.name().into());
         }
         demand
+    }
+
+    /// The types of job that a device must be able to run: its own, and for a crawl that must render, a
+    /// browser batch too.
+    pub fn kinds(&self) -> impl Iterator<Item = Kind> + use<> {
+        let must_render = self.needs.features.contains(needs::RENDER);
+        std::iter::once(self.kind).chain(must_render.then_some(Kind::Browser))
     }
 
     /// The name of its line, which is stored. That of a plain job is its type.

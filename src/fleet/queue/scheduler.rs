@@ -211,6 +211,7 @@ impl LocalScheduler {
             id: record.id,
             history,
             allowlist: None,
+            is_browser_granted: true,
         }))
     }
 

@@ -87,6 +87,15 @@ impl Headers {
         }
     }
 
+    /// Each name in lower case, with its value. Secrets are in the clear.
+    pub fn as_text(&self) -> Vec<(String, String)> {
+        let text = |value: &HeaderValue| value.as_bytes().iter().copied().map(char::from).collect();
+        let headers = self.0.iter();
+        headers
+            .map(|it| (it.name.to_string(), text(&it.value)))
+            .collect()
+    }
+
     pub(super) fn remove(&mut self, names: &[HeaderName]) {
         self.0.retain(|header| !names.contains(&header.name));
     }

@@ -57,6 +57,7 @@ impl Page {
             clues.has_success = true;
             return Ok(clues);
         }
+        clues.asks_for_password = self.has_password_input();
         clues.forms.extend(self.form(None)?.map(|it| it.outline()));
         if signs.form.is_some() {
             clues

@@ -5,6 +5,7 @@ use super::page::{Edge, Error, Page, attribute, name_of, walk};
 use crate::base::gaps::Search;
 use crate::read::directives;
 use crate::read::recipe::Follow;
+use crate::rules::route;
 use dom_query::{LocalName, NodeRef, local_name};
 use html5ever::tendril::StrTendril;
 use std::collections::HashSet;
@@ -15,7 +16,8 @@ const LINKS: [LocalName; 3] = [local_name!("a"), local_name!("area"), local_name
 const MAX_REFRESH_SECONDS: u32 = 15;
 
 impl Page {
-    /// Its http and https links: absolute, without fragment, once each, in document order.
+    /// Its http and https links: absolute, once each, in document order. Of a fragment, only a
+    /// rendered page's route stays.
     pub fn links(&self) -> Result<Vec<Url>, Error> {
         let written = self.elements_among(LINKS).filter_map(|node| link_of(&node));
         self.resolve_all(self.refresh_link().into_iter().chain(written))
@@ -127,14 +129,18 @@ impl Page {
             self.count_output(href.len())?;
             // With its `#`, or else a space before that would be trimmed.
             let without_fragment = href.split_inclusive('#').next().unwrap_or_default();
-            if seen_written.contains(without_fragment) {
-                continue;
+            let fragment = href[without_fragment.len()..].trim_end();
+            let route = route::in_fragment(fragment).filter(|_| self.is_rendered);
+            if route.is_none() {
+                if seen_written.contains(without_fragment) {
+                    continue;
+                }
+                seen_written.insert(without_fragment.to_owned());
             }
-            seen_written.insert(without_fragment.to_owned());
             let Some(mut url) = self.resolve(without_fragment)? else {
                 continue;
             };
-            url.set_fragment(None);
+            url.set_fragment(route.as_deref());
             if matches!(url.scheme(), "http" | "https") && seen.insert(url.clone()) {
                 links.push(url);
             }

@@ -54,6 +54,7 @@ pub fn read_markup(
     let mut markup = Markup {
         title: page.title()?,
         language: page.language(),
+        scripting: page.scripting()?,
         has_links: page.has_links(),
         only_refreshes_to: page.only_refreshes_to()?,
         is_nofollow: page.is_nofollow(),

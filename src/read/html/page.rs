@@ -36,6 +36,8 @@ pub struct Page {
     pub(super) form_owners: HashMap<NodeId, NodeId>,
     pub(super) url: Url,
     pub(super) refresh_header: Option<String>,
+    /// Whether a browser has drawn it. Only then are its routes pages of their own.
+    pub(super) is_rendered: bool,
     /// What relative URLs start from.
     base: Url,
     /// Browsers write queries and forms in the document's own encoding.
@@ -85,8 +87,10 @@ pub(super) enum Edge<'a> {
 
 impl Page {
     pub fn of(document: &Document, cancel: &Cancel) -> Result<Page, Error> {
-        let (text, url) = (&document.text, &document.url);
+        let text = document.shown.as_ref().unwrap_or(&document.text);
+        let (url, is_rendered) = (&document.url, document.shown.is_some());
         let page = match document.syntax {
+            _ if is_rendered => Page::parse_as(text, url, Dialect::Xhtml, cancel)?,
             Syntax::Xml => Page::parse_as(text, url, Dialect::Xml, cancel)?,
             // Much that is served as XHTML is not well-formed, and was only ever read as HTML.
             Syntax::Xhtml => match Page::parse_as(text, url, Dialect::Xhtml, cancel) {
@@ -98,6 +102,7 @@ impl Page {
         let refresh_header = document.header_values("refresh").next().map(str::to_owned);
         Ok(Page {
             refresh_header,
+            is_rendered,
             ..page.decoded_from(document.encoding)
         })
     }
@@ -141,6 +146,7 @@ impl Page {
             form_owners: form_owners.into_inner(),
             url: url.clone(),
             refresh_header: None,
+            is_rendered: false,
             base: url.clone(),
             encoding: UTF_8,
             limits,

@@ -41,6 +41,12 @@ impl Page {
                 ));
             }
             table.add(Row(row));
+            match each {
+                Some(_) if self.is_rendered => table.note_text(&self.text_of(element)?),
+                Some(_) => {}
+                // The page is the same row whatever else it shows.
+                None => table.note_text("page"),
+            }
         }
         Ok(table)
     }

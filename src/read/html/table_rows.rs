@@ -103,6 +103,9 @@ impl Page {
                     .sum(),
             )?;
             rows.add(Row(cells));
+            if self.is_rendered {
+                rows.note_text(&format!("{texts:?}"));
+            }
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use super::page::{Edge, Error, Page, attribute, name_of, walk};
 use super::visibility::is_unseen;
+use crate::rules::route;
 use dom_query::{LocalName, NodeData, NodeRef, local_name};
 use html5ever::ns;
 
@@ -71,9 +72,13 @@ impl Page {
     }
 
     pub(super) fn is_link_within_page(&self, href: &str) -> bool {
-        let Some((before, _)) = href.trim().split_once('#') else {
+        let Some((before, fragment)) = href.trim().split_once('#') else {
             return false;
         };
+        let is_route = self.is_rendered && fragment.starts_with(['/', '!']);
+        if is_route && route::in_fragment(fragment) != route::of(&self.url) {
+            return false;
+        }
         let own = &self.url[..url::Position::AfterQuery];
         own.strip_suffix(before).is_some_and(|rest| {
             before.is_empty() || rest.is_empty() || before.starts_with('/') || rest.ends_with('/')

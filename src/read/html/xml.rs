@@ -53,8 +53,14 @@ fn append_element<'a>(parent: NodeRef<'a>, tag: &BytesStart, namespace: &Namespa
     let mut attributes = Vec::new();
     for attribute in tag.attributes().with_checks(false).flatten() {
         let value = unescape(&attribute.value).unwrap_or(Cow::Borrowed(&attribute.value));
+        let written = attribute.key.into_inner();
+        // In HTML, `:href` and `x-bind:href` are names of their own, and not the link.
+        let name = match *namespace == ns!(html) && !written.starts_with("xml:") {
+            true => QualName::new(None, ns!(), written.into()),
+            false => qualified(written, ns!()),
+        };
         attributes.push(Attribute {
-            name: qualified(attribute.key.into_inner(), ns!()),
+            name,
             value: (&*value).into(),
         });
     }

@@ -3,6 +3,7 @@
 //! count for nothing. Pure.
 
 use crate::base::crypto;
+use crate::rules::route;
 use icu_normalizer::ComposingNormalizerBorrowed;
 use percent_encoding::percent_decode_str;
 use std::collections::HashMap;
@@ -56,10 +57,14 @@ impl PreferredName {
         self.ending += ending;
     }
 
-    /// By host and path. An `ending` takes the place of `.html`, and follows any other.
+    /// By host, path and route. An `ending` takes the place of `.html`, and follows any other.
     pub fn of_url(url: &Url, ending: &str) -> PreferredName {
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let route = route::of(url);
         let mut parts: Vec<_> = url.path().split('/').skip(1).map(decoded).collect();
+        if let Some(route) = &route {
+            parts.extend(route.trim_start_matches('!').split('/').map(decoded));
+        }
         let last = parts
             .pop()
             .filter(|last| !last.is_empty())

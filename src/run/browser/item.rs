@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
 use url::Url;
 
-use crate::base::gaps::{Finding, GapKind};
+use crate::base::gaps::Finding;
 use crate::base::json::OrderedObject;
 use crate::base::text::{excerpt, printable};
 use crate::base::{ErrorName, Failure, Halt};
@@ -88,13 +88,10 @@ impl PageResult {
         if let Some(content) = loaded.content {
             result.add_content(page, content, context)?;
         }
-        if let Some(step) = loaded.unfinished_click {
-            let message = format!("{name}: {step} ended while there was more");
-            context.warn("clicks ran out", &message);
-            let gap = context.gap(
-                GapKind::LeftOver,
-                message + ". Raise repeat, or run the job again if the page's request failed.",
-            );
+        if let Some(shortfall) = loaded.shortfall {
+            let message = format!("{name}: {shortfall}");
+            context.warn("shortfall", &message);
+            let gap = context.gap(shortfall.gap_kind(), message);
             result.findings.push(Finding::Gap(gap));
         }
         Ok(result)
@@ -131,14 +128,11 @@ impl PageResult {
     fn add_content(
         &mut self,
         page: &Page,
-        mut content: PageContent,
+        content: PageContent,
         context: &Context,
     ) -> Result<(), Halt> {
         let mask = context.secrets.mask();
         self.truncated = content.is_truncated;
-        if content.document.is_truncated {
-            mask.drop_unfinished(&mut content.document.text);
-        }
         let mut reading = read(&page.recipe, &content.document, mask, &context.cancel)?;
         self.findings = context.take_findings(&format!("page {}", page.id), &mut reading);
         self.row_count = reading.row_count();

@@ -14,12 +14,12 @@ use crate::home::BrowserNetwork;
 use crate::job::Kind;
 use crate::job::browser::{Css, Page};
 use crate::polite::Admission;
-use crate::rules::policy::{Allowlist, Host};
+use crate::rules::policy::{AddressSpace, Allowlist, Host};
 use crate::run::Context;
 
 pub struct Loader<'a> {
     context: &'a Context,
-    for_pages: PageContext,
+    for_pages: PageContext<'a>,
     browser: Option<Browser>,
 }
 
@@ -51,6 +51,9 @@ impl<'a> Loader<'a> {
             gate,
             secrets: context.secrets.clone(),
             pacer: None,
+            cancel: context.cancel.clone(),
+            initiator: AddressSpace::Private,
+            crawl: None,
         };
         Ok(Loader {
             context,
@@ -134,7 +137,7 @@ fn catching_panic(
     }
 }
 
-fn warn_if_proxy_is_overridden(context: &Context) {
+pub fn warn_if_proxy_is_overridden(context: &Context) {
     let proxies = &context.settings.proxies;
     if (proxies.http.is_some() || proxies.https.is_some())
         && let Ok(executable) = browser::find(&context.settings)

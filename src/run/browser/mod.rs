@@ -1,5 +1,6 @@
 //! Runs a `browser.batch` job: one browser, and for each page the gate, the pace and the load.
 
+pub mod device_lock;
 mod item;
 mod loader;
 mod site_turn;
@@ -19,7 +20,9 @@ use crate::polite::{Pace, QueuePosition};
 use crate::rules::policy::Allowlist;
 pub use item::PageResult;
 use loader::Loader;
-use site_turn::SiteTurn;
+#[cfg(feature = "crawl")]
+pub use loader::{launch, warn_if_proxy_is_overridden};
+pub use site_turn::SiteTurn;
 
 const MAX_RESULT_BYTES: u64 = 50 * MB as u64;
 
@@ -41,6 +44,7 @@ pub fn run(batch: &Batch, context: &Context, results: &Results) -> Result<(), Ha
         return Ok(());
     };
     let names = Allowlist::of_urls(batch.pages.iter().map(|page| &page.url));
+    let _device_lock = device_lock::wait_for_batch(context)?;
     let mut loader = Loader::start(context, &batch.pages[first], names, &batch.selectors())?;
     if batch.pages.len() > 1 {
         loader.keep_session_cookies()?;

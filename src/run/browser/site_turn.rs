@@ -32,6 +32,14 @@ impl SiteTurn {
         let shared = Arc::clone(&self.0);
         Arc::new(move |next| shared.move_on(next))
     }
+
+    /// Keeps the turn from lapsing while a page goes on for longer than its usual time.
+    #[cfg(feature = "crawl")]
+    pub fn renew(&self) {
+        if let Some(Err(error)) = lock(&self.0.turn).as_mut().map(Turn::renew) {
+            log::debug!("the turn at a site was not renewed: {error}");
+        }
+    }
 }
 
 impl Drop for SiteTurn {

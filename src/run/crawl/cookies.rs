@@ -3,10 +3,11 @@
 
 use crate::base::cancel::lock;
 use crate::base::clock;
+use crate::browser;
 use crate::net::Response;
 use crate::net::fetch::Cookies;
 use crate::net::http::header::SET_COOKIE;
-use cookie_store::{Cookie, CookieStore};
+use cookie_store::{Cookie, CookieDomain, CookieStore};
 use encoding_rs::X_USER_DEFINED;
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -70,6 +71,36 @@ impl CookieJar {
         *lock(&self.0) = stores;
     }
 
+    /// As a browser takes them. Each lasts there until the jar no longer has it.
+    pub fn all(&self) -> Vec<browser::Cookie> {
+        let stores = lock(&self.0);
+        let cookies = stores.values().flat_map(CookieStore::iter_unexpired);
+        cookies.filter_map(for_the_browser).collect()
+    }
+
+    /// Keeps a browser's cookie, or removes it if it has expired.
+    pub fn adopt(&self, cookie: &browser::Cookie) {
+        let host = cookie.domain.trim_start_matches('.');
+        let Ok(url) = Url::parse(&format!("https://{host}/")) else {
+            return;
+        };
+        let mut parts = vec![
+            format!("{}={}", cookie.name, cookie.value),
+            format!("Path={}", cookie.path),
+        ];
+        parts.extend((host != cookie.domain).then(|| format!("Domain={host}")));
+        parts.extend(cookie.secure.then(|| "Secure".to_owned()));
+        parts.extend(cookie.http_only.then(|| "HttpOnly".to_owned()));
+        parts.extend(cookie.same_site.as_ref().map(|it| format!("SameSite={it}")));
+        if cookie.expires >= 0.0 {
+            let ms = (cookie.expires * 1000.0) as u64;
+            parts.push(format!("Expires={}", clock::for_http(ms)));
+        }
+        let header = parts.join("; ");
+        let (header, _) = X_USER_DEFINED.decode_without_bom_handling(header.as_bytes());
+        self.set(&url, &header);
+    }
+
     fn set(&self, url: &Url, header: &str) {
         let Ok(cookie) = Cookie::parse(for_the_store(header), url) else {
             return;
@@ -91,6 +122,24 @@ impl CookieJar {
             let _ = store.insert(cookie, url);
         }
     }
+}
+
+fn for_the_browser(cookie: &Cookie) -> Option<browser::Cookie> {
+    let as_text = |kept| String::from_utf8_lossy(&X_USER_DEFINED.encode(kept).0).into_owned();
+    Some(browser::Cookie {
+        name: as_text(cookie.name()),
+        value: as_text(cookie.value()),
+        domain: match &cookie.domain {
+            CookieDomain::HostOnly(host) => host.clone(),
+            CookieDomain::Suffix(domain) => format!(".{domain}"),
+            CookieDomain::NotPresent | CookieDomain::Empty => return None,
+        },
+        path: String::from(&cookie.path),
+        secure: cookie.secure() == Some(true),
+        http_only: cookie.http_only() == Some(true),
+        same_site: cookie.same_site().map(|it| it.to_string()),
+        expires: -1.0,
+    })
 }
 
 /// The store knows only some spellings of a date, so `Expires` is written in the usual one.

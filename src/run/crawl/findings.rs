@@ -12,6 +12,7 @@ use crate::job::crawl::Crawl;
 use crate::read::{Request, Source};
 use crate::results::gaps::is_failure_status;
 use crate::rules::robots::Rules;
+use crate::rules::route;
 use crate::run::web::VisitResult;
 use url::Position;
 
@@ -36,12 +37,17 @@ pub enum Unfollowed {
     OtherHost(String),
 }
 
-fn outcome(crawl: &Crawl, source: Source, visit: &VisitResult) -> Outcome {
-    // Most sites link to an `/admin`. But a job that logs in or picks its links wants each page.
-    let may_stray = source == Source::Link
+/// Most sites link to an `/admin` or a small application. But a job that logs in or picks its links wants
+/// each page.
+fn may_stray(crawl: &Crawl, source: Source) -> bool {
+    source == Source::Link
         && !crawl.has_login()
         && crawl.headers.is_empty()
-        && !crawl.recipe.chooses_links();
+        && !crawl.recipe.chooses_links()
+}
+
+fn outcome(crawl: &Crawl, source: Source, visit: &VisitResult) -> Outcome {
+    let may_stray = may_stray(crawl, source);
     let is_asked_for = source.is_start() || matches!(source, Source::NextPage | Source::Row);
     match (visit.failure.as_ref().map(|it| it.name), visit.status) {
         (Some(ErrorName::RobotsDisallowed), _) if may_stray => Outcome::Fine,
@@ -75,6 +81,18 @@ impl Crawler<'_, '_> {
         }
         self.warn_of_redirect(request, &page.visit);
         let mut findings = context.take_findings(&name, &mut page.reading);
+        if let Some(why) = &page.lacks_browser {
+            let detail = format!(
+                "Scripts draw {name}, and no browser could be used: {}. To take such pages as they are, \
+                 use --no-render.",
+                why.trim_end_matches('.')
+            );
+            let gap = context.gap(GapKind::NeedsBrowser, detail);
+            findings.push(match may_stray(self.crawl, request.source) {
+                true => Finding::UnrenderedStray(gap.detail),
+                false => Finding::Gap(gap),
+            });
+        }
         let visit = &page.visit;
         match outcome(self.crawl, request.source, visit) {
             Outcome::Fine if self.is_empty_end(request, page) => {
@@ -115,7 +133,8 @@ impl Crawler<'_, '_> {
             state.last_redirects = None;
             return;
         }
-        let target = &visit.final_url[..Position::AfterPath];
+        let target =
+            &(visit.final_url[..Position::AfterPath].to_owned() + &route::suffix(&visit.final_url));
         let in_a_row = match &state.last_redirects {
             Some((last, count)) if last == target => count + 1,
             _ => 1,
@@ -317,6 +336,7 @@ mod tests {
                 attempts: 1,
                 failure: error.map(|name| Failure::new(name, "")),
                 is_redirected: false,
+                has_left: false,
                 space: Default::default(),
             };
             assert_eq!(

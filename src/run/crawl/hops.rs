@@ -2,14 +2,16 @@
 //! and fetches each URL once. The allowlist and robots.txt are left to the gate.
 
 use super::frontier::Kind;
-use super::{Claim, Crawler};
+use super::{Claim, Crawler, State};
 use crate::base::cancel::lock;
 use crate::job::http::Method;
 use crate::net::fetch::{Headers, Hop};
 use crate::net::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use crate::read::{Purpose, normalized, page_identity};
+use crate::rules::route;
 use crate::run::web::{HopPolicy, HopRefusal};
 use std::slice;
+use url::Url;
 
 /// For a request of the frontier.
 pub struct FrontierPolicy<'c, 'a, 'r> {
@@ -59,9 +61,24 @@ impl Claim {
         if hop.is_first() || !self.request.purpose.is_item() {
             return None;
         }
-        let url = normalized(&hop.url);
+        let url = normalized(&hop.url) + &route::suffix(&self.url);
         let is_known = *url == *self.request.url || self.redirects.contains(&url);
         (!is_known).then_some(url)
+    }
+
+    /// Takes the URL that a redirect or a script leads to, so that it gets no item of its own. False if it
+    /// has one already. `url` is `destination` as the frontier spells it.
+    pub fn take_destination(&mut self, state: &mut State, url: String, destination: &Url) -> bool {
+        if state.frontier.is_taken(self.kind(), &url) && !self.has_taken(&url) {
+            return false;
+        }
+        let displaced = state.frontier.take_for_redirect(self.kind(), &url);
+        self.displaced.extend(displaced);
+        self.redirects.push(url);
+        if self.is_start_page() {
+            state.scope.widen_to(destination);
+        }
+        true
     }
 
     /// Whether `url` is only another spelling of a URL that this page has taken.
@@ -120,16 +137,10 @@ impl HopPolicy for FrontierPolicy<'_, '_, '_> {
         let Some(url) = destination else {
             return Ok(());
         };
-        if state.frontier.is_taken(claim.kind(), &url) && !claim.has_taken(&url) {
-            return Err(HopRefusal::NotWanted);
+        match claim.take_destination(&mut state, url, &hop.url) {
+            true => Ok(()),
+            false => Err(HopRefusal::NotWanted),
         }
-        let displaced = state.frontier.take_for_redirect(claim.kind(), &url);
-        claim.displaced.extend(displaced);
-        claim.redirects.push(url);
-        if claim.is_start_page() {
-            state.scope.widen_to(&hop.url);
-        }
-        Ok(())
     }
 }
 

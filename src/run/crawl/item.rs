@@ -4,6 +4,7 @@ use super::page::CrawledPage;
 use crate::base::{Failure, clock};
 use crate::read::{Request, Value};
 use crate::results::tally::{Facts, PAST_END_STATUS};
+use crate::rules::policy::Host;
 use crate::rules::secret::Mask;
 use crate::run::web::ExactBytes;
 use serde::Serialize;
@@ -25,6 +26,10 @@ pub struct Item {
     truncated: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     past_end: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    rendered: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    denied_hosts: Vec<Host>,
     #[serde(flatten)]
     failure: Option<Failure>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,6 +45,7 @@ pub struct Item {
 impl Item {
     /// Only a job with retries shows `attempts`.
     pub fn new(request: &Request, mut page: CrawledPage, has_retries: bool, mask: &Mask) -> Item {
+        page.denied_hosts.retain(|host| !mask.is_part_of(host));
         let row_count = page.reading.row_count();
         let members = page.reading.take_members().into_iter();
         // A sitemap is no page that links to it.
@@ -55,6 +61,8 @@ impl Item {
             title: page.reading.title.map(|text| mask.text(text)),
             truncated: page.is_truncated,
             past_end: page.is_past_end,
+            rendered: page.is_rendered,
+            denied_hosts: page.denied_hosts,
             failure: page.visit.failure.map(|failure| mask.failure(failure)),
             attempts: has_retries.then_some(page.visit.attempts),
             extracts: members.map(|(name, it)| (name, it.masked(mask))).collect(),

@@ -6,7 +6,7 @@ use super::logout::LoginForm;
 use super::outage::Health;
 use crate::base::cancel::lock;
 use crate::base::text::excerpt;
-use crate::base::{ErrorName, Halt, crypto};
+use crate::base::{ErrorName, Failure, Halt, crypto};
 use crate::job::MAX_BODY_CHARS;
 use crate::job::crawl::Login;
 use crate::job::http::Method;
@@ -27,14 +27,24 @@ pub enum Error {
     Halt(Halt),
     NoPage(FetchError),
     Unreadable(html::Error),
+    NoBrowser(String),
+    /// The page or one of its steps failed in the browser.
+    Steps(Failure),
     NoPasswordForm,
     NoSuchForm,
     NoAction,
-    NoSuchInput { name: String, known: Vec<String> },
+    NoSuchInput {
+        name: String,
+        known: Vec<String>,
+    },
     Secret(Denied),
     NotAccepted(FetchError),
-    NoMatch { url: String },
-    AsksAgain { url: String },
+    NoMatch {
+        url: String,
+    },
+    AsksAgain {
+        url: String,
+    },
 }
 
 /// For the request that submits the form.
@@ -71,6 +81,9 @@ impl Crawler<'_, '_> {
     }
 
     pub(super) fn log_in(&self, login: &Login) -> Result<LoginForm, Error> {
+        if !login.steps.is_empty() {
+            return self.log_in_by_steps(login);
+        }
         let visit = self.visit(&login.url, AddressSpace::Private);
         let fetched = self
             .client
@@ -87,7 +100,7 @@ impl Crawler<'_, '_> {
         let answer = self.submit(form, login, &document.url, space)?;
         self.check_answer(answer, login, &document.url)?;
         Ok(LoginForm {
-            outline,
+            outline: Some(outline),
             url: document.url,
         })
     }
@@ -198,14 +211,18 @@ impl fmt::Display for Error {
             Error::Halt(halt) => halt.fmt(f),
             Error::NoPage(why) => write!(f, "login.url cannot be loaded: {why}"),
             Error::Unreadable(why) => write!(f, "a page of it cannot be read, as {why}"),
+            Error::NoBrowser(why) => f.write_str(why),
+            Error::Steps(failure) => {
+                write!(f, "{} Check login.steps and login.success", failure.detail)
+            }
             Error::NoPasswordForm => f.write_str(
-                "the page has no form with a password input; name one in login.form, or use a \
-                 browser job's steps if a script draws it",
+                "the page has no form with a password input; name one in login.form, or use \
+                 login.steps if a script draws it",
             ),
             Error::NoSuchForm => f.write_str("login.form matches no form on the page"),
-            Error::NoAction => f.write_str(
-                "the form is not sent to an http or https URL; use a browser job's steps",
-            ),
+            Error::NoAction => {
+                f.write_str("the form is not sent to an http or https URL; use login.steps")
+            }
             Error::NoSuchInput { name, known } => {
                 write!(
                     f,

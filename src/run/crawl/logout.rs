@@ -33,7 +33,8 @@ pub enum Suspicion {
 
 /// The form that the crawl filled in, and the URL of the page that had it.
 pub struct LoginForm {
-    pub outline: FormOutline,
+    /// `None` after a login by steps.
+    pub outline: Option<FormOutline>,
     pub url: Url,
 }
 
@@ -63,8 +64,14 @@ impl LogoutDetector {
             return Suspicion::None;
         };
         let login_urls = [&login.url, &form.url];
-        let mut shown_forms = page.reading.session.forms.iter();
-        let shows_form = shown_forms.any(|shown| is_same_form(shown, &form.outline, login));
+        let clues = &page.reading.session;
+        let shows_form = match &form.outline {
+            Some(known) => clues
+                .forms
+                .iter()
+                .any(|shown| is_same_form(shown, known, login)),
+            None => clues.asks_for_password && leads_to(&page.visit.final_url, &login.url),
+        };
         if login_urls
             .iter()
             .any(|url| *normalized(url) == *request.url)
@@ -131,7 +138,11 @@ impl LogoutDetector {
         if visit.is_success() && reading.session.is_html {
             observed.push((Symptom::LinksToLogin, reading.session.links_to_login));
             observed.push((Symptom::LacksSuccess, !reading.session.has_success));
-            observed.push((Symptom::AsksForPassword, !reading.session.forms.is_empty()));
+            let asks_for_password = match crawl.logs_in_by_steps() {
+                true => reading.session.asks_for_password,
+                false => !reading.session.forms.is_empty(),
+            };
+            observed.push((Symptom::AsksForPassword, asks_for_password));
         }
         if visit.is_success()
             && crawl
@@ -151,8 +162,9 @@ impl LogoutDetector {
                 symptoms.push(symptom);
             }
         }
-        // With a login, the form itself is known, and any other with a password says nothing.
-        symptoms.retain(|it| *it != Symptom::AsksForPassword || crawl.login.is_none());
+        // Where the login's form is known, any other with a password says nothing.
+        let knows_form = self.form.iter().any(|form| form.outline.is_some());
+        symptoms.retain(|it| *it != Symptom::AsksForPassword || !knows_form);
         symptoms
     }
 }

@@ -12,6 +12,7 @@
 //! depth has a round too: otherwise a quick site could reach a page the long way, before a slow site
 //! has shown the short one, and the page's links would count as too deep.
 
+mod browser_loader;
 mod checkpoint;
 mod cookies;
 mod discovery;
@@ -21,14 +22,17 @@ mod held_items;
 mod hops;
 mod item;
 mod login;
+mod login_steps;
 mod logout;
 mod outage;
 mod page;
 mod paging;
 mod parse_pool;
+mod rendered;
 mod response;
 mod scope;
 mod session;
+mod shared_cookies;
 mod site_health;
 mod sitemaps;
 mod store;
@@ -43,6 +47,7 @@ use crate::net::fetch::{Headers, Hop};
 use crate::read::{Purpose, Request, Source};
 use crate::rules::policy::{AddressSpace, Host};
 use crate::rules::secret::Mask;
+use browser_loader::BrowserLoader;
 use checkpoint::Checkpoint;
 use cookies::CookieJar;
 use findings::Unfollowed;
@@ -52,8 +57,9 @@ use page::CrawledPage;
 use scope::Scope;
 use session::Session;
 use site_health::SiteHealth;
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use task::{Claim, Task};
+use task::{Claim, Stage, Task};
 use url::Url;
 
 struct Crawler<'a, 'r> {
@@ -63,8 +69,11 @@ struct Crawler<'a, 'r> {
     results: &'a Results<'r>,
     cookies: Arc<CookieJar>,
     lanes: Lanes<'a, Task>,
-    /// Locked for the whole of a login, and so before either of the two below.
+    /// By their numbers, the pages that have been moved to a browser lane, until their turn there.
+    for_browser: Mutex<HashMap<usize, Stage>>,
+    /// Locked for the whole of a login, and so before any of the three below.
     session: Mutex<Session>,
+    browser: BrowserLoader,
     health: Mutex<SiteHealth<(Claim, CrawledPage)>>,
     /// Locked from a change until the journal has it, so that the journal has the same order.
     state: Mutex<State<'a>>,
@@ -94,6 +103,13 @@ enum Round {
 
 pub fn run(crawl: &Crawl, context: &Context, results: &Results) -> Result<(), Halt> {
     let crawler = Crawler::resume(crawl, context, results)?;
+    if let Some(why) = crawl
+        .must_render()
+        .then(|| crawler.why_no_browser())
+        .flatten()
+    {
+        return Err(Halt::Failed(why.clone().into()));
+    }
     if let Some(login) = &crawl.login {
         crawler.open_session(login)?;
     }
@@ -161,7 +177,9 @@ impl<'a, 'r> Crawler<'a, 'r> {
             results,
             cookies: Arc::default(),
             lanes: Lanes::new(context, crawl.politeness.parallel_sites),
+            for_browser: Mutex::default(),
             session: Mutex::default(),
+            browser: BrowserLoader::new(),
             health: Mutex::new(health),
             state: Mutex::new(state),
         })

@@ -9,7 +9,7 @@ use super::{Claim, Crawler, parse_pool};
 use crate::base::cancel::lock;
 use crate::base::{ErrorName, Failure, Halt, clock};
 use crate::read::{Document, Reading, Recipe, Source, data, read};
-use crate::rules::policy::AddressSpace;
+use crate::rules::policy::{AddressSpace, Host};
 use crate::run::web::{ExactBytes, Step, Visit, VisitResult};
 use std::sync::Arc;
 use url::Url;
@@ -26,6 +26,14 @@ pub struct CrawledPage {
     pub logged_out: Option<String>,
     /// Whether it came after the last page of `paging`.
     pub is_past_end: bool,
+    pub is_html: bool,
+    pub is_rendered: bool,
+    /// Set if it needs the browser, and was read without. It says why.
+    pub lacks_browser: Option<String>,
+    /// The response's headers that bear on its links, which hold for the rendered page too.
+    pub link_headers: Vec<(String, String)>,
+    /// What `browserNetwork` kept it from.
+    pub denied_hosts: Vec<Host>,
 }
 
 impl Crawler<'_, '_> {
@@ -42,7 +50,7 @@ impl Crawler<'_, '_> {
             claim,
         };
         let receive = |last| response.receive(last, self.crawl, recipe, self.mask());
-        let result = match visit.advance(&self.client, &mut policy, receive)? {
+        let mut result = match visit.advance(&self.client, &mut policy, receive)? {
             Step::Wait(wait) => return Ok(Step::Wait(wait)),
             Step::Done(result) => result,
         };
@@ -50,7 +58,21 @@ impl Crawler<'_, '_> {
         if !self.gets_item(claim, &result) {
             return Ok(Step::Done(Vec::new()));
         }
-        let mut page = self.read_page(recipe, result, response)?;
+        // No server sees a route, and it stays through a redirect.
+        result.final_url.set_fragment(claim.url.fragment());
+        let page = self.read_page(recipe, result, response)?;
+        match self.pass_to_browser(claim, page)? {
+            Some(page) => self.conclude(claim, page),
+            None => Ok(Step::Done(Vec::new())),
+        }
+    }
+
+    /// Ends a page that either loader has given, unless it must be fetched again.
+    pub(super) fn conclude(
+        &self,
+        claim: &mut Claim,
+        mut page: CrawledPage,
+    ) -> Result<Step<Vec<Stage>>, Halt> {
         match self.check_session(claim, &page)? {
             SessionState::Valid => {}
             SessionState::Renewed => return Ok(Step::Done(vec![self.fetching(claim.clone())])),
@@ -73,6 +95,7 @@ impl Crawler<'_, '_> {
             attempts: 0,
             failure: Some(failure.clone()),
             is_redirected: false,
+            has_left: false,
             space: claim.space,
         };
         if !self.gets_item(&mut claim, &result) {
@@ -145,13 +168,15 @@ impl Crawler<'_, '_> {
     }
 
     /// Only a whole response with a status of 2xx has extracts, rows and links.
-    fn read_page(
+    pub(super) fn read_page(
         &self,
         recipe: &Arc<Recipe>,
         visit: VisitResult,
         response: Response,
     ) -> Result<CrawledPage, Halt> {
         let mut document = response.document;
+        let bears_on_links =
+            |(name, _): &&(String, String)| name == "link" || name == "x-robots-tag";
         let mut page = CrawledPage {
             visit,
             fetched_at: clock::now(),
@@ -161,6 +186,16 @@ impl Crawler<'_, '_> {
             reading: Reading::default(),
             logged_out: None,
             is_past_end: false,
+            is_html: document.syntax.is_html(),
+            is_rendered: false,
+            lacks_browser: None,
+            link_headers: document
+                .headers
+                .iter()
+                .filter(bears_on_links)
+                .cloned()
+                .collect(),
+            denied_hosts: Vec::new(),
         };
         match response.file {
             Some(Ok(file)) => page.file = Some(file),

@@ -2,6 +2,7 @@
 //! of its site and another visit. What a response means is left to `page` and `sitemaps`.
 
 use super::outage::{Health, Probe};
+use super::rendered::WaitingPage;
 use super::{Crawler, parse_stored};
 use crate::base::Halt;
 use crate::base::cancel::lock;
@@ -21,6 +22,8 @@ pub struct Task(VecDeque<Stage>);
 
 pub enum Stage {
     Fetching(Claim, Box<Visit>),
+    /// The page has been fetched, and is to be loaded in the browser. That takes it out of here.
+    Rendering(Claim, Option<Box<WaitingPage>>),
     /// Pages of a site have failed, and `SiteHealth` holds them.
     ProbingForPages {
         probe: Box<Probe>,
@@ -57,9 +60,12 @@ impl LaneWork for Crawler<'_, '_> {
 
     fn advance(&self, number: usize, task: &mut Option<Task>) -> Result<Step, Halt> {
         if task.is_none() {
-            *task = self
-                .claim(number)?
-                .map(|claim| Task([self.fetching(claim)].into()));
+            let moved_here = lock(&self.for_browser).remove(&number);
+            let first = match moved_here {
+                Some(stage) => Some(stage),
+                None => self.claim(number)?.map(|claim| self.fetching(claim)),
+            };
+            *task = first.map(|stage| Task([stage].into()));
         }
         while let Some(Task(stages)) = task
             && let Some(stage) = stages.front_mut()
@@ -87,6 +93,7 @@ impl LaneWork for Crawler<'_, '_> {
                 Stage::Fetching(claim, _) if claim.request.purpose.is_item() => {
                     self.end_crashed_page(claim, &failure)?
                 }
+                Stage::Rendering(claim, _) => self.end_crashed_page(claim, &failure)?,
                 Stage::Fetching(claim, _) | Stage::ProbingForSitemap(_, claim, _) => {
                     self.end_sitemap(&claim, Vec::new(), Some(&why))?
                 }
@@ -158,6 +165,7 @@ impl Crawler<'_, '_> {
                 Purpose::Sitemap => self.advance_sitemap(claim, visit),
                 Purpose::Site => self.advance_site(claim),
             },
+            Stage::Rendering(claim, waiting) => self.advance_rendering(claim, waiting),
             Stage::ProbingForPages {
                 probe,
                 is_last_chance,

@@ -39,8 +39,18 @@ pub struct Lanes<'a, T> {
     changed: Condvar,
 }
 
+/// A site has a lane for each, since each has a pace of its own.
+#[derive(Default, PartialEq, Eq, Hash)]
+enum Loader {
+    #[default]
+    Http,
+    #[cfg(feature = "crawl")]
+    Browser,
+}
+
 struct State<T> {
-    schedule: Schedule<Option<Host>>,
+    schedule: Schedule<(Option<Host>, Loader)>,
+    /// By lane.
     parked: HashMap<usize, T>,
     /// The site that a request was last parked for, unless that was for a shortage.
     awaited: Option<Host>,
@@ -73,12 +83,21 @@ impl<'a, T: Send> Lanes<'a, T> {
 
     /// Requests for the same site keep their order. It may be called from `LaneWork::advance`.
     pub fn add(&self, requests: impl Iterator<Item = (Option<Host>, usize)>) {
+        let requests = requests.map(|(site, number)| ((site, Loader::Http), number));
         lock(&self.state).schedule.add(requests);
     }
 
     /// As [`Lanes::add`], for requests that go before those that wait.
     pub fn add_first(&self, requests: impl DoubleEndedIterator<Item = (Option<Host>, usize)>) {
+        let requests = requests.map(|(site, number)| ((site, Loader::Http), number));
         lock(&self.state).schedule.add_first(requests);
+    }
+
+    /// For a request whose next task is to load it in the browser.
+    #[cfg(feature = "crawl")]
+    pub fn add_for_browser(&self, site: Option<Host>, number: usize) {
+        let request = ((site, Loader::Browser), number);
+        lock(&self.state).schedule.add([request].into_iter());
     }
 
     /// Returns once every lane is empty.
@@ -115,7 +134,7 @@ impl<'a, T: Send> Lanes<'a, T> {
                     continue;
                 }
             };
-            let mut task = state.parked.remove(&number);
+            let mut task = state.parked.remove(&lane);
             state.busy += 1;
             let helper = self.wake_or_permit_thread(&mut state);
             drop(state);
@@ -135,7 +154,7 @@ impl<'a, T: Send> Lanes<'a, T> {
             match step {
                 Ok(Step::Done(())) => state.schedule.finish(lane),
                 Ok(Step::Wait(wait)) => {
-                    state.parked.extend(task.map(|task| (number, task)));
+                    state.parked.extend(task.map(|task| (lane, task)));
                     state.park(lane, wait, self.began.elapsed());
                 }
                 Err(halt) => _ = state.halt.get_or_insert(halt),

@@ -23,11 +23,12 @@ use crate::job::http::Politeness;
 use crate::polite::{Gate, Pace, Retries};
 use crate::rules::policy::Allowlist;
 use std::io;
+use std::sync::Arc;
 
 /// One job's HTTP client, with the gate and the pace that each of its requests passes.
 pub struct PoliteClient<'a> {
     pub context: &'a Context,
-    pub gate: Gate,
+    pub gate: Arc<Gate>,
     pace: Pace,
     politeness: Politeness,
 }
@@ -46,7 +47,7 @@ impl<'a> PoliteClient<'a> {
         };
         Ok(PoliteClient {
             context,
-            gate,
+            gate: Arc::new(gate),
             pace: Pace::new(&context.home, Kind::Http)?,
             politeness,
         })

@@ -84,6 +84,8 @@ pub struct VisitResult {
     pub failure: Option<Failure>,
     /// Whether a redirect led to the last hop.
     pub is_redirected: bool,
+    /// Whether a script led to `final_url`, which was not read. The status is that of the script's page.
+    pub has_left: bool,
     /// Where the last response of the chain came from, or else the page that led to the visit. It is the
     /// initiator of whatever the visit leads to.
     pub space: AddressSpace,
@@ -191,6 +193,7 @@ impl Visit {
             status,
             attempts: self.attempts,
             failure,
+            has_left: false,
             is_redirected: !self.chain.hop.is_first(),
             space: space.unwrap_or(self.chain.hop.initiator),
         }))
@@ -328,12 +331,12 @@ impl VisitResult {
                 ErrorName::RobotsDisallowed | ErrorName::NetworkDenied
             )
         });
-        self.is_redirected && (is_refused || (300..400).contains(&self.status))
+        self.is_redirected && (is_refused || self.has_left || (300..400).contains(&self.status))
     }
 
     /// Whether it ended with a whole response of status 2xx.
     pub fn is_success(&self) -> bool {
-        self.failure.is_none() && (200..300).contains(&self.status)
+        self.failure.is_none() && !self.has_left && (200..300).contains(&self.status)
     }
 }
 

@@ -100,7 +100,12 @@ fn forbidden_responses_are_dropped_without_counting_and_a_slow_robots_txt_holds_
         }
     });
     let device = Device::new(json!({"allowlist": [site.host, slow.host]}));
-    let results = device.run(&pages([capturing(site.url("/"), "/api", 2)]));
+    let job = device.job_file(&pages([capturing(site.url("/"), "/api", 2)]));
+    let ended = device.ok(&["run", &job]);
+    for warning in ["were not captured: 2", "more than 2 responses"] {
+        assert!(ended.stderr.contains(warning), "{}", ended.stderr);
+    }
+    let results = ended.json();
     assert_eq!(
         column(&results[0]["captures"], "body"),
         ["/api/1", "/api/2"]

@@ -29,7 +29,7 @@ fn profiles(device: &Device) -> usize {
     fs::read_dir(device.path("t")).unwrap().count()
 }
 
-fn kill(ids: Vec<String>) {
+pub fn kill(ids: Vec<String>) {
     assert!(!ids.is_empty());
     Command::new("sh")
         .arg("-c")

@@ -4,6 +4,8 @@ mod browser_test;
 mod captures;
 #[cfg(target_os = "linux")]
 mod channel;
+#[cfg(feature = "crawl")]
+mod crawls;
 mod extracts;
 mod fence;
 #[cfg(target_os = "linux")]

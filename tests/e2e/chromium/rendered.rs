@@ -75,3 +75,66 @@ fn a_bad_selector_is_refused_when_the_job_is_created() {
         ended.stderr
     );
 }
+
+#[test]
+fn a_page_is_read_as_it_is_shown_and_steps_reach_into_shadow_roots() {
+    let site = site_of(
+        r#"<style>.gone, .tab-pane { display: none }</style><p class=gone>Sold out <a href=/old>old</a></p>
+           <div class=tab-pane>Folded</div><a x-bind:href=wrong href=/right>link</a>
+           <pan-card><b slot=name>Wok</b><i>Unslotted</i></pan-card>"#,
+        r#"const root = document.querySelector("pan-card").attachShadow({mode: "open"});
+           root.innerHTML = "<h2>Steel <slot name=name></slot></h2><input><button>Ask</button><address></address>";
+           root.querySelector("button").onclick = () => root.lastChild.append(root.querySelector("input").value);
+           const make = (name, parent) => parent.appendChild(document.createElement(name));
+           make("div", make("p", document.body)).append("1 < 9 & more")"#,
+    );
+    let result = load(json!({
+        "url": site.url("/"), "extract": ["markdown", "links"], "main": "body",
+        "steps": [{"fill": "input", "value": "Quay"}, {"click": "pan-card button"}],
+        "rows": {"fields": {"name": "pan-card h2", "shop": "address", "price": "p > div"}},
+    }));
+    let row = json!({"name": "Steel Wok", "shop": "Quay", "price": "1 < 9 & more"});
+    assert_eq!(result["rows"], json!([row]), "{result}");
+    assert_eq!(
+        result["links"],
+        json!([site.url("/old"), site.url("/right")])
+    );
+    let markdown = result["markdown"].as_str().unwrap();
+    let has = ["Folded", "Sold out", "Unslotted"].map(|text| markdown.contains(text));
+    assert_eq!(has, [true, false, false], "{markdown}");
+}
+
+#[test]
+fn a_page_settles_until_its_requests_have_ended_and_its_rows_are_there() {
+    let site = Site::new(|visit| match visit.path.as_str() {
+        "/slow" => {
+            std::thread::sleep(std::time::Duration::from_millis(1200));
+            Reply::html("<li>b")
+        }
+        _ => doc(
+            "<h1>Pans</h1><ul></ul>",
+            r#"const list = document.querySelector("ul");
+               await sleep(1200); list.innerHTML = "<li>a"; list.innerHTML += await get("/slow")"#,
+        ),
+    });
+    let result =
+        load(json!({"url": site.url("/"), "rows": {"each": "li", "fields": {"name": ""}}}));
+    assert_eq!(column(&result["rows"], "name"), ["a", "b"]);
+}
+
+#[test]
+fn scrolling_gives_the_rows_that_a_list_has_dropped() {
+    let site = site_of(
+        "<style>body, ul { margin: 0; overflow-anchor: none } li { height: 300px }</style><ul id=list></ul>",
+        r#"onscroll = () => {
+               const first = Math.min(Math.floor(scrollY / 300), 8);
+               list.style = `padding-top: ${300 * first}px; height: ${3600 - 300 * first}px`;
+               list.innerHTML = [0, 1, 2, 3].map((n) => `<li>${first + n}`).join("");
+           };
+           onscroll()"#,
+    );
+    let rows = json!({"each": "li", "fields": {"name": ""}});
+    let result = load(json!({"url": site.url("/"), "scroll": true, "rows": rows}));
+    let all: Vec<_> = (0..12).map(|number| number.to_string()).collect();
+    assert_eq!(column(&result["rows"], "name"), all);
+}

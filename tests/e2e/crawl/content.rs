@@ -126,7 +126,7 @@ fn embedded_data_is_read_without_a_browser() {
     let extract = ["nextData", "jsonLd", "nuxtData", "nextFlight"];
     let ended = crawl(
         [site.url("/"), site.url("/two")],
-        json!({"extract": extract, "select": {"nextData": "props.n"}}),
+        json!({"follow": false, "extract": extract, "select": {"nextData": "props.n"}}),
     );
     let data = |item: usize| json!(extract.map(|name| ended.json()[item][name].take()));
     assert_eq!(
@@ -134,7 +134,7 @@ fn embedded_data_is_read_without_a_browser() {
         json!([1, [{"a": 2}], {"state": 3, "data": 5}, {"0": [4]}])
     );
     assert_eq!(data(1), json!([null, [], null, null]));
-    assert!(ended.stderr.contains("needs a browser job"));
+    assert!(ended.stderr.contains("needs a browser"));
 }
 
 #[test]

@@ -80,7 +80,7 @@ fn each_kind_of_text_has_its_markdown() {
         ("/strict", "a\u{a0}b"),
         ("/old", "Thé vert, déjà infusé et prêt"),
     ] {
-        let results = crawl(tea_house().url(path), json!({})).json();
+        let results = crawl(tea_house().url(path), json!({"render": false})).json();
         assert_eq!(results[0]["markdown"], expected);
     }
 }

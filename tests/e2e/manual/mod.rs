@@ -157,6 +157,7 @@ mod chromium {
     #[test]
     fn the_guide_to_pages_runs() {
         super::Reader::follow("docs/browser.md");
+        super::Reader::follow("docs/render.md");
     }
 }
 

@@ -252,6 +252,7 @@ impl HubQueue {
         };
         lease.claim = new_key;
         lease.allowlist = answer.allowlist;
+        lease.browser = answer.browser;
         // The journal is made, durably, before anything runs.
         let has_begun = self.store.file(&lease.id, "journal").exists();
         let history = match answer.standing {
@@ -278,6 +279,7 @@ impl HubQueue {
             journal: self.store.file(&lease.id, "journal"),
             history,
             allowlist: lease.allowlist.clone(),
+            is_browser_granted: lease.browser,
         };
         self.hold(lease, |held| held.postponed_until = None);
         claim

@@ -14,6 +14,7 @@ use crate::fleet::protocol::{JobMissing, LeaseStatus, Poll, PollAnswer};
 use crate::fleet::queue::folder::is_id;
 use crate::fleet::queue::{DeviceReport, MAX_WARNINGS, Outcome, Record, State};
 use crate::net::server::Framing;
+use crate::rules::policy::Capability;
 use serde_json::json;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -100,6 +101,7 @@ fn hand_out(call: &Call, job: Record, claim: String) -> Reply {
             .account
             .grant()
             .and_then(|grant| grant.allowlist.clone()),
+        browser: is_browser_granted(call),
         submitted: Some(job.created_at),
     };
     let answer = PollAnswer {
@@ -107,6 +109,11 @@ fn hand_out(call: &Call, job: Record, claim: String) -> Reply {
         blocked: Vec::new(),
     };
     Reply::json(200, &answer)
+}
+
+fn is_browser_granted(call: &Call) -> bool {
+    let grant = call.account.grant();
+    grant.is_some_and(|grant| grant.capabilities.contains(&Capability::Browser))
 }
 
 /// The job in the path, if the caller's claim is its latest.
@@ -146,6 +153,7 @@ pub fn heartbeat(call: &mut Call) -> Answer {
     let answer = HeartbeatAnswer {
         standing,
         allowlist: device.grant().and_then(|grant| grant.allowlist.clone()),
+        browser: is_browser_granted(call),
         rekeyed: standing != LeaseStatus::Lost && !heartbeat.new_keys.is_empty(),
     };
     Ok(Reply::json(200, &answer))
