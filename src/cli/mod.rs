@@ -12,6 +12,7 @@ mod enroll;
 mod help;
 #[cfg(feature = "hub")]
 mod hub;
+mod inspect;
 mod jobs;
 #[cfg(feature = "crawl")]
 mod mcp;
@@ -40,6 +41,7 @@ const DEVICE_COMMANDS: &[&Command] = &[
     &run::RUN,
     &crawl::CRAWL,
     &read::READ,
+    &inspect::INSPECT,
     &submit::SUBMIT,
     &agent::ONCE,
     &agent::START,

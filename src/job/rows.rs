@@ -15,7 +15,7 @@ pub fn parse(node: &Node, notes: &mut Notes) -> Result<Rows, Invalid> {
     let written = notes.object(node, &["on", "from", "each", "table", "fields", "open"])?;
     let table = written.get("table", selector)?;
     let from = written.get("from", dataset)?;
-    let mut rows = without_fields(match (from, table) {
+    let mut rows = Rows::without_fields(match (from, table) {
         (_, Some(_)) if from.is_some() || written.given("each").is_some() => {
             return Err(written
                 .require("table")?
@@ -48,7 +48,7 @@ pub fn parse(node: &Node, notes: &mut Notes) -> Result<Rows, Invalid> {
 
 fn add_open(rows: &mut Rows, open: &Object, notes: &mut Notes) -> Result<(), Invalid> {
     notes.needs(needs::OPEN);
-    let mut opened = without_fields(match open.get("from", dataset)? {
+    let mut opened = Rows::without_fields(match open.get("from", dataset)? {
         Some(from) => in_data(from, None),
         None => in_elements(None),
     });
@@ -122,17 +122,6 @@ fn add_field(rows: &mut Rows, field: Field, is_link: bool) -> Result<(), String>
         }),
     }
     Ok(())
-}
-
-fn without_fields(source: RowSource) -> Rows {
-    Rows {
-        on: None,
-        columns: Vec::new(),
-        source,
-        takes_all: false,
-        reserved: Vec::new(),
-        open: None,
-    }
 }
 
 fn in_data(from: Dataset, each: Option<String>) -> RowSource {

@@ -17,6 +17,7 @@ mod filter;
 #[cfg_attr(not(feature = "crawl"), path = "without_html.rs")]
 pub mod html;
 mod identity;
+mod inspection;
 mod metadata;
 mod number;
 mod plain;

@@ -4,6 +4,7 @@
 
 use super::data::select::{exists, select};
 use super::data::{self, Json, embedded};
+use super::inspection::inspect;
 use super::reading::Markup;
 use super::recipe::Follow;
 use super::{
@@ -63,7 +64,7 @@ pub fn read(
     reader.add_rows(&mut markup)?;
     reader.add_cursor();
     reader.reading.unexpected = reader.why_not_the_json();
-    reader.add_extracts(markup)?;
+    reader.add_extracts(markup, cancel)?;
     if let Some(views) = document.earlier_views.clone() {
         views.complete(&mut reader.reading);
     }
@@ -297,7 +298,7 @@ impl Reader<'_> {
         }
     }
 
-    fn add_extracts(&mut self, mut markup: Markup) -> Result<(), Halt> {
+    fn add_extracts(&mut self, mut markup: Markup, cancel: &Cancel) -> Result<(), Halt> {
         if let Some(main) = &self.recipe.main
             && self.recipe.has(Extract::Markdown)
         {
@@ -316,6 +317,12 @@ impl Reader<'_> {
                 Extract::Links => {
                     let links = markup.all_links.drain(..);
                     Value::List(links.map(|url| Value::Text(url.into())).collect())
+                }
+                Extract::Inspection if self.document.syntax == Syntax::Other => Value::Null,
+                Extract::Inspection => {
+                    let found = mem::take(&mut markup.suggestions);
+                    let inspection = inspect(self.document, found, &self.data, self.mask, cancel)?;
+                    Value::Json(serde_json::to_string(&inspection)?)
                 }
                 Extract::Body => Value::Text(self.document.text.clone()),
                 Extract::Data(dataset) => self.take_selected(dataset)?,

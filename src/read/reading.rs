@@ -1,5 +1,6 @@
 //! What was read from one document. Nothing in it is masked yet.
 
+use super::inspection::Suggestions;
 use super::{Metadata, Payloads, Source, Table, Value};
 use crate::base::Failure;
 use crate::base::gaps::{GapKind, Search};
@@ -53,6 +54,7 @@ pub struct Markup {
     pub title: Option<String>,
     pub markdown: Option<String>,
     pub metadata: Option<Metadata>,
+    pub suggestions: Suggestions,
     pub language: Option<String>,
     /// Why it is not well-formed, if it is XML.
     pub broken: Option<String>,

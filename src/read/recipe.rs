@@ -50,6 +50,8 @@ pub enum Extract {
     /// The response as text.
     Body,
     Data(Dataset),
+    /// What `inspect` says of the page. No job file can ask for it.
+    Inspection,
     /// The rendered document, which the browser makes.
     Html,
     /// A picture of the window, which the browser makes.
@@ -148,6 +150,7 @@ impl Recipe {
     /// Whether an extract, the rows, `followJson` or `paging` read this data.
     pub fn uses(&self, dataset: Dataset) -> bool {
         self.has(Extract::Data(dataset))
+            || self.has(Extract::Inspection)
             || self.rows.as_ref().and_then(Rows::dataset) == Some(dataset)
             || (dataset == Dataset::Json && !self.follow_json.is_empty())
             || (self.cursor.is_some() && dataset == self.dataset_of_cursor())
@@ -163,7 +166,9 @@ impl Recipe {
 
     /// Whether any of its selectors would be held against a feed, or other XML.
     pub fn reads_xml(&self) -> bool {
-        self.chooses_links() || self.rows.iter().any(|rows| rows.dataset().is_none())
+        self.has(Extract::Inspection)
+            || self.chooses_links()
+            || self.rows.iter().any(|rows| rows.dataset().is_none())
     }
 
     /// What to take from the pages that its rows open, if they do.
@@ -185,6 +190,7 @@ impl Recipe {
     pub fn uses_elements(&self) -> bool {
         self.has(Extract::Markdown)
             || self.has(Extract::Metadata)
+            || self.has(Extract::Inspection)
             || self.has(Extract::Links)
             || self.rows.iter().any(|rows| rows.dataset().is_none())
             || !matches!(self.follow, Follow::Nothing)
@@ -210,6 +216,17 @@ impl Recipe {
 }
 
 impl Rows {
+    pub fn without_fields(source: RowSource) -> Rows {
+        Rows {
+            on: None,
+            columns: Vec::new(),
+            source,
+            takes_all: false,
+            reserved: Vec::new(),
+            open: None,
+        }
+    }
+
     /// The data that they are made of, unless they are made of elements.
     pub fn dataset(&self) -> Option<Dataset> {
         match self.source {
@@ -247,6 +264,7 @@ impl Extract {
             Self::Links => "links",
             Self::Body => "body",
             Self::Data(dataset) => dataset.name(),
+            Self::Inspection => "inspection",
             Self::Html => "html",
             Self::Screenshot => "screenshot",
         }

@@ -1,10 +1,11 @@
-//! Looks at one page, for `read`. That is a crawl which follows no link, and whose one item is kept in
+//! Looks at one page, for `read` and `inspect`. That is a crawl which follows no link, and whose one item is kept in
 //! memory.
 
 use super::{Destination, Device, Presentation, Result, Run, Verdict};
 use crate::base::cancel::{Cancel, lock};
 use crate::base::json::OrderedObject;
-use crate::job::JobFile;
+use crate::job::{Job, JobFile};
+use crate::read::Extract;
 use crate::results::export::{Format, markdown_file};
 use serde_json::json;
 use std::io::{self, Write};
@@ -26,12 +27,16 @@ struct Memory(Arc<Mutex<Vec<u8>>>);
 impl OnePage {
     /// The job that gives a page's Markdown and metadata. `render` is the crawl's option, if it is given.
     pub fn reading_job(url: &str, main: Option<&str>, render: Option<bool>) -> Result<JobFile> {
-        let input = json!({
-            "start": url, "follow": false, "maxPages": MAX_PAGES,
-            "extract": ["markdown", "metadata"], "main": main, "render": render,
-        });
-        let file = json!({"type": "crawl", "input": input});
-        Ok(JobFile::parse(file.to_string().as_bytes())?)
+        job_of(url, &["markdown", "metadata"], main, render)
+    }
+
+    /// The job that says how to get a page's data. It runs here only, since no file can spell it.
+    pub fn inspection_job(url: &str, render: Option<bool>) -> Result<JobFile> {
+        let mut file = job_of(url, &["metadata"], None, render)?;
+        if let Job::Crawl(crawl) = &mut file.job {
+            Arc::make_mut(&mut crawl.recipe).extract = vec![Extract::Inspection];
+        }
+        Ok(file)
     }
 
     pub fn load(device: Device, file: JobFile, cancel: Cancel) -> Result<OnePage> {
@@ -56,12 +61,42 @@ impl OnePage {
         markdown_file(&OrderedObject::parse(self.item.as_ref()?).ok()?)
     }
 
+    /// The URL, its status and what was found there. `None` if the page failed.
+    pub fn inspection(&self) -> Option<OrderedObject<'static>> {
+        let item = OrderedObject::parse(self.item.as_ref()?).ok()?;
+        let found = OrderedObject::parse(item.get(Extract::Inspection.name())?.get()).ok()?;
+        let mut inspection = OrderedObject::default();
+        inspection.set("url", &item.get("url")?).ok()?;
+        inspection.set("status", &item.get("status")?).ok()?;
+        inspection
+            .set("rendered", &(item.json("rendered") == "true"))
+            .ok()?;
+        for (name, value) in found.iter() {
+            inspection.set(name, &value).ok()?;
+        }
+        Some(inspection)
+    }
+
     /// Its media type, if it has one.
     pub fn content_type(&self) -> Option<String> {
         OrderedObject::parse(self.item.as_ref()?)
             .ok()?
             .text("contentType")
     }
+}
+
+fn job_of(
+    url: &str,
+    extract: &[&str],
+    main: Option<&str>,
+    render: Option<bool>,
+) -> Result<JobFile> {
+    let input = json!({
+        "start": url, "follow": false, "maxPages": MAX_PAGES,
+        "extract": extract, "main": main, "render": render,
+    });
+    let file = json!({"type": "crawl", "input": input});
+    Ok(JobFile::parse(file.to_string().as_bytes())?)
 }
 
 impl Write for Memory {

@@ -19,6 +19,7 @@ mod scripts;
 mod selector;
 mod sink;
 mod streamed;
+mod suggest;
 mod table_rows;
 mod text;
 mod visibility;
@@ -77,6 +78,9 @@ pub fn read_markup(
             }
             RowSource::Data { .. } => {}
         }
+    }
+    if recipe.has(Extract::Inspection) {
+        markup.suggestions = page.suggestions()?;
     }
     if !document.syntax.is_html() {
         return Ok(markup);

@@ -2,6 +2,7 @@
 
 mod content;
 mod gaps;
+mod inspect;
 mod login;
 mod outages;
 mod queries;

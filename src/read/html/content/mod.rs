@@ -8,13 +8,13 @@ mod outline;
 
 use super::page::{Error, Page};
 use super::text::is_block;
-use clutter::Clutter;
 use dom_query::local_name;
 use landmarks::Landmarks;
 use outline::Part;
 use std::collections::HashMap;
 
-pub use outline::Outline;
+pub use clutter::Clutter;
+pub use outline::{Amount, Outline};
 
 /// A page with less text than this keeps all but its frame and its links.
 const SHORT_PAGE: usize = 300;
