@@ -100,3 +100,30 @@ mod tools {
         assert_is_only_request(&device, &payroll.host);
     }
 }
+
+mod chromium {
+    use super::*;
+
+    #[test]
+    fn a_rendered_page_sends_nothing_to_a_host_that_the_owner_has_not_named() {
+        let payroll = Site::echo();
+        let url = payroll.url("/");
+        let named = Site::new(move |_| {
+            article(&format!(
+                "<img src={url}><iframe src={url}></iframe><p id=app></p><script>\
+                 new WebSocket('{url}'.replace('http', 'ws'));\
+                 fetch('{url}').catch(() => app.textContent = 'Drawn by ' + 'a script.')</script>"
+            ))
+        });
+        for device in [open_device(), device_for(&named)] {
+            let mut client = Client::start(&device, &["--private", &named.host]);
+            let arguments = json!({"url": named.url("/"), "render": true});
+            let text = client.call("read", arguments).unwrap();
+            let (content, notes) = content_and_notes(&text);
+            assert_has(content, &["Drawn by a script."]);
+            assert_has(notes, &[&payroll.host]);
+            assert!(payroll.all_visits().is_empty());
+            assert_is_only_request(&device, &payroll.host);
+        }
+    }
+}
