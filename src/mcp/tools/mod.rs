@@ -30,6 +30,7 @@ pub type Reply = Result<String, String>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tool {
     Read,
+    Inspect,
     Crawl,
     Run,
 }
@@ -44,11 +45,12 @@ pub struct Call {
 }
 
 impl Tool {
-    pub const ALL: [Tool; 3] = [Self::Read, Self::Crawl, Self::Run];
+    pub const ALL: [Tool; 4] = [Self::Read, Self::Inspect, Self::Crawl, Self::Run];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Read => "read",
+            Self::Inspect => "inspect",
             Self::Crawl => "crawl",
             Self::Run => "run",
         }
@@ -57,6 +59,7 @@ impl Tool {
     fn definition(self) -> &'static str {
         match self {
             Self::Read => include_str!("read.json"),
+            Self::Inspect => include_str!("inspect.json"),
             Self::Crawl => include_str!("crawl.json"),
             Self::Run => include_str!("run.json"),
         }
@@ -90,6 +93,7 @@ impl Call {
         let window = window(&node.object(&WINDOW_KEYS)?)?;
         let file = match tool {
             Tool::Read => page::reading_job(&node)?,
+            Tool::Inspect => page::inspection_job(&node)?,
             Tool::Crawl => crawl::job(without_window(arguments)?)?,
             Tool::Run => command::job(&node, arguments)?,
         };
@@ -133,6 +137,7 @@ impl Call {
         let mut notes = notes_on(&outcome);
         let content = match self.tool {
             Tool::Read => page::markdown(outcome),
+            Tool::Inspect => page::inspection(outcome),
             Tool::Crawl => crawl::content(outcome, format, &tag),
             Tool::Run => return command::reply(&outcome, &notes, &tag),
         };

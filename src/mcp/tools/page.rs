@@ -16,6 +16,12 @@ pub fn reading_job(node: &Node) -> Result<JobFile> {
     OnePage::reading_job(url(&arguments)?.as_str(), main, render)
 }
 
+pub fn inspection_job(node: &Node) -> Result<JobFile> {
+    let arguments = known_arguments(node, &["url", "render", "offset", "maxChars"])?;
+    let render = arguments.get("render", Node::boolean)?;
+    OnePage::inspection_job(url(&arguments)?.as_str(), render)
+}
+
 pub fn markdown(outcome: Outcome) -> std::result::Result<String, String> {
     let page = loaded_page(outcome)?;
     page.markdown().ok_or_else(|| {
@@ -27,6 +33,17 @@ pub fn markdown(outcome: Outcome) -> std::result::Result<String, String> {
             "Error: the page is {kind}, which cannot be read as text; look for an HTML version."
         )
     })
+}
+
+pub fn inspection(outcome: Outcome) -> std::result::Result<String, String> {
+    let page = loaded_page(outcome)?;
+    let Some(inspection) = page.inspection() else {
+        let kind = page.content_type().unwrap_or("of an unknown type".into());
+        return Err(format!(
+            "Error: the page is {kind}, and lists are found only in HTML, XML and JSON."
+        ));
+    };
+    serde_json::to_string(&inspection).map_err(|why| why.to_string())
 }
 
 /// What went wrong with a crawl's item, if anything did.

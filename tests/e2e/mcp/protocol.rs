@@ -27,12 +27,12 @@ fn the_tools_follow_the_settings_and_crawl_has_every_field_of_its_job() {
     let device = Device::new(json!({}));
     let mut client = Client::start(&device, &[]);
     let mut tools = || client.request("tools/list", json!({}))["result"]["tools"].take();
-    assert_eq!(column(&tools(), "name"), ["read", "crawl"]);
+    assert_eq!(column(&tools(), "name"), ["read", "inspect", "crawl"]);
     device.configure(json!({"capabilities": ["http", "exec"]}));
     let tools = tools();
-    assert_eq!(column(&tools, "name"), ["read", "crawl", "run"]);
+    assert_eq!(column(&tools, "name"), ["read", "inspect", "crawl", "run"]);
 
-    let of_tool = &tools[1]["inputSchema"]["properties"];
+    let of_tool = &tools[2]["inputSchema"]["properties"];
     let of_job = &document("job.schema.json")["$defs"];
     for (of_tool, of_job) in [(of_tool, "crawl"), (&of_tool["rows"]["properties"], "rows")]
         .map(|(of_tool, name)| (of_tool, of_job[name]["properties"].as_object().unwrap()))

@@ -63,6 +63,28 @@ fn a_crawl_gives_rows_in_the_order_of_their_fields_or_else_20_pages() {
 }
 
 #[test]
+fn what_inspect_suggests_gives_the_table_in_a_crawl() {
+    let card = |n| {
+        format!(
+            "<div class=card><h2><a href=/pan/{n}>Pan {n}</a></h2><span class=price>€ {n}9</span></div>"
+        )
+    };
+    let site = Site::new(move |_| article(&(1..=8).map(card).collect::<String>()));
+    let device = device_for(&site);
+    let mut client = Client::start(&device, &[]);
+    let url = site.url("/");
+    let text = client.call("inspect", json!({"url": url})).unwrap();
+    let found: serde_json::Value = serde_json::from_str(content_and_notes(&text).0).unwrap();
+    assert_eq!(found, device.ok(&["inspect", &url, "--json"]).json());
+
+    let arguments = json!({"start": url, "follow": false, "rows": found["lists"][0]["rows"]});
+    let text = client.call("crawl", arguments).unwrap();
+    let (table, notes) = content_and_notes(&text);
+    assert_eq!((table.lines().count(), notes), (9, ""));
+    assert_has(table, &["Pan 8"]);
+}
+
+#[test]
 fn a_failure_is_an_error_that_says_what_to_do() {
     let site = Site::new(|visit| match &*visit.path {
         "/data" => Reply::new(200, "application/pdf", "%PDF-1.7"),
@@ -74,6 +96,7 @@ fn a_failure_is_an_error_that_says_what_to_do() {
     let url = site.url("/gone");
     for (tool, arguments, words) in [
         ("read", json!({"url": url}), "status 404"),
+        ("inspect", json!({"url": url}), "status 404"),
         ("crawl", json!({"start": url}), "404"),
         (
             "read",
