@@ -16,6 +16,7 @@ mod launch;
 mod load;
 mod loaded;
 mod navigation_guard;
+mod page_error;
 mod policies;
 mod profile;
 mod proxy;

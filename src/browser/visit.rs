@@ -21,13 +21,14 @@ use super::devtools::commands::{DisableScripts, StopLoading, TerminateScript};
 use super::gather::Gathered;
 use super::load::{LoadStage, PageEnd};
 use super::loaded::{LoadedPage, Shortfall};
+use super::page_error::{PageError, WaitTarget};
 use super::settle::{self, Settled};
 use super::steps::{self, StepError, StepRunner};
 use super::tab::Tab;
 use super::views::ViewCollector;
 use super::{PageContext, waits};
+use crate::base::Failure;
 use crate::base::text;
-use crate::base::{ErrorName, Failure};
 use crate::job::browser::Page;
 use crate::read::{Motion, Recipe};
 
@@ -48,25 +49,6 @@ struct PageVisit<'a> {
     views: Option<ViewCollector<'a>>,
     /// What is known of the result so far.
     result: LoadedPage,
-}
-
-/// What went wrong with a page that could be opened.
-enum PageError {
-    TimedOut(WaitTarget),
-    Died,
-    NotExtracted(CallError),
-    /// The step, by its name.
-    Step(String, StepError),
-}
-
-/// What a page was waiting for when its time ran out.
-enum WaitTarget {
-    Document,
-    Selector(String),
-    Step(String),
-    WaitMs,
-    Robots,
-    Answer,
 }
 
 /// Only what ends the job is an error.
@@ -384,37 +366,4 @@ fn add_views(result: &mut LoadedPage, views: Option<ViewCollector>, page: &Page)
 
 fn has_document(tab: &Tab) -> bool {
     tab.load.has_reached(LoadStage::Parsed)
-}
-
-impl From<PageError> for Failure {
-    fn from(error: PageError) -> Failure {
-        let wait = match error {
-            PageError::TimedOut(wait) => wait,
-            PageError::Died => {
-                return Failure::new(ErrorName::Crashed, "The page's tab or the browser died.");
-            }
-            PageError::Step(name, why) => {
-                let error = match why {
-                    StepError::Secret(_) => ErrorName::SecretDenied,
-                    _ => ErrorName::StepFailed,
-                };
-                return Failure::new(error, format!("{name} failed: {why}."));
-            }
-            PageError::NotExtracted(why) => {
-                return Failure::new(ErrorName::Crashed, format!("Extraction failed: {why}."));
-            }
-        };
-        let when = match wait {
-            WaitTarget::Document => "before its document had come and been parsed",
-            WaitTarget::Selector(selector) => &format!("while waiting for {selector}"),
-            WaitTarget::Step(name) => &format!("during {name}"),
-            WaitTarget::WaitMs => "during waitMs",
-            WaitTarget::Robots => "while reading the robots.txt of a site that it went on to",
-            WaitTarget::Answer => "because it stopped answering",
-        };
-        Failure::new(
-            ErrorName::Timeout,
-            format!("The page's time ran out {when}."),
-        )
-    }
 }

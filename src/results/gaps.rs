@@ -274,6 +274,19 @@ mod tests {
     }
 
     #[test]
+    fn pages_that_lack_a_browser_count_among_the_strays() {
+        let found = findings(&[
+            (403, &[Finding::Stray("a".into())]),
+            (200, &[Finding::UnrenderedStray("b".into())]),
+        ]);
+        assert_eq!(found.gaps(20, &Allowed::default()), []);
+        assert_eq!(
+            shown(found.gaps(19, &Allowed::default())),
+            ["page_failed (1): a", "needs_browser (1): b"]
+        );
+    }
+
+    #[test]
     fn a_search_is_a_gap_only_if_it_matched_nowhere_by_the_end() {
         let (each, field) = (Search::Each("li".into()), Search::Field("price".into()));
         let follow = Search::Follow("a.next".into());

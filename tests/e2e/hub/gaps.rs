@@ -8,6 +8,23 @@ pub fn a_name_gives_the_newest_whole_results_and_a_retry_is_the_whole_crawl(hub:
     gaps::check_a_name_and_its_retries(&hub.user(), &hub.device("laptop"));
 }
 
+pub fn a_crawl_uses_no_browser_that_the_hub_has_not_granted(hub: Hub) {
+    let site = Site::new(|_| Reply::html("<script>fetch('/ran')</script>"));
+    let crawl = |render: Value| json!({"type": "crawl", "input": {"start": site.url("/"), "render": render}});
+    let (must, may) = (
+        hub.submit(&crawl(json!(true))),
+        hub.submit(&crawl(json!("auto"))),
+    );
+    let token = hub.admin(&["device", "add", "plain", "--capabilities", "http"]);
+    hub.client(&token, json!({})).ok(&["once"]);
+    assert_eq!(hub.get(&format!("jobs/{must}"))["state"], "queued");
+    assert_eq!(
+        hub.get(&format!("jobs/{may}"))["gaps"][0]["kind"],
+        "needs_browser"
+    );
+    assert_eq!(site.paths(), ["/"]);
+}
+
 pub fn unsent_posts_and_every_kind_of_warning_reach_the_hub(hub: Hub) {
     let (user, agent) = (hub.user(), hub.device("laptop"));
     gaps::check_a_retry_of_posts(&user, &agent);

@@ -57,6 +57,7 @@ macro_rules! on_store {
         #[cfg(feature = "crawl")]
         on_store!($hub; gaps, []:
             a_name_gives_the_newest_whole_results_and_a_retry_is_the_whole_crawl
+            a_crawl_uses_no_browser_that_the_hub_has_not_granted
             unsent_posts_and_every_kind_of_warning_reach_the_hub);
         #[cfg(feature = "crawl")]
         on_store!($hub; gaps, ["--lease-seconds", "3"]:

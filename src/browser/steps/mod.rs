@@ -2,6 +2,8 @@
 //! the browser's own input events, because many pages ignore synthetic ones. Finding elements is
 //! left to `steps.js`.
 
+mod repeat;
+
 use std::fmt;
 use std::time::Duration;
 
@@ -19,25 +21,15 @@ use super::views::ViewCollector;
 use super::{PageContext, waits};
 use crate::base::text;
 use crate::job::steps::{Click, PageStep, PressedKey};
-use crate::read::Motion;
 use crate::rules::secret::{Denied, Value};
 
 /// How long a click or a fill waits for its element.
 const ELEMENT_TIME: Duration = Duration::from_secs(5);
-/// How long a repeated click waits for an element that has been removed. A page may draw it anew, but
-/// removing it is also the usual way to say that there is no more.
-const REDRAW_TIME: Duration = Duration::from_secs(2);
 const ELEMENT_POLL: Duration = Duration::from_millis(100);
 /// How long an element that is sliding into place gets to come to rest.
 const MOVING_TIME: Duration = Duration::from_secs(1);
-const BETWEEN_CLICKS: Duration = Duration::from_millis(500);
-/// How long a page may take to show what a repeated click has brought, once its requests have ended.
-const DRAW_TIME: Duration = Duration::from_secs(2);
-/// A crawl stops a repeated click after so many in a row have added nothing.
-const MAX_VAIN_CLICKS: u32 = 3;
-/// How long the requests that an action set off may take. Some never end, so these are limits.
+/// How long the requests that an action set off may take. Some never end, so this is a limit.
 const REQUEST_TIME: Duration = Duration::from_secs(3);
-const REPEAT_REQUEST_TIME: Duration = Duration::from_secs(10);
 /// One request may lead to another, so they have settled only after so long without any.
 const QUIET_TIME: Duration = Duration::from_millis(100);
 /// How long a navigation that the page has announced may take to begin.
@@ -109,7 +101,7 @@ impl StepRunner<'_, '_> {
     fn click(&mut self, click: &Click) -> Result<(), StepError> {
         let aim = STEPS.call("aim", [&click.css]);
         let first = self.retry_until_ready(|runner| runner.aim(&aim));
-        let mut point = match first {
+        let point = match first {
             Err(StepError::Element(_)) if click.is_optional => return Ok(()),
             // A "load more" button that is disabled from the start means that there is nothing
             // more.
@@ -122,105 +114,7 @@ impl StepRunner<'_, '_> {
             self.click_at(point)?;
             return Ok(self.settle(REQUEST_TIME)?);
         };
-        self.has_more = true;
-        self.take_view()?;
-        let mut vain_clicks = 0;
-        for _ in 0..most {
-            self.click_at(point)?;
-            let next_click = self.after(BETWEEN_CLICKS);
-            self.settle(REPEAT_REQUEST_TIME)?;
-            let is_loading = self.tab.has_open_requests();
-            self.await_change()?;
-            self.tab.pause(next_click, |_| false)?;
-            let aimed = self.aim_again(&aim, is_loading);
-            // A page whose request for more has failed may leave its button as it is.
-            let has_failed = self.tab.requests.has_failed;
-            point = match aimed {
-                Ok(Some(point)) => point,
-                Ok(None) => {
-                    self.has_more = has_failed;
-                    break;
-                }
-                Err(StepError::Element(_)) if click.is_optional => break,
-                Err(error) => return Err(error),
-            };
-            vain_clicks = if self.take_view()? {
-                0
-            } else {
-                vain_clicks + 1
-            };
-            if self.views.as_ref().is_some_and(|views| views.is_full()) {
-                break;
-            }
-            // Some "next" buttons stay as they are on the last page, or lead back to the first.
-            if vain_clicks == MAX_VAIN_CLICKS && self.context.crawl.is_some() {
-                self.has_more = has_failed || self.tab.has_open_requests();
-                self.was_in_vain = !self.has_more;
-                break;
-            }
-        }
-        // A later step may take the last view away.
-        self.take_view()?;
-        Ok(())
-    }
-
-    /// Reads what the page shows now, and says whether that adds anything. In a crawl the page then has
-    /// all its time again.
-    fn take_view(&mut self) -> Result<bool, CallError> {
-        let Some(views) = &mut self.views else {
-            return Ok(true);
-        };
-        let has_added = views.take(self.tab, Motion::Click, self.end)?;
-        if let Some(crawl) = self.context.crawl.filter(|_| has_added) {
-            self.tab.clock.renew();
-            crawl.on_renewal();
-        }
-        Ok(has_added)
-    }
-
-    /// Without this wait, the next click could turn a page that was never drawn.
-    fn await_change(&mut self) -> Result<(), CallError> {
-        let deadline = self.after(DRAW_TIME);
-        while let Some(views) = &self.views
-            && self.tab.clock.now() < deadline
-            && !views.has_changed(self.tab, self.end)?
-        {
-            self.tab.pause(self.after(ELEMENT_POLL), |_| false)?;
-        }
-        Ok(())
-    }
-
-    /// Waits for the element of a repeated click to be ready again. `None` if it stays away, which means
-    /// that there is no more. While it loads, a page may disable it, hide it or cover it with a spinner.
-    fn aim_again(
-        &mut self,
-        aim: &Script<Result<Point, ElementProblem>>,
-        mut is_loading: bool,
-    ) -> Result<Option<Point>, StepError> {
-        let mut since = self.tab.clock.now();
-        loop {
-            let problem = match self.aim(aim) {
-                Err(StepError::Element(problem)) => problem,
-                other => return other.map(Some),
-            };
-            let is_absent = matches!(problem, ElementProblem::Absent);
-            let now = self.tab.clock.now();
-            // The element's time begins when the click's request has ended, however slow that is.
-            // Requests that begin later are the page's own, such as a poll's.
-            is_loading &= self.tab.has_open_requests();
-            if is_loading && !is_absent {
-                since = now;
-            }
-            if now >= since + if is_absent { REDRAW_TIME } else { ELEMENT_TIME } {
-                return match problem {
-                    ElementProblem::Absent | ElementProblem::Hidden | ElementProblem::Disabled => {
-                        Ok(None)
-                    }
-                    covered => Err(covered.into()),
-                };
-            }
-            self.tab.pause(self.after(ELEMENT_POLL), |_| false)?;
-        }
+        self.click_repeatedly(click, most, &aim, point)
     }
 
     /// Moves the mouse onto the element, and returns the point to click. The hover or an animation
