@@ -1,12 +1,20 @@
 //! What a running job has to say that may be meant, and so is no gap.
 
 use crate::base::cancel::lock;
+use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 
 /// A crawl can have the same trouble on a million pages. After so many warnings, only the first of each
 /// further kind is told.
 const MAX_OF_ANY_KIND: usize = 20;
 const MAX_CHARS: usize = 500;
+
+/// How the warning begins that a job's own `maxPages` has left pages over. A stored job has no other
+/// record of that, so these words never change.
+pub const LEFT_OVER: &str = "pages are left over";
+
+/// The warnings of this process that wait until `--changes` knows which of them are new.
+static HELD: Mutex<Option<Vec<String>>> = Mutex::new(None);
 
 /// A few words that all the warnings with one cause share. They are never shown.
 pub type WarningKind = &'static str;
@@ -53,6 +61,34 @@ impl Warnings {
     pub fn kept_after(&self, known: usize) -> Vec<String> {
         lock(&self.0).texts.iter().skip(known).cloned().collect()
     }
+}
+
+pub fn has_left_over(warnings: &[String]) -> bool {
+    warnings
+        .iter()
+        .any(|warning| warning.starts_with(LEFT_OVER))
+}
+
+/// From now until [`release`], the log gives its warnings to [`hold`].
+pub fn begin_holding() {
+    *lock(&HELD) = Some(Vec::new());
+}
+
+/// Says whether the warning is held, and so must not be shown now.
+pub fn hold(warning: &dyn Display) -> bool {
+    let mut held = lock(&HELD);
+    held.as_mut()
+        .map(|held| held.push(warning.to_string()))
+        .is_some()
+}
+
+/// Logs those of the held warnings that are wanted, and returns them all.
+pub fn release(is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
+    let held = lock(&HELD).take().unwrap_or_default();
+    for warning in held.iter().filter(|warning| is_wanted(warning)) {
+        log::warn!("{warning}");
+    }
+    held
 }
 
 #[cfg(test)]

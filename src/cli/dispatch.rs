@@ -48,6 +48,7 @@ fn run(command: &'static Command, mut parser: Parser) -> Result {
     if !command.count.contains(&args.operands.len()) {
         return Err(args.misused());
     }
+    super::results::hold_warnings(&args);
     (command.run)(&args)
 }
 

@@ -1,12 +1,12 @@
 //! `jobs`, `job`, `result`, `retry`, `cancel` and `remove`: their flags and their tables. The work
 //! is done by `service`.
 
-use super::results::{self, BOM, FILES, FORMAT};
+use super::results::{self, BOM, CHANGES, FILES, FORMAT, KEY};
 use super::{Args, Command, Exit, Flag, Result, print};
 use crate::base::json_input::choose;
 use crate::base::text::printable;
 use crate::fleet::queue::{Filter, State, Summary};
-use crate::job::{Kind, options};
+use crate::job::{JobFile, Kind, options};
 use crate::service::Backend;
 
 const JSON: Flag = Flag {
@@ -83,6 +83,8 @@ pub const RESULT: Command = Command {
         FORMAT,
         BOM,
         FILES,
+        CHANGES,
+        KEY,
     ],
     examples: &[
         "si-agent result 3f9a > results.json",
@@ -276,7 +278,12 @@ fn result(args: &Args) -> Result {
         Some(name) => backend.newest_of_name(&name)?,
         None => backend.job(&args.operand(0))?,
     };
-    let verdict = backend.write_results(&job, results::stdout(presentation)?)?;
+    let mut destination = results::stdout(presentation)?;
+    if args.has(CHANGES.name) {
+        let file = JobFile::parse(&backend.input(&job.id)?)?;
+        destination = destination.watched_by(results::watch(args, &file.job)?);
+    }
+    let verdict = backend.write_results(&job, destination)?;
     results::conclude(verdict)
 }
 

@@ -101,6 +101,7 @@ pub fn main() -> ExitCode {
         Err(Exit::Usage(message)) => (2, Some(message)),
         Err(Exit::Incomplete(message)) => (3, Some(message)),
     };
+    crate::base::warnings::release(|_| true);
     if let Some(message) = message {
         print::error(&message);
     }

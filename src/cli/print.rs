@@ -4,6 +4,7 @@
 use super::terminal::{Escaping, is_screen};
 use super::{Result, progress};
 use crate::base::text::printable;
+use crate::base::warnings;
 use log::{Level, LevelFilter};
 use serde::Serialize;
 use std::env;
@@ -23,6 +24,9 @@ pub fn start_log() {
     let mut builder = env_logger::Builder::new();
     builder.filter_module("si_agent", level.unwrap_or(usual));
     builder.format(|out, record| {
+        if record.level() == Level::Warn && warnings::hold(record.args()) {
+            return Ok(());
+        }
         writeln!(out, "{}", line(record.level(), &record.args().to_string()))
     });
     let _ = builder.try_init();

@@ -1,6 +1,6 @@
 //! `run`: reads a job file, and has `service` run it now, with a progress line and Ctrl-C.
 
-use super::results::{self, BOM, FILES, FORMAT};
+use super::results::{self, BOM, CHANGES, FILES, FORMAT, KEY};
 use super::{Args, Command, Device, Exit, Flag, Interruption, Result, print, progress};
 use crate::base::cancel::Stop;
 use crate::job::{self, Expect, JobFile};
@@ -30,10 +30,11 @@ pub const RUN: Command = Command {
             standard input. Ctrl-C cancels the job and prints the results so far. If the results \
             have gaps, it names them and exits with 3. Then, and if the job fails, is interrupted \
             or has only bad items, the file of --out stays as it was.",
-    flags: &[FORMAT, BOM, FILES, OUT, FAIL],
+    flags: &[FORMAT, BOM, FILES, CHANGES, KEY, OUT, FAIL],
     examples: &[
         "si-agent run job.json --out results.json",
         "si-agent run prices.json --format csv --fail --out prices.csv",
+        "si-agent run prices.json --changes prices.state --key link",
     ],
     run: |args| run_job(read_job(&args.operands[0])?, args),
 };
@@ -44,6 +45,10 @@ pub fn run_job(mut file: JobFile, args: &Args) -> Result {
         file.expect = Some(Expect::default());
     }
     let presentation = results::presentation(args)?;
+    if args.has(OUT.name) && args.path(OUT.name) == args.path(CHANGES.name) {
+        return Err(Exit::Usage("--changes and --out need a file each".into()));
+    }
+    let watch = results::watch(args, &file.job)?;
     let device = Device::open()?;
     let home = device.home.clone();
     let interruption = Interruption::watch(Stop::Canceled)?;
@@ -56,7 +61,9 @@ pub fn run_job(mut file: JobFile, args: &Args) -> Result {
         }
         None => results::stdout(presentation)?,
     };
-    let verdict = run.execute(destination, &|now| progress::show("job", now))?;
+    let verdict = run.execute(destination.watched_by(watch), &|now| {
+        progress::show("job", now)
+    })?;
     let concluded = results::conclude(verdict);
     interruption.check().and(concluded)
 }

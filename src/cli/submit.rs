@@ -1,11 +1,11 @@
 //! `submit`: reads and checks every file, has `service` queue the jobs, and prints their ids or
 //! waits for the results.
 
-use super::results::{self, BOM, FILES, FORMAT};
+use super::results::{self, BOM, CHANGES, FILES, FORMAT, KEY};
 use super::{Args, Command, Exit, Flag, Result, print, run};
 use crate::base::clock;
 use crate::job::options;
-use crate::service::{Backend, Overrides, Presentation, Target};
+use crate::service::{Backend, Destination, Overrides, Target};
 
 pub const SUBMIT: Command = Command {
     name: "submit",
@@ -34,6 +34,8 @@ pub const SUBMIT: Command = Command {
         FORMAT,
         BOM,
         FILES,
+        CHANGES,
+        KEY,
         Flag {
             name: "device",
             value: "NAME",
@@ -66,9 +68,14 @@ fn submit(args: &Args) -> Result {
             "--wait follows one job: give one file and at most one device".into(),
         ));
     }
-    if !args.has("wait") && (args.has(FORMAT.name) || args.has(FILES.name)) {
+    if !args.has("wait")
+        && [FORMAT, FILES, CHANGES]
+            .iter()
+            .any(|flag| args.has(flag.name))
+    {
         return Err(Exit::Usage(
-            "--format and --files go with --wait, or later with `si-agent result`".into(),
+            "--format, --files and --changes go with --wait, or later with `si-agent result`"
+                .into(),
         ));
     }
     let presentation = results::presentation(args)?;
@@ -80,10 +87,12 @@ fn submit(args: &Args) -> Result {
     let backend = Backend::open()?;
     backend.check_submissions(&files, &targets)?;
     for file in &files {
+        let watch = results::watch(args, &file.job)?;
         for target in &targets {
             let submitted = backend.submit(file, target)?;
             if args.has("wait") {
-                return wait(&backend, &submitted.ids[0], presentation);
+                let destination = results::stdout(presentation)?.watched_by(watch);
+                return wait(&backend, &submitted.ids[0], destination);
             }
             if let Some(group) = &submitted.group {
                 let jobs = submitted.ids.len();
@@ -129,14 +138,13 @@ fn overrides(args: &Args) -> Result<Overrides> {
     })
 }
 
-fn wait(backend: &Backend, id: &str, presentation: Presentation) -> Result {
+fn wait(backend: &Backend, id: &str, destination: Destination) -> Result {
     if !backend.has_agent()? {
         log::warn!(
-            "job {id} is queued, but no agent is running; it waits for `si-agent once` or `si-agent start`"
+            "the job is queued, but no agent is running; it waits for `si-agent once` or `si-agent start`"
         );
     }
     log::info!("waiting for job {id}");
-    let destination = results::stdout(presentation)?;
     let verdict = backend.await_results(id, destination, &|why| {
         log::warn!("job {id} must wait: {why}")
     })?;

@@ -93,6 +93,9 @@ pub struct Lease {
     /// same id. Only a lease that 0.1.0 stored lacks it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub submitted: Option<u64>,
+    /// The job that this one tries again, whose pages may be in the device's cache.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_of: Option<String>,
 }
 
 /// Renews a lease, and tells the hub how far the job is.

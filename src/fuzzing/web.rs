@@ -115,18 +115,26 @@ pub fn form(input: &[u8]) {
 
 pub fn sitemap(input: &[u8]) {
     let source = text(input);
-    let _ = sitemap::read(&source, &mut |_, location| {
-        assert_eq!(location, location.trim());
-        true
-    });
+    let _ = sitemap::read(
+        &source,
+        &mut |_, location| {
+            assert_eq!(location, location.trim());
+            true
+        },
+        &mut |_, _| {},
+    );
     let mut found = Vec::new();
     let wrapped = format!(
         "<urlset><url><loc>{}</loc></url></urlset>",
         escape(&*source)
     );
-    let read = sitemap::read(&wrapped, &mut |target, location| {
-        found.push((target, location.to_owned()));
-        true
-    });
+    let read = sitemap::read(
+        &wrapped,
+        &mut |target, location| {
+            found.push((target, location.to_owned()));
+            true
+        },
+        &mut |_, _| {},
+    );
     assert!(read.is_err() || found == [(Purpose::Page, source.trim().to_owned())]);
 }

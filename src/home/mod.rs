@@ -3,6 +3,8 @@
 //! `docs/queue.md` has the layout.
 
 pub mod agent_lock;
+#[cfg(feature = "crawl")]
+pub mod cache;
 pub mod files;
 mod format;
 pub mod requests;

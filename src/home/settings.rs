@@ -23,6 +23,7 @@ const KEYS: &[&str] = &[
     "noProxy",
     "caFile",
     "keepDays",
+    "cacheMb",
     "$schema",
 ];
 const MAX_ENTRIES: usize = 100_000;
@@ -48,6 +49,11 @@ pub struct Settings {
     pub ca_file: Option<PathBuf>,
     pub trust: Trust,
     pub keep: Option<Duration>,
+    #[cfg_attr(
+        not(feature = "crawl"),
+        expect(dead_code, reason = "only a crawl has a cache")
+    )]
+    pub cache_mb: usize,
 }
 
 /// How the browser is driven.
@@ -134,6 +140,7 @@ impl Settings {
         let hidden = file.get("hidden", hidden)?;
         let concurrency = file.get("concurrency", |node| node.whole_number_in(1..=256))?;
         let keep_days = file.get("keepDays", |node| node.number_in(0..=36_500))?;
+        let cache_mb = file.get("cacheMb", |node| node.whole_number_in(0..=1_000_000))?;
 
         let saved_chrome = file.get("chrome", path)?;
         let chosen_chrome = variable("SI_AGENT_CHROME").filter(|path| !path.is_empty());
@@ -161,6 +168,7 @@ impl Settings {
             ca_file,
             trust: trust.unwrap_or_default(),
             keep: keep_days.map(|days| Duration::from_secs_f64(days * 86_400.0)),
+            cache_mb: cache_mb.unwrap_or(1024),
         })
     }
 

@@ -17,6 +17,7 @@ use crate::rules::path_patterns::PathPatterns;
 use crate::rules::policy::{Allowlist, AllowlistEntry, Host};
 use crate::rules::secret::Value;
 use std::sync::Arc;
+use std::time::Duration;
 use url::Url;
 
 const KEYS: &[&str] = &[
@@ -46,6 +47,7 @@ const KEYS: &[&str] = &[
     "paging",
     "post",
     "inputs",
+    "cache",
 ];
 const EXTRACTS: [Extract; 9] = [
     Extract::Markdown,
@@ -86,6 +88,8 @@ pub struct Crawl {
     pub has_login_in_url: bool,
     pub rendering: Rendering,
     pub files: PathPatterns,
+    /// If it uses the cache: how long a stored page serves without a request.
+    pub cache: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -168,7 +172,10 @@ impl Crawl {
             headers,
             rendering: Rendering::parse(&input, notes)?,
             files: input.get("files", files)?.unwrap_or_default(),
-            has_login_in_url: start.iter().any(|url| !url.username().is_empty()),
+            cache: input.get("cache", |node| cache(node, notes))?.flatten(),
+            has_login_in_url: start
+                .iter()
+                .any(|url| !url.username().is_empty() || url.password().is_some()),
             start,
             queries,
             sitemaps,
@@ -317,6 +324,22 @@ fn files(node: &Node) -> Result<PathPatterns, Invalid> {
         Ok(false) => Ok(PathPatterns::default()),
         Err(_) => patterns(node),
     }
+}
+
+fn cache(node: &Node, notes: &mut Notes) -> Result<Option<Duration>, Invalid> {
+    let fresh_ms = match node.boolean() {
+        Ok(false) => return Ok(None),
+        Ok(true) => None,
+        Err(_) => {
+            let cache = notes.object(node, &["freshMs"])?;
+            cache.get("freshMs", |node| match node.number()? {
+                ..0.0 => Err(node.invalid("at least 0")),
+                milliseconds => Ok(milliseconds),
+            })?
+        }
+    };
+    notes.needs(needs::CACHE);
+    Ok(Some(Duration::from_millis(fresh_ms.unwrap_or(0.0) as u64)))
 }
 
 fn hosts(node: &Node) -> Result<Allowlist, Invalid> {

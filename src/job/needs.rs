@@ -33,6 +33,7 @@ pub const OPEN: Feature = "open";
 pub const PAGING: Feature = "paging";
 pub const POST: Feature = "post";
 pub const INPUTS: Feature = "inputs";
+pub const CACHE: Feature = "cache";
 /// A crawl that must use the browser, for its pages or for its login. It needs that capability too.
 pub const RENDER: Feature = "render";
 
@@ -50,6 +51,7 @@ const FULL_BUILD_ONLY: &[Feature] = &[
     PAGING,
     POST,
     INPUTS,
+    CACHE,
 ];
 
 /// The features of this build.

@@ -22,7 +22,7 @@ pub const PAGE: &str = "page";
 #[derive(Clone, Debug, Default)]
 pub struct Queries {
     /// The start URLs as they are written.
-    templates: Vec<String>,
+    pub templates: Vec<String>,
     pub post: Option<Post>,
     pub paging: Option<Paging>,
     /// Each once. Their values are `Value::Json`.

@@ -114,6 +114,13 @@ impl Gate {
         Ok((admission, AddressSpace::private_if(is_private)))
     }
 
+    /// As [`Gate::check_space`], but only says so.
+    #[cfg(feature = "crawl")]
+    pub fn allows_space(&self, url: &Url, space: AddressSpace, initiator: AddressSpace) -> bool {
+        Host::of(url)
+            .is_some_and(|(host, port)| self.access.allows_space(&host, port, space, initiator))
+    }
+
     /// Refuses `url` if its address, which lies in `space`, is not for `initiator` to lead to.
     pub fn check_space(
         &self,

@@ -15,11 +15,16 @@ pub enum Error {
     },
 }
 
-/// Shows each location, as it is written, to `found`, for as long as that says `true`.
-pub fn read(text: &str, found: &mut dyn FnMut(Purpose, &str) -> bool) -> Result<(), Error> {
+/// Shows each location, as it is written, to `found`, for as long as that says `true`. One that has a
+/// `lastmod` is then shown to `dated` with it.
+pub fn read(
+    text: &str,
+    found: &mut dyn FnMut(Purpose, &str) -> bool,
+    dated: &mut dyn FnMut(&str, &str),
+) -> Result<(), Error> {
     let text = text.trim();
     if text.starts_with('<') {
-        return read_xml(text, found);
+        return read_xml(text, found, dated);
     }
     let is_url = |line: &&str| {
         line.get(..4)
@@ -37,7 +42,11 @@ pub fn read(text: &str, found: &mut dyn FnMut(Purpose, &str) -> bool) -> Result<
     Ok(())
 }
 
-fn read_xml(text: &str, found: &mut dyn FnMut(Purpose, &str) -> bool) -> Result<(), Error> {
+fn read_xml(
+    text: &str,
+    found: &mut dyn FnMut(Purpose, &str) -> bool,
+    dated: &mut dyn FnMut(&str, &str),
+) -> Result<(), Error> {
     let mut reader = Reader::from_str(text);
     // Many generators forget to escape the `&` of a query.
     reader.config_mut().allow_dangling_amp = true;
@@ -45,6 +54,8 @@ fn read_xml(text: &str, found: &mut dyn FnMut(Purpose, &str) -> bool) -> Result<
     let mut layout = None::<Layout>;
     let mut open = Vec::<String>::new();
     let mut location = None::<String>;
+    // Of the entry that is open. The two come in either order.
+    let (mut last_url, mut lastmod) = (None::<String>, String::new());
     loop {
         let broken = match layout {
             Some(_) => Error::Broken {
@@ -65,13 +76,21 @@ fn read_xml(text: &str, found: &mut dyn FnMut(Purpose, &str) -> bool) -> Result<
                 }
             }
             (Event::End(_), _) => {
-                open.pop();
-                if let (Some(layout), Some(url)) = (layout, location.take())
-                    && !found(layout.purpose, url.trim())
-                {
-                    return Ok(());
+                let name = open.pop();
+                if let (Some(layout), Some(url)) = (layout, location.take()) {
+                    if !found(layout.purpose, url.trim()) {
+                        return Ok(());
+                    }
+                    last_url = Some(url);
+                } else if name.as_deref() == Some("url") {
+                    if let Some(url) = last_url.take().filter(|_| !lastmod.is_empty()) {
+                        dated(url.trim(), lastmod.trim());
+                    }
+                    lastmod.clear();
                 }
             }
+            (Event::Text(part), None) if is_in_lastmod(&open) => lastmod += &part.into_inner(),
+            (Event::CData(part), None) if is_in_lastmod(&open) => lastmod += &part.into_inner(),
             (Event::Text(part), Some(url)) => *url += &part.into_inner(),
             (Event::CData(part), Some(url)) => *url += &part.into_inner(),
             (Event::GeneralRef(name), Some(url)) => {
@@ -82,6 +101,10 @@ fn read_xml(text: &str, found: &mut dyn FnMut(Purpose, &str) -> bool) -> Result<
             _ => {}
         }
     }
+}
+
+fn is_in_lastmod(open: &[String]) -> bool {
+    matches!(open, [_, entry, element] if entry == "url" && element == "lastmod")
 }
 
 /// Where a kind of document has its URLs.
@@ -148,11 +171,24 @@ mod tests {
 
     fn entries(text: &str) -> (Vec<String>, Result<(), Error>) {
         let mut found = Vec::new();
-        let read = read(text, &mut |purpose, url| {
+        let mut note = |purpose, url: &str| {
             found.push(format!("{purpose:?} {url}"));
             true
-        });
+        };
+        let read = read(text, &mut note, &mut |_, _| {});
         (found, read)
+    }
+
+    #[test]
+    fn a_lastmod_belongs_to_its_own_entry_wherever_it_stands_in_it() {
+        let text = "<urlset><url><lastmod> 1 </lastmod><loc>/a</loc></url><url><loc>/b</loc></url>\
+                    <url><lastmod>2</lastmod></url><url><loc>/c</loc><lastmod>3</lastmod></url></urlset>";
+        let mut dated = Vec::new();
+        read(text, &mut |_, _| true, &mut |url, at| {
+            dated.push(format!("{url} {at}"))
+        })
+        .unwrap();
+        assert_eq!(dated, ["/a 1", "/c 3"]);
     }
 
     #[test]

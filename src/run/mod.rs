@@ -45,14 +45,22 @@ pub struct Context {
     pub idleness: Idleness,
     /// False for a job from a hub that has not given this device the browser capability.
     pub is_browser_granted: bool,
+    /// The job's id, if it is from a queue.
+    #[cfg_attr(
+        not(feature = "crawl"),
+        expect(dead_code, reason = "only the cache reads it")
+    )]
+    pub job: Option<String>,
+    /// The id of the job that it tries again.
+    pub retry_of: Option<String>,
 }
 
 impl Context {
     /// Under the device's own settings, filing refused hosts in its home in the name of `job`.
     pub fn new(home: Home, settings: Settings, cancel: Cancel, job: Option<String>) -> Context {
-        let filing_home = home.clone();
+        let (filing_home, filing_job) = (home.clone(), job.clone());
         let on_refusal: OnRefusal = Arc::new(move |host, port| {
-            if let Err(error) = requests::file(&filing_home, host, port, job.as_deref()) {
+            if let Err(error) = requests::file(&filing_home, host, port, filing_job.as_deref()) {
                 log::warn!("cannot file the network request for {host}: {error}");
             }
         });
@@ -66,6 +74,8 @@ impl Context {
             secrets: Secrets::default(),
             idleness: Idleness::default(),
             is_browser_granted: true,
+            job,
+            retry_of: None,
         }
     }
 

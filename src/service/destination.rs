@@ -2,14 +2,14 @@
 //! queue both write through a [`Destination`]. The formats themselves are in `results::export`.
 
 use super::out_file::OutFile;
-use super::{Ending, Result, Verdict};
-use crate::base::gaps::Gap;
+use super::{Ending, Result, Verdict, Watch};
+use crate::base::gaps::{Gap, GapKind};
 use crate::home::Home;
 use crate::home::files;
 use crate::results::export::{Columns, Export, Format};
 use crate::results::journal::Shape;
 use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Read, Seek, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 const BUFFER_BYTES: usize = 64 * 1024;
@@ -30,6 +30,17 @@ pub struct Destination {
     place: Place,
     /// On a terminal, control characters in a CSV cell are spelled out.
     is_terminal: bool,
+    /// If it is there, it takes the items, and the place gets only what has changed.
+    watch: Option<Watch>,
+}
+
+/// What has changed, and the state that takes it as told.
+pub(super) struct News {
+    /// A line for each change.
+    pub lines: File,
+    pub count: usize,
+    pub columns: Columns,
+    pub next_state: OutFile,
 }
 
 enum Place {
@@ -48,6 +59,7 @@ impl Destination {
             presentation,
             place: Place::Stream(stream),
             is_terminal,
+            watch: None,
         }
     }
 
@@ -62,6 +74,7 @@ impl Destination {
             presentation,
             place: Place::Deferred { scratch, stream },
             is_terminal: true,
+            watch: None,
         })
     }
 
@@ -80,9 +93,14 @@ impl Destination {
         }
         Ok(Destination {
             presentation,
-            place: Place::File(OutFile::create(path)?),
+            place: Place::File(OutFile::create(path, File::options())?),
             is_terminal: false,
+            watch: None,
         })
+    }
+
+    pub fn watched_by(self, watch: Option<Watch>) -> Destination {
+        Destination { watch, ..self }
     }
 
     /// Whether the results are to replace a file.
@@ -96,6 +114,9 @@ impl Destination {
         shape: Shape,
         columns: impl FnOnce() -> Result<Columns>,
     ) -> Result<Export<impl Write + Send>> {
+        if let Some(watch) = &mut self.watch {
+            return Ok(Export::ndjson(buffered(watch.items()), shape));
+        }
         let mut out = self.place.writer();
         if self.presentation.has_bom {
             out.write_all("\u{feff}".as_bytes())?;
@@ -119,7 +140,8 @@ impl Destination {
         columns: impl FnOnce() -> Result<Columns>,
     ) -> Result<()> {
         // The document is JSON already, so it need not be parsed.
-        if self.presentation.format == Format::Json && self.presentation.files.is_none() {
+        let Presentation { format, files, .. } = &self.presentation;
+        if *format == Format::Json && files.is_none() && self.watch.is_none() {
             let mut out = self.place.writer();
             io::copy(&mut document, &mut out)?;
             return Ok(out.flush()?);
@@ -132,8 +154,21 @@ impl Destination {
         Ok(())
     }
 
-    /// Makes the results final. Unless they are whole, a file stays as it was.
-    pub(super) fn close(self, ending: Ending, gaps: Vec<Gap>) -> Result<Verdict> {
+    /// Makes the results final. Unless they are whole, a file stays as it was. `is_part` says that the job
+    /// has left pages out on purpose.
+    pub(super) fn close(
+        mut self,
+        ending: Ending,
+        gaps: Vec<Gap>,
+        is_part: bool,
+    ) -> Result<Verdict> {
+        let mut next_state = None;
+        if let Some(watch) = self.watch.take() {
+            let folder = self.presentation.files.take();
+            let news =
+                watch.compare(&gaps, is_part || ending != Ending::Whole, folder.as_deref())?;
+            next_state = Some(self.write_news(news)?);
+        }
         let mut set_aside = None;
         match self.place {
             Place::Stream(_) => {}
@@ -148,21 +183,42 @@ impl Destination {
             Place::File(out) if ending == Ending::Whole => out.commit()?,
             Place::File(out) => set_aside = Some(out.set_aside()?),
         }
+        let has_run_to_its_end = matches!(ending, Ending::Whole | Ending::Incomplete(_))
+            && gaps.iter().all(|gap| gap.kind != GapKind::Stopped);
+        // This comes last, so a crash may repeat news, and never loses any.
+        if let Some(state) = next_state.filter(|_| has_run_to_its_end && set_aside.is_none()) {
+            state.draft.commit()?;
+        }
         Ok(Verdict {
             ending,
             gaps,
             set_aside,
         })
     }
+
+    /// Without any, a stream gets not even a header, so that cron mails nothing.
+    fn write_news(&mut self, news: News) -> Result<OutFile> {
+        if news.count > 0 || self.is_file() {
+            let mut export = self.export(Shape::List, || Ok(news.columns))?;
+            for line in BufReader::new(news.lines).split(b'\n') {
+                export.add(&line?)?;
+            }
+            export.finish()?;
+        }
+        Ok(news.next_state)
+    }
 }
 
 impl Place {
     fn writer(&mut self) -> BufWriter<&mut (dyn Write + Send)> {
-        let out: &mut (dyn Write + Send) = match self {
+        buffered(match self {
             Place::Stream(stream) => stream,
             Place::Deferred { scratch, .. } => scratch,
             Place::File(out) => &mut out.draft.file,
-        };
-        BufWriter::with_capacity(BUFFER_BYTES, out)
+        })
     }
+}
+
+fn buffered(out: &mut (dyn Write + Send)) -> BufWriter<&mut (dyn Write + Send)> {
+    BufWriter::with_capacity(BUFFER_BYTES, out)
 }

@@ -14,6 +14,8 @@ mod results;
 mod run;
 mod submit;
 mod verdict;
+#[cfg_attr(not(feature = "crawl"), path = "without_watch.rs")]
+mod watch;
 
 pub use backend::Backend;
 pub use destination::{Destination, Presentation};
@@ -23,6 +25,7 @@ pub use one_page::OnePage;
 pub use run::Run;
 pub use submit::{Overrides, Target};
 pub use verdict::{Ending, Verdict};
+pub use watch::Watch;
 
 use crate::base::json_input::Invalid;
 use crate::fleet::{client, queue};

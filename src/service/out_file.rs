@@ -6,7 +6,7 @@
 
 use crate::base::crypto;
 use crate::home::files::{self, Draft};
-use std::fs::{self, File};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 
@@ -17,13 +17,13 @@ pub struct OutFile {
 }
 
 impl OutFile {
-    pub fn create(path: &Path) -> io::Result<OutFile> {
+    pub fn create(path: &Path, options: OpenOptions) -> io::Result<OutFile> {
         // If the path is a link, the file behind it is the one to replace.
         let real_path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         if let Err(error) = remove_abandoned_drafts(&real_path) {
             log::debug!("cannot remove an old draft: {error}");
         }
-        let draft = locked_draft(&real_path, path)?;
+        let draft = locked_draft(&real_path, path, &options)?;
         let path = path.into();
         Ok(OutFile { draft, path })
     }
@@ -45,7 +45,7 @@ impl OutFile {
         let failed = self.failed_path();
         if self.path.is_symlink() {
             // The draft is beside the link's target, which may be on another file system.
-            let mut copy = locked_draft(&failed, &self.path)?;
+            let mut copy = locked_draft(&failed, &self.path, &File::options())?;
             self.draft.file.rewind()?;
             io::copy(&mut self.draft.file, &mut copy.file).map_err(files::about(&failed))?;
             copy.commit()?;
@@ -63,9 +63,9 @@ impl OutFile {
 }
 
 /// A draft for `path`, with the permissions of `model` if that exists.
-fn locked_draft(path: &Path, model: &Path) -> io::Result<Draft> {
+fn locked_draft(path: &Path, model: &Path, options: &OpenOptions) -> io::Result<Draft> {
     loop {
-        let draft = Draft::with_prefix(path, &draft_prefix(path), File::options())?;
+        let draft = Draft::with_prefix(path, &draft_prefix(path), options.clone())?;
         // On a file system without locks, no other run gets one either, and so none deletes this.
         let _ = draft.file.lock();
         // Another run may have deleted it in the moment before it was locked.

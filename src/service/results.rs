@@ -2,7 +2,8 @@
 
 use super::verdict::kinds;
 use super::{Backend, Destination, Ending, Error, Result, Verdict};
-use crate::fleet::queue::{Filter, State, Summary};
+use crate::base::warnings::has_left_over;
+use crate::fleet::queue::{Filter, MAX_WARNINGS, State, Summary};
 use crate::job::Kind;
 use crate::results::export::Columns;
 use crate::results::journal::Shape;
@@ -106,7 +107,10 @@ impl Backend {
     ) -> Result<Verdict> {
         let document = self.results(&job.id)?;
         destination.copy(document, Shape::of(job.kind), || self.columns(job))?;
-        destination.close(ending, job.gaps.clone())
+        // A full list may have had no room for the warning that says so.
+        let is_part =
+            job.partial || has_left_over(&job.warnings) || job.warnings.len() >= MAX_WARNINGS;
+        destination.close(ending, job.gaps.clone(), is_part)
     }
 
     fn results(&self, id: &str) -> Result<Box<dyn Read>> {

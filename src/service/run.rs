@@ -3,6 +3,7 @@
 use super::{Destination, Device, Ending, Error, Result, Verdict};
 use crate::base::cancel::Cancel;
 use crate::base::gaps::Gap;
+use crate::base::warnings::has_left_over;
 use crate::base::{ErrorName, Failure, Halt};
 use crate::home::secrets;
 use crate::job::{Expect, Job, JobFile};
@@ -58,7 +59,8 @@ impl Run {
                 self.gaps_when_stopped(&tally, "failed"),
             ),
         };
-        destination.close(ending, gaps)
+        let is_part = has_left_over(&self.context.warnings.kept());
+        destination.close(ending, gaps, is_part)
     }
 
     /// Writes a finished document, and gives what kept the job from its end, if anything did.

@@ -12,9 +12,11 @@ from pathlib import Path
 
 import contests
 import growth
+import large_tables
 import rendered
 import scale
 import sizes
+import watching
 from report import Report
 from rig import ROOT, binary, expect
 
@@ -23,6 +25,7 @@ ALL: list[Callable[[Path], Report]] = [
     *[contests.crawl, contests.slow, contests.http, contests.tls, contests.big],
     *[contests.page, rendered.rendered, contests.sandbox, contests.idle],
     *[sizes.million, sizes.monsters, sizes.tenfold, sizes.captures],
+    *[large_tables.tables, watching.refresh, watching.cache, watching.changes],
     *[contests.queued, growth.parallel, growth.history, scale.fleet, scale.crowd, scale.stored, scale.gigabyte],
 ]
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in ALL}

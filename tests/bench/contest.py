@@ -9,11 +9,11 @@ import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 from report import Limit, Report, duration
 from rig import ROOT, Command, Home, expect, need
 from sites import LAST_WORDS
+from timed import Cost
 
 PEERS = Path(os.environ.get("PEERS", ROOT / "target/peers")).resolve()
 PYTHON_PEERS = ["scrapy==2.19.0", "selectolax==1.0.2"]
@@ -26,12 +26,6 @@ NODE_PEERS = [
     "@anthropic-ai/sandbox-runtime@0.0.78",
 ]
 US = "si-agent"
-
-
-class Cost(NamedTuple):
-    seconds: float
-    processor_seconds: float
-    peak_mb: float
 
 
 def install_peers() -> None:

@@ -5,10 +5,11 @@ import shutil
 from json import dumps
 from pathlib import Path
 
-from contest import PEERS, US, Contest, Cost, against, cost_rows, install_peers, race
+from contest import PEERS, US, Contest, against, cost_rows, install_peers, race
 from report import Limit, Report
 from rig import HOSTS, Command, Home, binary, need, write_batch, write_job
 from sites import LAST_WORDS, PAGE_BYTES, Nginx, SlowSite, catalogue, manual_pages, nginx
+from timed import Cost
 
 SCRIPTS = Path(__file__).resolve().parent / "peers"
 PYTHON = PEERS / "venv/bin/python"

@@ -73,6 +73,7 @@ def nginx(folder: Path, *, secure: bool = False, hosts: Sequence[str] = HOSTS) -
         daemon off; master_process off; pid {folder}/nginx.pid;
         events {{ worker_connections {5 * len(hosts)}; }}
         http {{ access_log off; sendfile on; charset utf-8; {" ".join(places)}
+            types {{ text/html html; application/json json; text/xml xml; }}
             server {{ root {root}; {" ".join(server)} }} }}""")
     command = ["nginx", "-e", "stderr", "-c", str(folder / "nginx.conf")]
     with Service(command, folder / "nginx.log", lambda: is_listening(hosts[-1], site.port)):

@@ -2,7 +2,7 @@
 
 use super::{inputs, render_option};
 use crate::base::json::OrderedObject;
-use crate::base::json_input;
+use crate::base::{clock, json_input};
 use crate::cli::run::read_bytes;
 use crate::cli::{Args, Exit, Result};
 use crate::job::queries::PAGE;
@@ -54,6 +54,7 @@ fn input(args: &Args) -> Result<Object> {
     add(&mut input, "main", args.text("main"))?;
     add(&mut input, "render", render_option(args)?)?;
     add(&mut input, "steps", clicks(args.all("click")))?;
+    add(&mut input, "cache", cache(args)?)?;
     add(&mut input, "rows", rows(args)?)?;
     add(&mut input, "inputs", inputs(args, &urls, post.as_deref())?)?;
     Ok(input)
@@ -102,6 +103,13 @@ fn post(written: String) -> Result<Box<RawValue>> {
         Exit::Usage(format!(
             "--post: it starts like JSON, and is not valid: {why}"
         ))
+    })
+}
+
+fn cache(args: &Args) -> Result<Option<Value>> {
+    Ok(match args.parsed("fresh", clock::duration)? {
+        Some(time) => Some(json!({"freshMs": time.as_millis() as u64})),
+        None => args.has("cache").then_some(Value::Bool(true)),
     })
 }
 

@@ -5,7 +5,7 @@ mod job_file;
 
 pub use job_file::with_scheme;
 
-use super::results::{BOM, FILES, FORMAT};
+use super::results::{BOM, CHANGES, FILES, FORMAT, KEY};
 use super::run::{self, FAIL, OUT};
 use super::{Args, Command, Exit, Flag, Result, print};
 use crate::job::JobFile;
@@ -142,9 +142,21 @@ pub const CRAWL: Command = Command {
             value: "PATTERN",
             help: "Keep such responses as files; may be repeated",
         },
+        Flag {
+            name: "cache",
+            value: "",
+            help: "Keep the responses, and ask the site only for what has changed",
+        },
+        Flag {
+            name: "fresh",
+            value: "TIME",
+            help: "As --cache, with no request for a page that is younger than 10m or 1h, say",
+        },
         FORMAT,
         BOM,
         FILES,
+        CHANGES,
+        KEY,
         OUT,
         FAIL,
         Flag {

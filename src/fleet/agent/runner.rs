@@ -308,6 +308,7 @@ where
         context.warnings = self.warnings.clone();
         context.idleness = self.idleness.clone();
         context.is_browser_granted = self.claim.is_browser_granted;
+        context.retry_of = self.claim.retry_of.clone();
         let machine = context.access.clone();
         context.access = machine.clone().within(self.claim.allowlist.clone());
         let file_here = context.on_refusal;

@@ -23,12 +23,9 @@ pub use outcome::{Missing, Outcome, Snapshot, State};
 pub use record::{Event, Record, RetryOf};
 pub use requirements::Requirements;
 pub use scheduler::LocalScheduler;
-pub use summary::Summary;
+pub use summary::{MAX_WARNINGS, Summary};
 #[cfg(feature = "hub")]
-pub use {
-    record::DeviceRef,
-    summary::{MAX_WARNINGS, add_warnings},
-};
+pub use {record::DeviceRef, summary::add_warnings};
 
 use crate::base::cancel::Stop;
 use crate::home::Settings;
@@ -113,6 +110,7 @@ pub struct Claim {
     pub allowlist: Option<Allowlist>,
     /// False if a hub has not given this device the browser capability.
     pub is_browser_granted: bool,
+    pub retry_of: Option<String>,
 }
 
 /// What happened to a job before this claim.

@@ -212,6 +212,7 @@ impl LocalScheduler {
             history,
             allowlist: None,
             is_browser_granted: true,
+            retry_of: record.retry_of.map(|earlier| earlier.id),
         }))
     }
 

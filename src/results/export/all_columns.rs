@@ -22,11 +22,13 @@ impl AllColumns {
         let item = OrderedObject::parse(json)?;
         let rows: Option<Vec<&RawValue>> = serde_json::from_str(item.json("rows"))?;
         for row in rows.into_iter().flatten() {
-            for (name, _) in OrderedObject::parse(row.get())?.iter() {
-                self.add_name(name);
-            }
+            self.add_row(&OrderedObject::parse(row.get())?);
         }
         Ok(())
+    }
+
+    pub fn add_row(&mut self, row: &OrderedObject) {
+        row.iter().for_each(|(name, _)| self.add_name(name));
     }
 
     /// `known` are the names that the job itself gives, which may be in no row.

@@ -21,6 +21,7 @@ const OF_A_COMMAND: [&str; 7] = [
     "deniedHosts",
     "truncated",
 ];
+const OF_A_PAGE_CHANGE: [&str; 3] = ["change", "url", "diff"];
 /// Stands before the name of a row's field if one of our own columns has that name too.
 const OF_THE_ROW: &str = "rows.";
 /// Stands before the name of a browser page's field if another column has that name too.
@@ -44,6 +45,13 @@ pub enum Columns {
         members: Vec<String>,
         fields: Vec<String>,
     },
+    /// A line for each change of `--changes`: of a row with these fields, or else of a page.
+    #[serde(skip)]
+    #[cfg_attr(
+        not(feature = "crawl"),
+        expect(dead_code, reason = "the core build has no --changes")
+    )]
+    Changes(Option<Vec<String>>),
 }
 
 pub struct Table {
@@ -162,6 +170,17 @@ impl Table {
                 self.failed_pages += usize::from(has_gone_wrong(&item));
                 self.add_rows(out, &item, names)
             }
+            Columns::Changes(None) => {
+                let values = OF_A_PAGE_CHANGE.map(|name| item.get(name));
+                self.write_line(out, values.into_iter().map(cell))
+            }
+            Columns::Changes(Some(names)) => {
+                let row = item.object("row");
+                let mut values = vec![item.get("change")];
+                values.extend(values_of(row.as_ref(), names));
+                values.push(item.get("before"));
+                self.write_line(out, values.into_iter().map(cell))
+            }
             Columns::Items { members, fields } => {
                 let found = item.object("fields");
                 let file = item.object("file");
@@ -238,8 +257,13 @@ impl Table {
                 (vec!["pageUrl".to_owned()], names, OF_THE_ROW)
             }
             Columns::Items { members, fields } => (members.clone(), fields, OF_THE_PAGE),
+            Columns::Changes(Some(names)) => (vec!["change".to_owned()], names, OF_THE_ROW),
+            Columns::Changes(None) => {
+                return self.write_line(out, OF_A_PAGE_CHANGE.map(str::to_owned).into_iter());
+            }
         };
         let place_of_job = names.len();
+        names.extend(matches!(self.columns, Columns::Changes(_)).then(|| "before".to_owned()));
         names.extend(self.has_path_column.then(|| "path".to_owned()));
         names.extend(self.columns.are_of_crawl().then(|| FOUND_ON.to_owned()));
         // A reader that goes by the header would keep only one of two columns of the same name.

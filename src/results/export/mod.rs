@@ -9,10 +9,11 @@ mod saving;
 
 pub use csv::Columns;
 pub use front_matter::markdown_file;
+#[cfg(feature = "crawl")]
+pub use {all_columns::AllColumns, saving::Saver};
 
 use crate::home::files;
 use crate::results::journal::Shape;
-use saving::Saver;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use std::fmt;
@@ -31,7 +32,7 @@ pub struct Export<W> {
     out: W,
     shape: Shape,
     writer: Writer,
-    saver: Option<Saver>,
+    saver: Option<saving::Saver>,
     items: usize,
 }
 
@@ -82,7 +83,7 @@ impl<W: Write> Export<W> {
 
     /// Writes each item's content under `folder`, and puts its path in the content's place.
     pub fn saving_files_in(mut self, folder: &Path) -> io::Result<Export<W>> {
-        self.saver = Some(Saver::new(folder)?);
+        self.saver = Some(saving::Saver::new(folder)?);
         if let Writer::Csv(table) = &mut self.writer {
             table.add_path_column();
         }
@@ -107,10 +108,10 @@ impl<W: Write> Export<W> {
     /// `json` is on one line.
     pub fn add(&mut self, json: &[u8]) -> io::Result<()> {
         let with_paths = match &mut self.saver {
-            Some(saver) => Some(saver.save(as_text(json)?)?),
+            Some(saver) => Some(saver.save(as_text(json)?)?.0),
             None => None,
         };
-        let json = with_paths.as_deref().unwrap_or(json);
+        let json = with_paths.as_ref().map_or(json, String::as_bytes);
         match &mut self.writer {
             Writer::Json => {
                 self.out

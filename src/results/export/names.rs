@@ -169,6 +169,28 @@ impl Names {
     }
 }
 
+/// For the names that an earlier run has given.
+#[cfg(feature = "crawl")]
+impl Names {
+    pub fn reserve(&mut self, path: &str) {
+        for (end, _) in path.match_indices('/') {
+            let folder = &path[..end];
+            self.taken
+                .entry(folded(folder))
+                .or_insert_with(|| Some(folder.into()));
+        }
+        self.taken.insert(folded(path), None);
+    }
+
+    pub fn release(&mut self, path: &str) {
+        self.taken.remove(&folded(path));
+    }
+
+    pub fn is_taken(&self, path: &str) -> bool {
+        self.taken.contains_key(&folded(path))
+    }
+}
+
 /// A digest that is equal for two paths that any of the three systems takes for the same.
 fn folded(path: &str) -> [u8; 16] {
     let composed = ComposingNormalizerBorrowed::new_nfc();

@@ -12,7 +12,9 @@ use std::path::{Path, PathBuf};
 
 pub struct Saver {
     folder: PathBuf,
-    names: Names,
+    pub names: Names,
+    /// Those of the item that is being saved.
+    written: Vec<String>,
 }
 
 impl Saver {
@@ -21,11 +23,12 @@ impl Saver {
         Ok(Saver {
             folder: folder.to_owned(),
             names: Names::default(),
+            written: Vec::new(),
         })
     }
 
-    /// Gives the item with a path in the place of each content.
-    pub fn save(&mut self, json: &str) -> io::Result<Vec<u8>> {
+    /// Gives the item with a path in the place of each content, and those paths.
+    pub fn save(&mut self, json: &str) -> io::Result<(String, Vec<String>)> {
         let item = OrderedObject::parse(json)?;
         let mut saved = item.clone();
         if let Some(markdown) = markdown_file(&item) {
@@ -50,7 +53,10 @@ impl Saver {
             file.replace("base64", "path", &path)?;
             saved.set("file", &file)?;
         }
-        Ok(serde_json::to_vec(&saved)?)
+        Ok((
+            serde_json::to_string(&saved)?,
+            std::mem::take(&mut self.written),
+        ))
     }
 
     /// Returns the file's path, relative to the folder.
@@ -82,6 +88,7 @@ impl Saver {
         let mut draft = Draft::new(&path, File::options())?;
         files::write_in_pieces(&mut draft.file, content).map_err(files::about(&path))?;
         draft.publish()?;
+        self.written.push(name.clone());
         Ok(name)
     }
 }

@@ -7,6 +7,7 @@ use super::{Claim, Crawler, parse_stored};
 use crate::base::cancel::lock;
 use crate::base::gaps::{Finding, Gap, GapKind, Search};
 use crate::base::text::excerpt;
+use crate::base::warnings::LEFT_OVER;
 use crate::base::{ErrorName, Halt};
 use crate::job::crawl::Crawl;
 use crate::read::{Request, Source};
@@ -253,8 +254,7 @@ impl Crawler<'_, '_> {
                  (--max-pages) higher to get them, or to {most} if that is enough."
             )
         } else {
-            let warning =
-                format!("pages are left over, because maxPages is {most}; raise it to get them");
+            let warning = format!("{LEFT_OVER}, because maxPages is {most}; raise it to get them");
             self.context.warn("left over", warning);
             return Ok(());
         };

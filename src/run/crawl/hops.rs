@@ -126,7 +126,7 @@ impl HopPolicy for FrontierPolicy<'_, '_, '_> {
         Ok(())
     }
 
-    fn admitted(&mut self, hop: &Hop) -> Result<(), HopRefusal> {
+    fn admitted(&mut self, hop: &mut Hop) -> Result<(), HopRefusal> {
         let FrontierPolicy { crawler, claim } = self;
         let destination = claim.new_destination(hop);
         let mut state = lock(&crawler.state);

@@ -28,6 +28,8 @@ pub struct Item {
     past_end: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     rendered: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    cached: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     denied_hosts: Vec<Host>,
     #[serde(flatten)]
@@ -62,6 +64,7 @@ impl Item {
             truncated: page.is_truncated,
             past_end: page.is_past_end,
             rendered: page.is_rendered,
+            cached: page.is_cached,
             denied_hosts: page.denied_hosts,
             failure: page.visit.failure.map(|failure| mask.failure(failure)),
             attempts: has_retries.then_some(page.visit.attempts),

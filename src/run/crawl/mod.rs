@@ -13,10 +13,12 @@
 //! has shown the short one, and the page's links would count as too deep.
 
 mod browser_loader;
+mod cache_loader;
 mod checkpoint;
 mod cookies;
 mod discovery;
 mod findings;
+mod freshness;
 mod frontier;
 mod held_items;
 mod hops;
@@ -48,6 +50,7 @@ use crate::read::{Purpose, Request, Source};
 use crate::rules::policy::{AddressSpace, Host};
 use crate::rules::secret::Mask;
 use browser_loader::BrowserLoader;
+use cache_loader::CacheLoader;
 use checkpoint::Checkpoint;
 use cookies::CookieJar;
 use findings::Unfollowed;
@@ -68,6 +71,7 @@ struct Crawler<'a, 'r> {
     client: PoliteClient<'a>,
     results: &'a Results<'r>,
     cookies: Arc<CookieJar>,
+    cache: Option<CacheLoader>,
     lanes: Lanes<'a, Task>,
     /// By their numbers, the pages that have been moved to a browser lane, until their turn there.
     for_browser: Mutex<HashMap<usize, Stage>>,
@@ -125,6 +129,9 @@ pub fn run(crawl: &Crawl, context: &Context, results: &Results) -> Result<(), Ha
     crawler.write_all_held_items(false)?;
     crawler.report_end()?;
     results.stop_growing();
+    if let Some(loader) = &crawler.cache {
+        loader.cache.trim();
+    }
     Ok(())
 }
 
@@ -176,6 +183,7 @@ impl<'a, 'r> Crawler<'a, 'r> {
             client: PoliteClient::new(context, crawl.politeness, crawl.named_hosts())?,
             results,
             cookies: Arc::default(),
+            cache: CacheLoader::of(crawl, context),
             lanes: Lanes::new(context, crawl.politeness.parallel_sites),
             for_browser: Mutex::default(),
             session: Mutex::default(),
@@ -238,6 +246,12 @@ impl<'a, 'r> Crawler<'a, 'r> {
     fn visit(&self, url: &Url, initiator: AddressSpace) -> Visit {
         let hop = Hop::get(url.clone(), Headers::default(), initiator);
         Visit::new(hop, Some(self.cookies.clone()))
+    }
+
+    /// The answer to a POST is never stored.
+    fn cache_for(&self, claim: &Claim) -> Option<&CacheLoader> {
+        let is_post = claim.request.series.as_ref().is_some_and(|it| it.is_post);
+        self.cache.as_ref().filter(|_| !is_post)
     }
 
     fn mask(&self) -> &Mask {

@@ -1,7 +1,8 @@
 //! One page of a crawl, from its request to its item: it is loaded and read. Writing it is left to `store`.
 
+use super::cache_loader::{CachePolicy, Lookup};
 use super::hops::{FrontierPolicy, HeadersOnly};
-use super::response::Response;
+use super::response::{Demand, Response};
 use super::session::SessionState;
 use super::site_health::FAILURES_IN_A_ROW;
 use super::task::Stage;
@@ -28,6 +29,7 @@ pub struct CrawledPage {
     pub is_past_end: bool,
     pub is_html: bool,
     pub is_rendered: bool,
+    pub is_cached: bool,
     /// Set if it needs the browser, and was read without. It says why.
     pub lacks_browser: Option<String>,
     /// The response's headers that bear on its links, which hold for the rendered page too.
@@ -45,26 +47,52 @@ impl Crawler<'_, '_> {
     ) -> Result<Step<Vec<Stage>>, Halt> {
         let mut response = Response::none(&claim.url);
         let recipe = self.crawl.recipe_for(claim.request.purpose);
-        let mut policy = FrontierPolicy {
+        let cache = self.cache_for(claim);
+        let demand = Demand {
+            crawl: self.crawl,
+            recipe,
+            mask: self.mask(),
+        };
+        let frontier = FrontierPolicy {
             crawler: self,
             claim,
         };
-        let receive = |last| response.receive(last, self.crawl, recipe, self.mask());
+        let mut policy = CachePolicy {
+            frontier,
+            fresh: None,
+        };
+        let receive = |last| response.receive(last, &demand, cache.is_some());
         let mut result = match visit.advance(&self.client, &mut policy, receive)? {
             Step::Wait(wait) => return Ok(Step::Wait(wait)),
             Step::Done(result) => result,
         };
+        let fresh = policy.fresh;
+        let asked_cache = cache.filter(|_| !claim.has_lost_copy);
+        match asked_cache.map(|cache| cache.look_up(&claim.url, &mut result, fresh, &response)) {
+            None | Some(Lookup::Miss) => {}
+            Some(Lookup::Hit(entry)) => {
+                response = Response::of_entry(entry, &claim.url, &result.final_url, &demand)?
+            }
+            Some(Lookup::Lost) => {
+                claim.has_lost_copy = true;
+                return Ok(Step::Done(vec![self.fetching(claim.clone())]));
+            }
+        }
         claim.space = result.space;
         if !self.gets_item(claim, &result) {
             return Ok(Step::Done(Vec::new()));
         }
         // No server sees a route, and it stays through a redirect.
         result.final_url.set_fragment(claim.url.fragment());
+        let copy = response.copy.take();
         let page = self.read_page(recipe, result, response)?;
-        match self.pass_to_browser(claim, page)? {
-            Some(page) => self.conclude(claim, page),
-            None => Ok(Step::Done(Vec::new())),
+        let Some(page) = self.pass_to_browser(claim, page)? else {
+            return Ok(Step::Done(Vec::new()));
+        };
+        if let Some(cache) = cache.filter(|_| !page.is_cached) {
+            cache.store(&claim.url, &page.visit, copy);
         }
+        self.conclude(claim, page)
     }
 
     /// Ends a page that either loader has given, unless it must be fetched again.
@@ -179,7 +207,7 @@ impl Crawler<'_, '_> {
             |(name, _): &&(String, String)| name == "link" || name == "x-robots-tag";
         let mut page = CrawledPage {
             visit,
-            fetched_at: clock::now(),
+            fetched_at: response.vouched_at.unwrap_or_else(clock::now),
             content_type: response.content_type,
             is_truncated: document.is_truncated,
             file: None,
@@ -188,6 +216,7 @@ impl Crawler<'_, '_> {
             is_past_end: false,
             is_html: document.syntax.is_html(),
             is_rendered: false,
+            is_cached: response.vouched_at.is_some(),
             lacks_browser: None,
             link_headers: document
                 .headers

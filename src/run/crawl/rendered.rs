@@ -180,6 +180,8 @@ impl Crawler<'_, '_> {
             content_type: served.content_type,
             document,
             file: None,
+            copy: None,
+            vouched_at: None,
         };
         let mut page = self.read_page(recipe, visit, response)?;
         page.is_rendered = true;

@@ -104,7 +104,7 @@ impl Crawler<'_, '_> {
         let mut found = Vec::new();
         let mut stored = Ok(());
         let mut is_too_deep = false;
-        let read = sitemap::read(text, &mut |purpose, written| {
+        let mut add = |purpose, written: &str| {
             let depth = match purpose {
                 Purpose::Sitemap => claim.request.depth + 1,
                 Purpose::Page | Purpose::Opened | Purpose::Site => 0,
@@ -120,7 +120,15 @@ impl Crawler<'_, '_> {
                 stored = self.store_entries(claim, std::mem::take(&mut found), false, None);
             }
             stored.is_ok() && !is_too_deep
-        });
+        };
+        let mut note_lastmod = |written: &str, lastmod: &str| {
+            if let Some(cache) = &self.cache
+                && let Ok(url) = base.join(written)
+            {
+                cache.note_lastmod(&url, lastmod);
+            }
+        };
+        let read = sitemap::read(text, &mut add, &mut note_lastmod);
         stored?;
         match read {
             Err(sitemap::Error::NotASitemap) if claim.request.source == Source::Guess => {

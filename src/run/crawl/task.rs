@@ -53,6 +53,8 @@ pub struct Claim {
     pub renewals_seen: u32,
     /// Whether it has made the crawl log in again.
     pub has_renewed: bool,
+    /// The site has confirmed a copy that was no longer in the cache, so it is asked without a condition.
+    pub has_lost_copy: bool,
 }
 
 impl LaneWork for Crawler<'_, '_> {
@@ -154,6 +156,7 @@ impl Crawler<'_, '_> {
             displaced: Vec::new(),
             renewals_seen: 0,
             has_renewed: false,
+            has_lost_copy: false,
         }))
     }
 

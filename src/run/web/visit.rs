@@ -43,8 +43,8 @@ pub trait HopPolicy {
         Ok(())
     }
 
-    /// Once the gate has admitted it.
-    fn admitted(&mut self, _hop: &Hop) -> Result<(), HopRefusal> {
+    /// Once the gate has admitted it. A header that is set here does not go with a request for robots.txt.
+    fn admitted(&mut self, _hop: &mut Hop) -> Result<(), HopRefusal> {
         Ok(())
     }
 

@@ -1,5 +1,7 @@
 //! `crawl`: finding pages, and staying within bounds.
 
+mod cache;
+mod changes;
 mod content;
 mod gaps;
 mod inspect;

@@ -139,6 +139,7 @@ fn the_guide_to_crawls_runs() {
     Reader::follow("docs/crawl.md");
     Reader::follow("docs/markdown.md");
     Reader::follow("docs/tables.md");
+    Reader::follow("docs/watch.md");
 }
 
 #[test]

@@ -37,7 +37,9 @@ fn the_tools_follow_the_settings_and_crawl_has_every_field_of_its_job() {
     for (of_tool, of_job) in [(of_tool, "crawl"), (&of_tool["rows"]["properties"], "rows")]
         .map(|(of_tool, name)| (of_tool, of_job[name]["properties"].as_object().unwrap()))
     {
-        let missing: Vec<_> = of_job.keys().filter(|key| of_tool[key].is_null()).collect();
+        // The cache is for jobs that run again.
+        let offered = of_job.keys().filter(|key| *key != "cache");
+        let missing: Vec<_> = offered.filter(|key| of_tool[key].is_null()).collect();
         assert!(
             missing.is_empty(),
             "src/mcp/tools/crawl.json lacks {missing:?}"

@@ -280,6 +280,7 @@ impl HubQueue {
             history,
             allowlist: lease.allowlist.clone(),
             is_browser_granted: lease.browser,
+            retry_of: lease.retry_of.clone(),
         };
         self.hold(lease, |held| held.postponed_until = None);
         claim

@@ -13,26 +13,33 @@ const MAX_ANCESTORS: usize = 6;
 const BEST_NAMES: usize = 3;
 
 impl Page {
-    /// `elements` are in document order. A selector may match further elements that are empty, since those
-    /// give no row. Where none is exact, the one with the fewest others is taken.
+    /// `elements` are in document order. Where no selector is exact, the one with the fewest others is taken,
+    /// of which empty ones matter least.
     pub(super) fn selector_for(&self, elements: &[NodeRef]) -> Result<Option<String>, Error> {
         let wanted: HashSet<NodeId> = elements.iter().map(|it| it.id).collect();
-        let mut best: Option<(usize, String)> = None;
         let mut tries = candidates(elements);
         tries.sort_by_key(|it| cost(it));
         tries.truncate(MAX_TRIES);
+        // That leaves out the rows that only space or head a list.
+        let with_link = Vec::from_iter(
+            tries
+                .iter()
+                .take(BEST_NAMES)
+                .map(|it| format!("{it}:has(a)")),
+        );
+        tries.extend(with_link);
         tries.extend(by_position(elements));
+        let mut best: Option<((usize, usize), String)> = None;
         for candidate in tries {
             let matches = self.matches_of(&candidate)?;
-            let others = matches.iter().filter(|it| !wanted.contains(&it.id));
-            let (others, empty): (Vec<&NodeRef>, Vec<_>) = others.partition(|it| has_anything(it));
-            let is_complete = matches.len() - others.len() - empty.len() == wanted.len();
-            if is_complete
-                && best
-                    .as_ref()
-                    .is_none_or(|(fewest, _)| others.len() < *fewest)
-            {
-                best = Some((others.len(), candidate));
+            let others = Vec::from_iter(matches.iter().filter(|it| !wanted.contains(&it.id)));
+            let is_complete = matches.len() - others.len() == wanted.len();
+            let excess = (
+                others.iter().filter(|it| has_anything(it)).count(),
+                others.len(),
+            );
+            if is_complete && best.as_ref().is_none_or(|(least, _)| excess < *least) {
+                best = Some((excess, candidate));
                 if others.is_empty() {
                     break;
                 }

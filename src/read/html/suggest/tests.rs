@@ -100,6 +100,17 @@ fn the_same_cards_in_the_footer_are_left_out() {
 }
 
 #[test]
+fn rows_that_only_space_a_list_are_left_out() {
+    let rows = PANS.map(|name| {
+        format!(
+            "<tr><td><a href='/{name}'>{name}</a><td>Made by hand, as every {name} is<tr><td><td>"
+        )
+    });
+    let found = inspected(&format!("<table>{}</table>", rows.concat()));
+    assert_eq!(found["lists"][0]["count"], PANS.len(), "{found}");
+}
+
+#[test]
 fn the_next_link_is_named_by_what_lasts_from_page_to_page() {
     for (pager, follow) in [
         (

@@ -103,6 +103,7 @@ fn hand_out(call: &Call, job: Record, claim: String) -> Reply {
             .and_then(|grant| grant.allowlist.clone()),
         browser: is_browser_granted(call),
         submitted: Some(job.created_at),
+        retry_of: job.retry_of.map(|earlier| earlier.id),
     };
     let answer = PollAnswer {
         job: Some(lease),

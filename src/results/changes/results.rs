@@ -1,0 +1,101 @@
+//! Reads a job's items into an index, and notes what the pages that are no pages say about the old ones.
+
+use super::index::{self, Digest, Index, Lines, Span};
+use super::page::{Page, key_of};
+use super::subject::Subject;
+use crate::base::json::OrderedObject;
+use crate::base::text::excerpt;
+use crate::results::export::AllColumns;
+use crate::results::gaps::is_failure_status;
+use serde_json::value::RawValue;
+use std::collections::HashSet;
+use std::io::{self, ErrorKind};
+
+pub struct NewResults {
+    pub index: Index,
+    /// The keys of the pages that the site says are gone.
+    pub gone: HashSet<Digest>,
+    /// A page that may hide others. The job can have one and no gap, where it tolerates that.
+    pub first_failed: Option<String>,
+    /// The columns of its rows, if it has rows.
+    pub fields: Option<Vec<String>>,
+}
+
+enum Answer {
+    Page,
+    /// A dead link, or only another name of a page.
+    Gone,
+    /// It is not for the public. Most sites have always had such a link, and nothing is behind it for us.
+    Closed,
+    Failed,
+}
+
+impl NewResults {
+    pub fn read(lines: Lines, subject: &Subject, old: &Index) -> io::Result<NewResults> {
+        let known: HashSet<_> = old.pages.iter().map(|page| page.key).collect();
+        let mut columns = AllColumns::default();
+        let mut new = NewResults {
+            index: Index::empty(lines),
+            gone: HashSet::new(),
+            first_failed: None,
+            fields: None,
+        };
+        while let Some((span, line)) = new.index.lines.next_within(u64::MAX)? {
+            let item = OrderedObject::parse(&line)?;
+            let url = item.text("url").unwrap_or_default();
+            match answer_of(&item) {
+                Answer::Page => {
+                    index::add(&mut new.index.pages, Page::of(&item, subject).record(span))?
+                }
+                Answer::Gone => _ = new.gone.insert(key_of(&url)),
+                Answer::Closed if !known.contains(&key_of(&url)) => {}
+                Answer::Closed | Answer::Failed => {
+                    _ = new.first_failed.get_or_insert_with(|| excerpt(&url))
+                }
+            }
+            let rows: Option<Vec<&RawValue>> = serde_json::from_str(item.json("rows"))?;
+            for json in rows.into_iter().flatten().map(RawValue::get) {
+                let row = OrderedObject::parse(json)?;
+                columns.add_row(&row);
+                index::add(
+                    &mut new.index.rows,
+                    subject.record_of_row(&row, span_of(json, &line, span)),
+                )?;
+            }
+        }
+        new.fields = subject
+            .fields
+            .as_ref()
+            .map(|named| columns.finish(named))
+            .transpose()?;
+        if let Some(fields) = new.fields.as_ref().filter(|_| !new.index.rows.is_empty()) {
+            subject
+                .check_keys(fields)
+                .map_err(|why| io::Error::new(ErrorKind::InvalidInput, why.0))?;
+        }
+        Ok(new)
+    }
+}
+
+fn answer_of(item: &OrderedObject) -> Answer {
+    let status = item.json("status").parse::<u16>().unwrap_or(0);
+    match (item.text("error").as_deref(), status) {
+        _ if item.get("pastEnd").is_some() => Answer::Gone,
+        (Some("robots_disallowed"), _) => Answer::Closed,
+        (Some(_), _) => Answer::Failed,
+        (None, 200..300) => Answer::Page,
+        (None, 300..=399 | 404 | 410) => Answer::Gone,
+        (None, 401 | 403) => Answer::Closed,
+        (None, _) if status == 0 || is_failure_status(status) => Answer::Failed,
+        (None, _) => Answer::Closed,
+    }
+}
+
+/// The place of a `part` of the `line` that stands at `span`.
+fn span_of(part: &str, line: &str, span: Span) -> Span {
+    let offset = part.as_ptr().addr() - line.as_ptr().addr();
+    Span {
+        start: span.start + offset as u64,
+        length: part.len() as u64,
+    }
+}
