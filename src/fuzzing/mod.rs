@@ -42,6 +42,7 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
         "mcp" => mcp_messages,
         "response" => web::response,
         "page" => web::page,
+        "tables" => web::tables,
         "form" => web::form,
         "sitemap" => web::sitemap,
         _ => return None,

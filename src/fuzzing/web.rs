@@ -6,15 +6,20 @@ use crate::job::{Job, JobFile};
 use crate::net::normalize::{self, Normalizer};
 use crate::net::server::{Body, Framing};
 use crate::read::html::{Page, Selector, Submission};
-use crate::read::{Document, Purpose, Syntax, read, sitemap};
+use crate::read::{Document, Extract, Purpose, Recipe, Syntax, read, sitemap};
 use crate::rules::secret::Hidden;
 use quick_xml::escape::escape;
 use std::io::Read;
 use url::Url;
 
 const CRAWL: &str = r#"{"type": "crawl", "input": {"start": "http://a.example/", "follow": ["a", "ul"],
-    "extract": ["markdown", "links", "jsonLd", "nextData", "nextFlight", "nuxtData"],
+    "extract": ["markdown", "metadata", "links", "jsonLd", "nextData", "nextFlight", "nuxtData"],
     "rows": {"each": "li, tr", "fields": {"own": "", "link": "a@href", "cells": {"selector": ":scope > *", "all": true}}}}}"#;
+
+const TABLE: &str =
+    r#"{"type": "crawl", "input": {"start": "http://a.example/", "rows": {"table": "table"}}}"#;
+const FILTERS: &str = r#"{"type": "crawl", "input": {"start": "http://a.example/", "rows": {"each": "li, item",
+    "fields": {"price": "* | number", "day": "* | date", "british": "* | date(%d/%m/%Y)", "sizes": "* | all | /\\d+/"}}}}"#;
 
 fn url() -> Url {
     "http://a.example/dir/page".parse().unwrap()
@@ -111,6 +116,29 @@ pub fn form(input: &[u8]) {
         Submission::Post { body, .. } => body.reveal().to_owned(),
     };
     assert!(url::form_urlencoded::parse(pairs.as_bytes()).any(|(_, value)| value == "a&b=c"));
+}
+
+/// Whole tables, filters and `inspect`, on HTML, XML and JSON.
+pub fn tables(input: &[u8]) {
+    let recipe_of = |job: &str| match JobFile::parse(job.as_bytes()).unwrap().job {
+        Job::Crawl(crawl) => Recipe::clone(&crawl.recipe),
+        _ => unreachable!(),
+    };
+    let inspection = Recipe {
+        extract: vec![Extract::Inspection],
+        ..Recipe::default()
+    };
+    let (media_type, source) = halves(input);
+    let mut document = Document::empty(url(), 200);
+    document.syntax = Syntax::of(&media_type);
+    document.text = text(source);
+    for recipe in [recipe_of(TABLE), recipe_of(FILTERS), inspection] {
+        let mut reading =
+            read(&recipe, &document, &Default::default(), &Cancel::default()).unwrap();
+        for value in reading.take_members().values() {
+            assert_one_line_of_json(&serde_json::to_string(value).unwrap());
+        }
+    }
 }
 
 pub fn sitemap(input: &[u8]) {
