@@ -52,6 +52,12 @@ struct List {
     sample: Vec<Box<RawValue>>,
 }
 
+impl List {
+    fn is_of_json(&self) -> bool {
+        OrderedObject::parse(self.rows.get()).is_ok_and(|rows| rows.json("from") == "\"json\"")
+    }
+}
+
 fn inspect(args: &Args) -> Result {
     let url = with_scheme(args.operand(0).trim());
     let file = OnePage::inspection_job(&url, render_option(args)?)?;
@@ -92,8 +98,12 @@ fn report(inspection: &OrderedObject) -> serde_json::Result<String> {
     if page.rendered {
         lines.push("The page was read in the browser, since scripts draw it.".into());
     }
+    let is_json = page.lists.iter().any(List::is_of_json);
     lines.push(match &page.follow {
         Some(follow) => format!("Next page: {follow}"),
+        None if is_json => {
+            "If the API has more pages, put {page} in the URL, and add --pages or --cursor.".into()
+        }
         None => "No link to a next page was found.".into(),
     });
     if !page.data.is_empty() {

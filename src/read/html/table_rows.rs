@@ -10,6 +10,9 @@ use dom_query::NodeRef;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+/// Beside a column's name, these only show how the table is sorted at the moment.
+const SORT_MARKS: &str = "▲▼△▽▴▾↑↓↕⇅";
+
 impl Page {
     /// Each match of `tables` is a table, or the wrapper of some.
     pub(super) fn table_rows(
@@ -70,10 +73,13 @@ impl Page {
             })
         };
         let columns: Vec<_> = fields.iter().map(position).collect();
-        let header_texts: HashSet<_> = header
-            .iter()
-            .map(|row| self.texts_of(row, grid.width))
-            .collect::<Result<_, _>>()?;
+        let mut header_texts = HashSet::new();
+        for row in header {
+            let mut texts = self.texts_of(row, grid.width)?;
+            header_texts.insert(texts.clone());
+            texts.iter_mut().flatten().for_each(drop_sort_mark);
+            header_texts.insert(texts);
+        }
         for row in body {
             let texts = self.texts_of(row, grid.width)?;
             // Long tables repeat their header, and have empty rows for space.
@@ -129,6 +135,7 @@ impl Page {
                 .into_iter()
                 .map(|cell| self.text_of(cell))
                 .collect::<Result<Vec<_>, _>>()?;
+            texts.iter_mut().for_each(drop_sort_mark);
             texts.retain(|text| !text.is_empty());
             let wanted = if texts.is_empty() {
                 (column + 1).to_string()
@@ -164,4 +171,9 @@ impl Page {
             _ => Ok(Value::Null),
         }
     }
+}
+
+fn drop_sort_mark(name: &mut String) {
+    let is_mark = |c: char| SORT_MARKS.contains(c) || c.is_whitespace();
+    *name = name.trim_matches(is_mark).to_owned();
 }

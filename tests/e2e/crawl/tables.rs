@@ -64,7 +64,7 @@ fn a_filter_cannot_cut_a_part_out_of_a_secret() {
 fn a_table_s_header_names_its_columns_and_a_span_fills_all_that_it_covers() {
     let site = serving(
         "text/html",
-        "<div><table><tr><th rowspan=2>Tea<th colspan=2>Price<th><tr><th>kg<th>kg<th>\
+        "<div><table><tr><th rowspan=2>Tea&nbsp;▼<th colspan=2>Price<th><tr><th>kg<th>kg<th>\
          <tr><td rowspan=2><a href=/s>Sencha</a><td colspan=2>1,050<td><table><tr><td>new</table><tr><td>7<td>8\
          <tr><th>Tea<th>kg<th>kg<th></table></div>",
     );
