@@ -18,9 +18,8 @@ import scale
 import sizes
 import watching
 from report import Report
-from rig import ROOT, binary, expect
+from rig import binary
 
-PAGE = ROOT / "docs/performance.md"
 ALL: list[Callable[[Path], Report]] = [
     *[contests.crawl, contests.slow, contests.http, contests.tls, contests.big],
     *[contests.page, rendered.rendered, contests.sandbox, contests.idle],
@@ -41,17 +40,9 @@ def machine() -> str:
     )
 
 
-def write_to_page(name: str, markdown: str) -> None:
-    start, end = f"<!-- {name} -->\n", f"<!-- /{name} -->"
-    before, _, rest = PAGE.read_text(encoding="utf-8").partition(start)
-    expect(end in rest, f"{PAGE} has no place for {name}")
-    PAGE.write_text(before + start + markdown + rest[rest.index(end) :], encoding="utf-8")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; all by default")
-    parser.add_argument("--write", action="store_true", help="also put the tables into docs/performance.md")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(BENCHMARKS):
         parser.error(f"no benchmark is called {' or '.join(unknown)}; see --help")
@@ -68,9 +59,6 @@ def main() -> None:
             continue
         print(report.markdown(), flush=True)
         short += [f"{name}: missed {limit.what}" for limit in report.limits if not limit.holds()]
-        if arguments.write:
-            write_to_page("machine", machine())
-            write_to_page(name, report.markdown())
     print("\n".join(short) or "Every figure is within its limit.")
     sys.exit(bool(short))
 
