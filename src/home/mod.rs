@@ -1,6 +1,6 @@
 //! The device's state folder, with its settings, secrets and network requests. This module finds
 //! the folder and checks its format. What the queue and the hub keep in it is left to `fleet`, and
-//! `docs/queue.md` has the layout.
+//! `README.md` here has the layout.
 
 pub mod agent_lock;
 #[cfg(feature = "crawl")]

@@ -213,7 +213,8 @@ fn every_link_in_the_manual_leads_somewhere() {
         kept.replace(' ', "-")
     };
     let mut broken = Vec::new();
-    for page in pages() {
+    let beside_the_code = ["src/home/README.md", "tests/e2e/README.md"].map(project_file);
+    for page in pages().into_iter().chain(beside_the_code) {
         for link in link.captures_iter(&fs::read_to_string(&page).unwrap()) {
             let target = match &link[1] {
                 "" => page.clone(),
@@ -234,7 +235,7 @@ fn every_link_in_the_manual_leads_somewhere() {
 }
 
 #[test]
-fn every_test_that_the_page_on_faults_names_exists() {
+fn every_test_that_the_table_of_faults_names_exists() {
     fn sources(folder: std::path::PathBuf) -> String {
         let read = |path: std::path::PathBuf| match path.is_dir() {
             true => sources(path),
@@ -244,7 +245,7 @@ fn every_test_that_the_page_on_faults_names_exists() {
         entries.map(|entry| read(entry.unwrap().path())).collect()
     }
     let code = sources(project_file("src")) + &sources(project_file("tests/e2e"));
-    let page = std::fs::read_to_string(project_file("docs/limits.md")).unwrap();
+    let page = std::fs::read_to_string(project_file("tests/e2e/README.md")).unwrap();
     let quoted = page
         .split_once("## Faults")
         .unwrap()
