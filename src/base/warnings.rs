@@ -12,6 +12,8 @@ const MAX_CHARS: usize = 500;
 /// How the warning begins that a job's own `maxPages` has left pages over. A stored job has no other
 /// record of that, so these words never change.
 pub const LEFT_OVER: &str = "pages are left over";
+/// How the warning begins that a site has no sitemap where one was looked for. These never change either.
+pub const NO_SITEMAP: &str = "robots.txt names no sitemap";
 
 /// The warnings of this process that wait until `--changes` knows which of them are new.
 static HELD: Mutex<Option<Vec<String>>> = Mutex::new(None);

@@ -161,12 +161,17 @@ impl Destination {
         ending: Ending,
         gaps: Vec<Gap>,
         is_part: bool,
+        warnings: &[String],
     ) -> Result<Verdict> {
+        let has_run_to_its_end = matches!(ending, Ending::Whole | Ending::Incomplete(_))
+            && gaps.iter().all(|gap| gap.kind != GapKind::Stopped);
+        let renews_state = has_run_to_its_end && (ending == Ending::Whole || !self.is_file());
         let mut next_state = None;
         if let Some(watch) = self.watch.take() {
-            let folder = self.presentation.files.take();
-            let news =
-                watch.compare(&gaps, is_part || ending != Ending::Whole, folder.as_deref())?;
+            // No later run would mend or delete a file of which the state knows nothing.
+            let folder = self.presentation.files.take().filter(|_| renews_state);
+            let is_part = is_part || ending != Ending::Whole;
+            let news = watch.compare(&gaps, is_part, warnings, folder.as_deref())?;
             next_state = Some(self.write_news(news)?);
         }
         let mut set_aside = None;
@@ -183,10 +188,8 @@ impl Destination {
             Place::File(out) if ending == Ending::Whole => out.commit()?,
             Place::File(out) => set_aside = Some(out.set_aside()?),
         }
-        let has_run_to_its_end = matches!(ending, Ending::Whole | Ending::Incomplete(_))
-            && gaps.iter().all(|gap| gap.kind != GapKind::Stopped);
         // This comes last, so a crash may repeat news, and never loses any.
-        if let Some(state) = next_state.filter(|_| has_run_to_its_end && set_aside.is_none()) {
+        if let Some(state) = next_state.filter(|_| renews_state) {
             state.draft.commit()?;
         }
         Ok(Verdict {

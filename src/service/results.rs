@@ -110,7 +110,7 @@ impl Backend {
         // A full list may have had no room for the warning that says so.
         let is_part =
             job.partial || has_left_over(&job.warnings) || job.warnings.len() >= MAX_WARNINGS;
-        destination.close(ending, job.gaps.clone(), is_part)
+        destination.close(ending, job.gaps.clone(), is_part, &job.warnings)
     }
 
     fn results(&self, id: &str) -> Result<Box<dyn Read>> {

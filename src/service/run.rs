@@ -59,8 +59,8 @@ impl Run {
                 self.gaps_when_stopped(&tally, "failed"),
             ),
         };
-        let is_part = has_left_over(&self.context.warnings.kept());
-        destination.close(ending, gaps, is_part)
+        let warnings = self.context.warnings.kept();
+        destination.close(ending, gaps, has_left_over(&warnings), &warnings)
     }
 
     /// Writes a finished document, and gives what kept the job from its end, if anything did.

@@ -54,9 +54,18 @@ impl Watch {
         mut self,
         gaps: &[Gap],
         is_part: bool,
+        warnings_of_job: &[String],
         folder: Option<&Path>,
     ) -> Result<News> {
-        let coverage = match (gaps.is_empty(), is_part) {
+        let (missing_sitemaps, has_lost_sitemap) = self
+            .state
+            .missing_sitemaps(warnings_of_job, gaps.is_empty() && !is_part);
+        if has_lost_sitemap {
+            log::warn!(
+                "a sitemap has vanished, so nothing is reported as removed; if it stays so, crawl without sitemaps"
+            );
+        }
+        let coverage = match (gaps.is_empty(), is_part || has_lost_sitemap) {
             (false, _) => Coverage::WithGaps,
             (true, true) => Coverage::Part,
             (true, false) => Coverage::Whole,
@@ -74,6 +83,7 @@ impl Watch {
             &mut BufWriter::new(&mut self.next_state.draft.file),
             folder,
             &warnings,
+            missing_sitemaps,
         )?;
         self.news.rewind()?;
         Ok(News {

@@ -21,7 +21,13 @@ impl Watch {
         match *self {}
     }
 
-    pub(super) fn compare(self, _: &[Gap], _: bool, _: Option<&Path>) -> Result<News> {
+    pub(super) fn compare(
+        self,
+        _: &[Gap],
+        _: bool,
+        _: &[String],
+        _: Option<&Path>,
+    ) -> Result<News> {
         match self {}
     }
 }

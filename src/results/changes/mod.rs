@@ -29,9 +29,10 @@ use index::{Index, Lines};
 use page_changes::PageChanges;
 use pairing::{Pairing, pair};
 use results::NewResults;
-use row_changes::RowChanges;
+use row_changes::{Holes, RowChanges};
 use serde::Serialize;
 use state::StateWriter;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
@@ -91,7 +92,7 @@ impl<'a> Comparison<'a> {
             .filter(|_| coverage == Coverage::Whole)
         {
             log::warn!(
-                "{page} failed, so what was not reached is not reported as removed; if it stays so, leave it out with except"
+                "{page} failed, is blank or redirects for now, so what was not reached is not reported as removed; if it stays so, leave it out with except"
             );
         }
         Ok(Comparison {
@@ -109,19 +110,20 @@ impl<'a> Comparison<'a> {
     }
 
     /// Writes the news and the next state, brings the `files` up to date, and returns the number of
-    /// changes. The state remembers the `warnings`.
+    /// changes. The state remembers the `warnings` and the `missing_sitemaps`.
     pub fn write(
         mut self,
         news: &mut dyn Write,
         state: &mut dyn Write,
         files: Option<&Path>,
         warnings: &[String],
+        missing_sitemaps: BTreeSet<String>,
     ) -> io::Result<usize> {
         let mut news = News {
             out: news,
             count: 0,
         };
-        let mut state = StateWriter::begin(state, self.subject, warnings)?;
+        let mut state = StateWriter::begin(state, self.subject, warnings, missing_sitemaps)?;
         let has_gaps = self.coverage == Coverage::WithGaps;
         let is_whole = self.coverage == Coverage::Whole;
         let has_reached_all = is_whole && self.new.first_failed.is_none();
@@ -140,7 +142,13 @@ impl<'a> Comparison<'a> {
             old: &mut self.old,
             new: &mut self.new.index,
             pairing: self.rows,
-            has_gaps,
+            holes: match (has_gaps, has_reached_all) {
+                (true, _) => Holes::Anywhere,
+                (false, false) => Holes::In(&self.subject.opened_fields),
+                (false, true) => Holes::In(&[]),
+            },
+            input_names: &self.subject.input_names,
+            has_failed_pages: has_gaps || self.new.first_failed.is_some(),
         };
         rows.write(has_reached_all, &mut news, &mut state)?;
         state.finish()?;

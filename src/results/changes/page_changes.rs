@@ -65,7 +65,7 @@ impl PageChanges<'_> {
     /// Returns the page as the next state has it.
     fn take_in(&mut self, number: usize, fate: Fate, news: &mut News) -> io::Result<Option<Page>> {
         let (change, earlier) = match fate {
-            Fate::Repeated => return Ok(None),
+            Fate::Ignored => return Ok(None),
             Fate::Added => (Some(Change::Added), None),
             Fate::Changed(earlier) => (
                 Some(Change::Changed),

@@ -8,8 +8,9 @@ pub enum Fate {
     Added,
     Same(u32),
     Changed(u32),
-    /// An earlier new record is equal to it. A list that shifts while it is paged shows a row twice.
-    Repeated,
+    /// It says nothing, as when an earlier new record is equal to it. A list that shifts while it is paged
+    /// shows a row twice.
+    Ignored,
 }
 
 pub struct Pairing {
@@ -53,7 +54,7 @@ impl Pairing {
         for (place, equal) in equals.enumerate() {
             let first = equal[0] as usize;
             for &later in &equal[1..] {
-                self.fates[later as usize] = Fate::Repeated;
+                self.fates[later as usize] = Fate::Ignored;
             }
             if place > 0 && self.first_with_shared_key.is_none() {
                 self.first_with_shared_key = Some(first);
@@ -78,6 +79,14 @@ impl Pairing {
     pub fn change(&mut self, number: usize, earlier: u32) {
         self.fates[number] = Fate::Changed(earlier);
         self.is_found[earlier as usize] = true;
+    }
+
+    /// Frees the old record that it has changed, if there is one.
+    pub fn ignore(&mut self, number: usize) {
+        if let Fate::Changed(earlier) = self.fates[number] {
+            self.is_found[earlier as usize] = false;
+        }
+        self.fates[number] = Fate::Ignored;
     }
 
     /// The numbers of the old records that no new one stands for.

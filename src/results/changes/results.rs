@@ -1,6 +1,7 @@
 //! Reads a job's items into an index, and notes what the pages that are no pages say about the old ones.
 
-use super::index::{self, Digest, Index, Lines, Span};
+use super::index::{self, Digest, Index, Lines, Span, digest};
+use super::is_empty;
 use super::page::{Page, key_of};
 use super::subject::Subject;
 use crate::base::json::OrderedObject;
@@ -8,7 +9,7 @@ use crate::base::text::excerpt;
 use crate::results::export::AllColumns;
 use crate::results::gaps::is_failure_status;
 use serde_json::value::RawValue;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, ErrorKind};
 
 pub struct NewResults {
@@ -25,6 +26,8 @@ enum Answer {
     Page,
     /// A dead link, or only another name of a page.
     Gone,
+    /// A temporary redirect that was not followed. So a site also turns a crawl away.
+    Elsewhere,
     /// It is not for the public. Most sites have always had such a link, and nothing is behind it for us.
     Closed,
     Failed,
@@ -32,7 +35,9 @@ enum Answer {
 
 impl NewResults {
     pub fn read(lines: Lines, subject: &Subject, old: &Index) -> io::Result<NewResults> {
-        let known: HashSet<_> = old.pages.iter().map(|page| page.key).collect();
+        let known: HashMap<_, _> = old.pages.iter().map(|it| (it.key, it.value)).collect();
+        let blank = digest([]);
+        let mut redirected = Vec::new();
         let mut columns = AllColumns::default();
         let mut new = NewResults {
             index: Index::empty(lines),
@@ -43,12 +48,20 @@ impl NewResults {
         while let Some((span, line)) = new.index.lines.next_within(u64::MAX)? {
             let item = OrderedObject::parse(&line)?;
             let url = item.text("url").unwrap_or_default();
+            let earlier = known.get(&key_of(&url)).copied();
             match answer_of(&item) {
                 Answer::Page => {
-                    index::add(&mut new.index.pages, Page::of(&item, subject).record(span))?
+                    let page = Page::of(&item, subject).record(span);
+                    let is_blank = page.value == blank && is_empty(item.json("rows"));
+                    // A broken server or a check for robots answers so, and without the page's links.
+                    match is_blank && earlier.is_some_and(|value| value != blank) {
+                        true => _ = new.first_failed.get_or_insert_with(|| excerpt(&url)),
+                        false => index::add(&mut new.index.pages, page)?,
+                    }
                 }
+                Answer::Elsewhere => redirected.extend(earlier.map(|value| (url, value))),
                 Answer::Gone => _ = new.gone.insert(key_of(&url)),
-                Answer::Closed if !known.contains(&key_of(&url)) => {}
+                Answer::Closed if earlier.is_none() => {}
                 Answer::Closed | Answer::Failed => {
                     _ = new.first_failed.get_or_insert_with(|| excerpt(&url))
                 }
@@ -63,6 +76,7 @@ impl NewResults {
                 )?;
             }
         }
+        new.judge_redirects(redirected);
         new.fields = subject
             .fields
             .as_ref()
@@ -75,6 +89,20 @@ impl NewResults {
         }
         Ok(new)
     }
+
+    /// Each has the URL of an old page and its value. It is gone only if that now stands under another name.
+    fn judge_redirects(&mut self, redirected: Vec<(String, Digest)>) {
+        if redirected.is_empty() {
+            return;
+        }
+        let values: HashSet<_> = self.index.pages.iter().map(|page| page.value).collect();
+        for (url, value) in redirected {
+            match values.contains(&value) {
+                true => _ = self.gone.insert(key_of(&url)),
+                false => _ = self.first_failed.get_or_insert_with(|| excerpt(&url)),
+            }
+        }
+    }
 }
 
 fn answer_of(item: &OrderedObject) -> Answer {
@@ -84,7 +112,8 @@ fn answer_of(item: &OrderedObject) -> Answer {
         (Some("robots_disallowed"), _) => Answer::Closed,
         (Some(_), _) => Answer::Failed,
         (None, 200..300) => Answer::Page,
-        (None, 300..=399 | 404 | 410) => Answer::Gone,
+        (None, 301 | 308 | 404 | 410) => Answer::Gone,
+        (None, 300..=399) => Answer::Elsewhere,
         (None, 401 | 403) => Answer::Closed,
         (None, _) if status == 0 || is_failure_status(status) => Answer::Failed,
         (None, _) => Answer::Closed,

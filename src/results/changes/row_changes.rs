@@ -17,7 +17,16 @@ pub struct RowChanges<'a> {
     pub old: &'a mut Index,
     pub new: &'a mut Index,
     pub pairing: Pairing,
-    pub has_gaps: bool,
+    pub holes: Holes<'a>,
+    pub input_names: &'a [String],
+    pub has_failed_pages: bool,
+}
+
+/// The fields that may be empty only because the job did not get a page.
+#[derive(Clone, Copy)]
+pub enum Holes<'a> {
+    Anywhere,
+    In(&'a [String]),
 }
 
 #[derive(Serialize)]
@@ -37,19 +46,23 @@ impl RowChanges<'_> {
         news: &mut News,
         state: &mut StateWriter,
     ) -> io::Result<()> {
-        if self.has_gaps {
+        let has_holes = !matches!(self.holes, Holes::In([]));
+        if self.has_failed_pages && !self.input_names.is_empty() {
+            self.drop_rows_of_bare_inputs()?;
+        }
+        if has_holes {
             self.pair_rows_with_holes()?;
         }
         for (record, &fate) in self.new.rows.iter().zip(&self.pairing.fates) {
             let mut json = self.new.lines.read(record.span)?;
             match fate {
-                Fate::Repeated => continue,
+                Fate::Ignored => continue,
                 Fate::Same(_) => {}
                 Fate::Added => news.add(&RowChange::whole(Change::Added, &json)?)?,
                 Fate::Changed(earlier) => {
                     let earlier = self.old.lines.read(self.old.rows[earlier as usize].span)?;
-                    if self.has_gaps {
-                        json = with_holes_filled(&json, &earlier)?;
+                    if has_holes {
+                        json = self.holes.filled(&json, &earlier)?;
                     }
                     let change = RowChange::between(&earlier, &json)?;
                     if !change.before.is_empty() {
@@ -69,6 +82,24 @@ impl RowChanges<'_> {
         Ok(())
     }
 
+    /// An input whose page has failed gets a row with only its own values, as if it had found nothing.
+    fn drop_rows_of_bare_inputs(&mut self) -> io::Result<()> {
+        for (number, record) in self.new.rows.iter().enumerate() {
+            if !matches!(self.pairing.fates[number], Fate::Added | Fate::Changed(_)) {
+                continue;
+            }
+            let json = self.new.lines.read(record.span)?;
+            let is_input = |name: &str| self.input_names.iter().any(|it| it == name);
+            if OrderedObject::parse(&json)?
+                .iter()
+                .all(|(name, _)| is_input(name))
+            {
+                self.pairing.ignore(number);
+            }
+        }
+        Ok(())
+    }
+
     /// A gap can empty a field by which a row is known. A row that seems new, and that equals a missing
     /// one in all but its empty fields, is that one.
     fn pair_rows_with_holes(&mut self) -> io::Result<()> {
@@ -79,7 +110,9 @@ impl RowChanges<'_> {
             }
             let json = self.new.lines.read(record.span)?;
             let row = OrderedObject::parse(&json)?;
-            let empty = row.iter().filter(|(_, value)| is_empty(value.get()));
+            let empty = row
+                .iter()
+                .filter(|(name, value)| self.holes.includes(name) && is_empty(value.get()));
             let holes: Vec<_> = empty.map(|(name, _)| name.to_owned()).collect();
             let has_room =
                 by_holes.len() < MAX_SETS_OF_EMPTY_FIELDS || by_holes.contains_key(&holes);
@@ -128,15 +161,24 @@ impl<'a> RowChange<'a> {
     }
 }
 
-/// The row with its earlier value in each field that is empty now.
-fn with_holes_filled(row: &str, earlier: &str) -> serde_json::Result<String> {
-    let mut row = OrderedObject::parse(row)?;
-    for (name, value) in OrderedObject::parse(earlier)?.iter() {
-        if is_empty(row.json(name)) {
-            row.set(name, &value)?;
+impl Holes<'_> {
+    fn includes(self, name: &str) -> bool {
+        match self {
+            Holes::Anywhere => true,
+            Holes::In(names) => names.iter().any(|it| it == name),
         }
     }
-    serde_json::to_string(&row)
+
+    /// The row with its earlier value in each of these fields that is empty now.
+    fn filled(self, row: &str, earlier: &str) -> serde_json::Result<String> {
+        let mut row = OrderedObject::parse(row)?;
+        for (name, value) in OrderedObject::parse(earlier)?.iter() {
+            if self.includes(name) && is_empty(row.json(name)) {
+                row.set(name, &value)?;
+            }
+        }
+        serde_json::to_string(&row)
+    }
 }
 
 fn digest_without(row: &OrderedObject, names: &[String]) -> Digest {

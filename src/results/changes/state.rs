@@ -1,7 +1,7 @@
 //! The file of `--changes`. It is text, in which every line but the last is JSON or empty:
 //!
 //! ```text
-//! {"siAgentChanges": 1, "subject": {…}, "warnings": […]}
+//! {"siAgentChanges": 1, "subject": {…}, "warnings": […], "missingSitemaps": […]}
 //! a line for each page, and an empty line
 //! a line for each row, and an empty line
 //! the CRC-32 of all those lines
@@ -13,6 +13,7 @@ use super::subject::Subject;
 use crate::base::MB;
 use crate::base::crypto::hex;
 use crate::base::json::OrderedObject;
+use crate::base::warnings::NO_SITEMAP;
 use flate2::Crc;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -28,6 +29,7 @@ const MAX_LINE_BYTES: u64 = 256 * MB as u64;
 pub struct State {
     pub index: Index,
     warnings: BTreeSet<String>,
+    missing_sitemaps: BTreeSet<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,6 +39,9 @@ struct Header<S> {
     subject: S,
     /// Their digests.
     warnings: BTreeSet<String>,
+    /// The digests of the warnings about sites that have never had a sitemap.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    missing_sitemaps: BTreeSet<String>,
 }
 
 /// Why a file cannot serve as a job's state.
@@ -73,6 +78,7 @@ impl State {
             return Ok(State {
                 index,
                 warnings: BTreeSet::new(),
+                missing_sitemaps: BTreeSet::new(),
             });
         };
         let header = read_header(&first)?;
@@ -98,8 +104,27 @@ impl State {
             None => Ok(State {
                 index,
                 warnings: header.warnings,
+                missing_sitemaps: header.missing_sitemaps,
             }),
         }
+    }
+
+    /// Gives the sitemaps that have never been there, for the next state, and whether a job's `warnings` miss
+    /// another. That is no gap, but its pages were not reached. Only a run that `is_whole` has asked for all.
+    pub fn missing_sitemaps(
+        &self,
+        warnings: &[String],
+        is_whole: bool,
+    ) -> (BTreeSet<String>, bool) {
+        let missing = warnings.iter().filter(|it| it.starts_with(NO_SITEMAP));
+        let missing: BTreeSet<_> = missing.map(|it| digest_of_warning(it)).collect();
+        if self.index.pages.is_empty() {
+            return (missing, false);
+        }
+        let mut known = self.missing_sitemaps.clone();
+        let has_lost_one = !missing.is_subset(&known);
+        known.retain(|it| !is_whole || missing.contains(it));
+        (known, has_lost_one)
     }
 
     /// Tells whether the run that wrote this state gave a warning too.
@@ -142,11 +167,13 @@ impl<'a> StateWriter<'a> {
         out: &'a mut dyn Write,
         subject: &Subject,
         warnings: &[String],
+        missing_sitemaps: BTreeSet<String>,
     ) -> io::Result<Self> {
         let header = Header {
             si_agent_changes: FORMAT,
             subject,
             warnings: warnings.iter().map(|it| digest_of_warning(it)).collect(),
+            missing_sitemaps,
         };
         let mut writer = StateWriter {
             out,

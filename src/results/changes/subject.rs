@@ -22,6 +22,11 @@ pub struct Subject {
     pub fields: Option<Vec<String>>,
     has_all_columns: bool,
     pub keys: BTreeSet<String>,
+    /// The fields that come from the pages that rows open.
+    #[serde(skip)]
+    pub opened_fields: Vec<String>,
+    #[serde(skip)]
+    pub input_names: Vec<String>,
 }
 
 impl Subject {
@@ -44,7 +49,15 @@ impl Subject {
             }
         };
         let extracts = job.recipes().into_iter().flat_map(|recipe| &recipe.extract);
+        let rows = job.recipes().into_iter().flat_map(|recipe| &recipe.rows);
+        let opened = rows.flat_map(|rows| &rows.open);
+        let input_names = match job {
+            Job::Crawl(crawl) => crawl.queries.input_names.as_slice(),
+            _ => &[],
+        };
         let subject = Subject {
+            opened_fields: opened.flat_map(|rows| rows.names()).collect(),
+            input_names: input_names.iter().map(|name| name.to_string()).collect(),
             start: hex(&digest(start.iter().map(String::as_str))),
             extracts: extracts.map(|extract| extract.name().to_owned()).collect(),
             has_all_columns: job.takes_all_columns(),

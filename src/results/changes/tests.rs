@@ -30,7 +30,9 @@ fn compare(
     let comparison = Comparison::new(subject, old, file_of(items.as_bytes()), coverage).unwrap();
     let mut news = Vec::new();
     state.clear();
-    comparison.write(&mut news, state, files, &[]).unwrap();
+    comparison
+        .write(&mut news, state, files, &[], BTreeSet::new())
+        .unwrap();
     let news = String::from_utf8(news).unwrap();
     news.lines()
         .map(|line| serde_json::from_str(line).unwrap())
@@ -281,4 +283,24 @@ fn a_state_that_is_cut_edited_newer_or_another_job_s_is_refused() {
         refusal(text.as_bytes(), &without_key),
         Some(Refusal::OtherJob("keys"))
     ));
+}
+
+#[test]
+fn a_page_that_is_blank_or_redirects_for_now_stays_with_those_behind_it() {
+    let (subject, mut state) = (subject(false, &[]), Vec::new());
+    let mut run =
+        |items: &[Value]| kinds(&compare(&subject, &mut state, items, Coverage::Whole, None));
+    run(&[page("a", "A"), page("b", "B"), page("c", "C")]);
+    for doubtful in [
+        page("b", ""),
+        answering("b", 202),
+        answering("b", 302),
+        answering("b", 304),
+    ] {
+        assert!(run(&[page("a", "A"), doubtful]).is_empty());
+    }
+    assert_eq!(
+        run(&[page("a2", "A"), answering("a", 302), answering("b", 301)]),
+        ["added /a2", "removed /a", "removed /b", "removed /c"]
+    );
 }

@@ -2,6 +2,7 @@
 //! that, so the allowlist and robots.txt bind a stored page too. Its rules are in `freshness`, and its
 //! files in `home::cache`.
 
+use super::Crawler;
 use super::freshness::{Freshness, Lastmod, conditions, may_be_stored};
 use super::hops::FrontierPolicy;
 use super::response::{Response, WholeCopy};
@@ -9,7 +10,7 @@ use crate::base::cancel::lock;
 use crate::base::clock;
 use crate::home::cache::{Cache, Entry};
 use crate::job::crawl::Crawl;
-use crate::net::fetch::Hop;
+use crate::net::fetch::{Cookies, Hop};
 use crate::read::normalized;
 use crate::rules::policy::AddressSpace;
 use crate::run::Context;
@@ -178,6 +179,13 @@ impl CacheLoader {
     }
 }
 
+impl Crawler<'_, '_> {
+    /// A POST may log in, or leave a search in the session. What its cookies then get is for this job alone.
+    pub(super) fn has_session_at(&self, url: &Url) -> bool {
+        self.crawl.queries.post.is_some() && !self.cookies.for_url(url).is_empty()
+    }
+}
+
 impl HopPolicy for CachePolicy<'_, '_, '_> {
     fn prepare(&mut self, hop: &mut Hop) -> Result<(), HopRefusal> {
         self.frontier.prepare(hop)
@@ -189,6 +197,9 @@ impl HopPolicy for CachePolicy<'_, '_, '_> {
         let Some(loader) = crawler.cache_for(claim).filter(|_| !claim.has_lost_copy) else {
             return Ok(());
         };
+        if crawler.has_session_at(&hop.url) {
+            return Ok(());
+        }
         let Some(entry) = loader.cache.get(hop.url.as_str()) else {
             return Ok(());
         };

@@ -31,7 +31,7 @@ impl Lastmod {
         let (day, rest) = NaiveDate::parse_and_remainder(written, "%Y-%m-%d").ok()?;
         let start = u64::try_from(day.and_hms_opt(0, 0, 0)?.and_utc().timestamp_millis()).ok()?;
         // Generators that know only the day often write its midnight.
-        let has_time = rest.starts_with(['T', ' ']) && !rest[1..].starts_with("00:00:00");
+        let has_time = rest.starts_with(['T', ' ']) && !rest[1..].starts_with("00:00");
         let hash = digest(&SHA256, written.as_bytes());
         Some(Lastmod {
             digest: u64::from_le_bytes(*hash.as_ref().first_chunk()?),

@@ -85,6 +85,7 @@ impl Crawler<'_, '_> {
         // No server sees a route, and it stays through a redirect.
         result.final_url.set_fragment(claim.url.fragment());
         let copy = response.copy.take();
+        let copy = copy.filter(|_| !self.has_session_at(&result.final_url));
         let page = self.read_page(recipe, result, response)?;
         let Some(page) = self.pass_to_browser(claim, page)? else {
             return Ok(Step::Done(Vec::new()));

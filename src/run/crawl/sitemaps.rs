@@ -9,6 +9,7 @@ use super::{Claim, Crawler};
 use crate::base::ItemError;
 use crate::base::cancel::lock;
 use crate::base::gaps::{Gap, GapKind};
+use crate::base::warnings::NO_SITEMAP;
 use crate::base::{Halt, MB};
 use crate::net::fetch::{FinalResponse, Headers, Hop};
 use crate::net::text::Text;
@@ -163,9 +164,8 @@ impl Crawler<'_, '_> {
     /// Nothing has said that the site has a sitemap, so its absence is no gap.
     fn end_wrong_guess(&self, claim: &Claim) -> Result<(), Halt> {
         let url = self.context.shown(&claim.request.url);
-        let warning = format!(
-            "robots.txt names no sitemap, and {url} is none; set follow to find pages by their links"
-        );
+        let warning =
+            format!("{NO_SITEMAP}, and {url} is none; set follow to find pages by their links");
         self.context.warn("no sitemap", warning);
         self.store_entries(claim, Vec::new(), true, None)
     }

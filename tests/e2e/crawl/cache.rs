@@ -166,3 +166,19 @@ fn a_retry_asks_only_for_what_the_first_run_missed() {
         ["/", "/broken", "/good", "/broken", "/broken"]
     );
 }
+
+#[test]
+fn what_the_cookie_of_a_post_gets_is_not_stored() {
+    let site = Site::new(|visit| match &*visit.path {
+        "/" => linking(&["/orders"]).header("Set-Cookie", "session=ann"),
+        _ => Reply::html(format!("<p>{}", visit.header("cookie").unwrap_or("nobody"))),
+    });
+    let device = Device::new(json!({}));
+    let posting = with(
+        job(site.url("/"), for_an_hour()),
+        json!({"post": "user=ann", "follow": true}),
+    );
+    assert_eq!(device.run(&posting)[1]["markdown"], "session=ann");
+    let plain = device.run(&job(site.url("/orders"), for_an_hour()));
+    assert_eq!(plain[0]["markdown"], "nobody");
+}

@@ -156,3 +156,80 @@ fn a_queued_job_s_results_have_changes_and_its_limit_removes_nothing() {
         assert_eq!(news.stdout.lines().count(), lines);
     }
 }
+
+#[test]
+fn a_sitemap_that_vanishes_removes_nothing_and_one_that_never_was_does_no_harm() {
+    let options = || json!({"sitemaps": true, "follow": true});
+    let shop = Shop::new();
+    shop.show(WOK, POT);
+    shop.watch(0, options(), AS_TABLE);
+    shop.show(WOK, "<p>Sold out");
+    assert!(
+        shop.watch(0, options(), AS_TABLE)
+            .stdout
+            .contains("removed,Pot")
+    );
+
+    let sitemap = format!(
+        "<urlset><url><loc>{}</loc></url></urlset>",
+        shop.site.url("/3")
+    );
+    let listed = [("/sitemap.xml".into(), sitemap), ("/3".into(), POT.into())];
+    shop.pages.lock().unwrap().extend(listed);
+    assert!(
+        shop.watch(0, options(), AS_TABLE)
+            .stdout
+            .contains("added,Pot")
+    );
+    shop.pages.lock().unwrap().remove("/sitemap.xml");
+    for warns in [true, false] {
+        let ended = shop.watch(0, options(), AS_TABLE);
+        assert_eq!(
+            (&*ended.stdout, ended.stderr.contains("vanished")),
+            ("", warns)
+        );
+    }
+}
+
+#[test]
+fn the_fields_of_a_page_that_was_not_opened_have_not_changed() {
+    let shop = Shop::new();
+    let open = json!({"link": "a", "fields": {"price": "u"}});
+    let rows = json!({"rows": {"each": "li", "fields": {"name": "b"}, "open": open}});
+    shop.show("<li><b>Pot</b>", POT);
+    assert!(
+        shop.watch(0, rows.clone(), AS_TABLE)
+            .stdout
+            .contains("added,Pot,19")
+    );
+    let mut limited = rows;
+    limited["maxPages"] = json!(1);
+    assert_eq!(shop.watch(0, limited, AS_TABLE).stdout, "");
+}
+
+#[test]
+fn an_input_whose_page_fails_adds_no_row() {
+    let shop = Shop::new();
+    let inputs = || json!({"start": shop.site.url("/{n}"), "inputs": [{"n": ""}, {"n": "2"}]});
+    shop.show(WOK, POT);
+    shop.watch(0, inputs(), &[]);
+    shop.show(WOK, "");
+    assert_eq!(shop.watch(3, inputs(), &[]).stdout, "");
+    shop.show(WOK, POT);
+    assert_eq!(shop.watch(0, inputs(), &[]).stdout, "");
+}
+
+#[test]
+fn a_run_that_leaves_the_state_alone_leaves_the_files_alone() {
+    let shop = Shop::new();
+    let flags = ["--files", "saved", "--out", "news"];
+    shop.show("<p>Use oil.", "<p>Lids");
+    let news = shop.watch(0, json!({"rows": null}), &flags[..2]).json();
+    let first = shop
+        .device
+        .path("saved")
+        .join(news[0]["markdownPath"].as_str().unwrap());
+    shop.show("<p>Use wax.", "");
+    shop.watch(3, json!({"rows": null}), &flags);
+    assert!(fs::read_to_string(first).unwrap().contains("Use oil."));
+}
