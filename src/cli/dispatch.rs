@@ -5,13 +5,22 @@ use crate::base::text::did_you_mean;
 use lexopt::{Arg, Parser};
 use std::ffi::OsString;
 
+/// `src/build.rs` supplies the commit and the features.
+const VERSION: &str = concat!(
+    "si-agent ",
+    env!("CARGO_PKG_VERSION"),
+    "\ncommit ",
+    env!("BUILD_COMMIT"),
+    ", features: ",
+    env!("BUILD_FEATURES"),
+    "\n"
+);
+
 pub fn dispatch(words: impl Iterator<Item = OsString>) -> Result {
     let mut parser = Parser::from_args(words);
     match parser.next()? {
         Some(Arg::Value(name)) => run(help::find(&name.to_string_lossy())?, parser),
-        Some(Arg::Long("version") | Arg::Short('V')) => {
-            print::text(concat!("si-agent ", env!("CARGO_PKG_VERSION"), "\n"))
-        }
+        Some(Arg::Long("version") | Arg::Short('V')) => print::text(VERSION),
         Some(Arg::Long("help") | Arg::Short('h')) => print::text(&help::overview()),
         Some(Arg::Long(name)) => Err(unknown_flag(name, ["help", "version"].into_iter(), "")),
         Some(other) => Err(other.unexpected().into()),

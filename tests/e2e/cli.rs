@@ -21,10 +21,6 @@ fn commands(device: &Device) -> Vec<String> {
 #[test]
 fn every_command_has_help_with_an_example_and_a_place_in_the_manual() {
     let device = Device::new(json!({}));
-    assert_eq!(
-        device.ok(&["--version"]).stdout,
-        concat!("si-agent ", env!("CARGO_PKG_VERSION"), "\n")
-    );
     let (commands, reference) = (
         commands(&device),
         fs::read_to_string(project_file("docs/commands.md")).unwrap(),

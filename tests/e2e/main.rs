@@ -26,3 +26,4 @@ mod sandbox;
 mod schemas;
 mod support;
 mod upgrade;
+mod version;
