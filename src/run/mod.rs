@@ -13,11 +13,10 @@ mod web;
 pub use output::Output;
 pub use results::{Progress, Results, Sink};
 
-use crate::base::Failure;
-use crate::base::Halt;
 use crate::base::cancel::{Cancel, Stop};
 use crate::base::text::printable;
 use crate::base::warnings::{WarningKind, Warnings};
+use crate::base::{ErrorName, Failure, Halt};
 use crate::home::{Home, Settings, requests};
 use crate::job::{Job, Kind};
 use crate::net::fetch::Fetcher;
@@ -26,6 +25,7 @@ use crate::polite::{Gate, Idleness, OnRefusal};
 use crate::read::HAS_HTML_PARSER;
 use crate::rules::policy::{Access, Allowlist};
 use crate::rules::secret::Secrets;
+use std::fmt::Display;
 use std::io;
 use std::sync::Arc;
 
@@ -203,6 +203,12 @@ pub fn run(job: &Job, context: &Context, results: &Results) -> Result<(), Halt> 
         abandon(job, results, &stop.into())?;
     }
     outcome
+}
+
+/// Gives each remaining item of a batch that has failed an error, so that its results say what is missing.
+pub fn abandon_failed(job: &Job, results: &Results, why: impl Display) -> io::Result<()> {
+    let failure = Failure::new(ErrorName::Interrupted, format!("The job failed: {why}."));
+    abandon(job, results, &failure)
 }
 
 /// Ends every unfinished item of a batch with `failure`, and makes no request.

@@ -14,12 +14,12 @@ pub struct Output<W> {
 }
 
 impl<W: Write> Output<W> {
-    pub fn new(export: Export<W>, home: Home) -> Output<W> {
-        Output {
-            export,
+    pub fn new(export: Export<W>, home: Home) -> io::Result<Output<W>> {
+        Ok(Output {
+            export: export.spooling_in(|| home.scratch_file())?,
             home,
             early: None,
-        }
+        })
     }
 
     pub fn finish(self) -> io::Result<()> {

@@ -2,9 +2,9 @@
 //! address, its browser and its commands have no way around the filtering proxy, and its results are
 //! kept in memory. Putting them into words is left to `mcp`.
 
+use super::run::{context_for, gaps_when_stopped};
 use super::{Device, Ending, Error, Result, Verdict};
 use crate::base::cancel::{Cancel, Stop, lock};
-use crate::base::gaps::Gap;
 use crate::base::{Halt, MB};
 use crate::home::BrowserNetwork;
 use crate::job::{Job, JobFile};
@@ -51,17 +51,15 @@ impl ModelRun<'_> {
         let context = self.context(&file.job, &refused_hosts)?;
         let mut results = Vec::new();
         let (tally, halt) = self.write_items(&file.job, &context, format, &mut results)?;
+        let gaps_so_far = || gaps_when_stopped(&file.job, None, &tally, "ended early");
         let (ending, gaps) = match halt {
             None => {
                 let gaps = tally.gaps(None);
                 (Ending::of_gaps(&gaps), gaps)
             }
-            Some(Halt::Stopped(_)) => (Ending::Interrupted, gaps_when_stopped(&file.job, &tally)),
+            Some(Halt::Stopped(_)) => (Ending::Interrupted, gaps_so_far()),
             Some(halt) if tally.items == 0 => return Err(Error::Failed(halt.to_string())),
-            Some(halt) => (
-                Ending::Failed(halt.to_string()),
-                gaps_when_stopped(&file.job, &tally),
-            ),
+            Some(halt) => (Ending::Failed(halt.to_string()), gaps_so_far()),
         };
         Ok(Outcome {
             verdict: Verdict {
@@ -79,12 +77,8 @@ impl ModelRun<'_> {
 
     /// It has no secrets, and adds each host that it files to `refused_hosts`.
     fn context(&self, job: &Job, refused_hosts: &Arc<Mutex<BTreeSet<Host>>>) -> Result<Context> {
-        let Device { home, mut settings } = Device::open()?;
-        if let Some(why) = run::capability_off(job.kind(), &home, &settings) {
-            return Err(Error::Failed(why));
-        }
-        settings.browser_network = BrowserNetwork::Allowlist;
-        let mut context = Context::new(home, settings, self.cancel.clone(), None);
+        let mut context = context_for(job, Device::open()?, self.cancel.clone())?;
+        context.settings.browser_network = BrowserNetwork::Allowlist;
         context.access = context.access.for_model(self.private_hosts.clone());
         let (file_request, refused_hosts) = (context.on_refusal, refused_hosts.clone());
         context.on_refusal = Arc::new(move |host, port| {
@@ -107,8 +101,7 @@ impl ModelRun<'_> {
             Format::Csv => Export::csv(out, shape, Columns::of(job), false),
             Format::Json | Format::Ndjson => Export::ndjson(out, shape),
         };
-        let export = export.spooling_in(|| context.home.scratch_file())?;
-        let mut output = Output::new(export, context.home.clone());
+        let mut output = Output::new(export, context.home.clone())?;
         let report = |progress| self.note(progress);
         let results = Results::new(&mut output, job, &context.warnings, &report)?;
         let halt = run::run(job, context, &results).err();
@@ -122,12 +115,5 @@ impl ModelRun<'_> {
         if progress.bytes > MAX_RESULT_BYTES && progress.finished < progress.total {
             self.cancel.stop(Stop::Canceled);
         }
-    }
-}
-
-fn gaps_when_stopped(job: &Job, tally: &Tally) -> Vec<Gap> {
-    match job.can_have_gaps() {
-        true => tally.gaps_when_stopped(None, "ended early"),
-        false => Vec::new(),
     }
 }

@@ -1,10 +1,10 @@
 //! Runs one job now, on this device and outside any queue. The work itself is done by `run`.
 
 use super::{Destination, Device, Ending, Error, Result, Verdict};
+use crate::base::Halt;
 use crate::base::cancel::Cancel;
 use crate::base::gaps::Gap;
 use crate::base::warnings::has_left_over;
-use crate::base::{ErrorName, Failure, Halt};
 use crate::home::secrets;
 use crate::job::{Expect, Job, JobFile};
 use crate::results::export::Columns;
@@ -23,13 +23,8 @@ pub struct Run {
 impl Run {
     /// Fails if the job's capability is off, or if the device lacks one of its secrets.
     pub fn prepare(device: Device, file: JobFile, cancel: Cancel) -> Result<Run> {
-        let Device { home, settings } = device;
-        if let Some(why) = run::capability_off(file.job.kind(), &home, &settings) {
-            return Err(Error::Failed(why));
-        }
-        let secrets = secrets::load(&home, &file.needs.secrets)?;
-        let mut context = Context::new(home, settings, cancel, None);
-        context.secrets = secrets;
+        let mut context = context_for(&file.job, device, cancel)?;
+        context.secrets = secrets::load(&context.home, &file.needs.secrets)?;
         Ok(Run {
             job: file.job,
             expect: file.expect,
@@ -45,18 +40,19 @@ impl Run {
         on_progress: &(dyn Fn(Option<Progress>) + Sync),
     ) -> Result<Verdict> {
         let (tally, halt) = self.write_items(&mut destination, on_progress)?;
+        let expect = self.expect.as_ref();
         let (ending, gaps) = match halt {
             None => {
-                let gaps = tally.gaps(self.expect.as_ref());
+                let gaps = tally.gaps(expect);
                 (self.judge(&tally, &gaps, destination.is_file()), gaps)
             }
             Some(Halt::Stopped(_)) => (
                 Ending::Interrupted,
-                self.gaps_when_stopped(&tally, "was interrupted"),
+                gaps_when_stopped(&self.job, expect, &tally, "was interrupted"),
             ),
             Some(halt) => (
                 Ending::Failed(as_error(halt).to_string()),
-                self.gaps_when_stopped(&tally, "failed"),
+                gaps_when_stopped(&self.job, expect, &tally, "failed"),
             ),
         };
         let warnings = self.context.warnings.kept();
@@ -73,8 +69,7 @@ impl Run {
         let Run { job, context, .. } = self;
         let is_file = destination.is_file();
         let export = destination.export(Shape::of(job.kind()), || Ok(Columns::of(job)))?;
-        let export = export.spooling_in(|| context.home.scratch_file())?;
-        let mut output = Output::new(export, context.home.clone());
+        let mut output = Output::new(export, context.home.clone())?;
         let report = |progress| on_progress(Some(progress));
         let results =
             Results::new(&mut output, job, &context.warnings, &report).map_err(io::Error::from)?;
@@ -83,7 +78,9 @@ impl Run {
             None | Some(Halt::Stopped(_)) => true,
             // The stream may be what failed, and a document that it has holes in must stay open.
             Some(Halt::Machine(_)) if !is_file => false,
-            Some(halt) => results.progress().finished > 0 && abandon(job, &results, halt).is_ok(),
+            Some(halt) => {
+                results.progress().finished > 0 && run::abandon_failed(job, &results, halt).is_ok()
+            }
         };
         let tally = results.tally();
         on_progress(None);
@@ -116,19 +113,28 @@ impl Run {
         let mut expected = listed.filter_map(|&status| u16::try_from(status).ok());
         tally.is_all_bad() && !expected.any(|status| tally.by_status.contains_key(&status))
     }
-
-    fn gaps_when_stopped(&self, tally: &Tally, why: &str) -> Vec<Gap> {
-        match self.job.can_have_gaps() {
-            true => tally.gaps_when_stopped(self.expect.as_ref(), why),
-            false => Vec::new(),
-        }
-    }
 }
 
-/// Gives each remaining item of a batch an error, so that its results say what is missing.
-fn abandon(job: &Job, results: &Results, halt: &Halt) -> io::Result<()> {
-    let failure = Failure::new(ErrorName::Interrupted, format!("The job failed: {halt}."));
-    run::abandon(job, results, &failure)
+/// The context of a job outside any queue, without secrets. Fails if the job's capability is off.
+pub(super) fn context_for(job: &Job, device: Device, cancel: Cancel) -> Result<Context> {
+    let Device { home, settings } = device;
+    if let Some(why) = run::capability_off(job.kind(), &home, &settings) {
+        return Err(Error::Failed(why));
+    }
+    Ok(Context::new(home, settings, cancel, None))
+}
+
+/// `why` completes "The job …".
+pub(super) fn gaps_when_stopped(
+    job: &Job,
+    expect: Option<&Expect>,
+    tally: &Tally,
+    why: &str,
+) -> Vec<Gap> {
+    match job.can_have_gaps() {
+        true => tally.gaps_when_stopped(expect, why),
+        false => Vec::new(),
+    }
 }
 
 fn as_error(halt: Halt) -> Error {

@@ -63,10 +63,8 @@ pub fn run(job: &Job, context: &Context) -> Finding {
 
 fn only_item(job: &Job, context: &Context) -> std::result::Result<CheckedItem, Halt> {
     let mut document = Vec::new();
-    let mut output = Output::new(
-        Export::json(&mut document, Shape::of(job.kind())),
-        context.home.clone(),
-    );
+    let export = Export::json(&mut document, Shape::of(job.kind()));
+    let mut output = Output::new(export, context.home.clone())?;
     let results = Results::new(&mut output, job, &context.warnings, &|_| {})?;
     run::run(job, context, &results)?;
     drop(results);

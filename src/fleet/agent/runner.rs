@@ -156,8 +156,8 @@ where
         };
         // The remaining items are closed, so that what the job had gathered stays readable.
         if results.progress().finished > 0 {
-            let failure = Failure::new(ErrorName::Interrupted, format!("The job failed: {why}."));
-            run::abandon(job, results, &failure).map_err(|error| AgentError::Halt(error.into()))?;
+            run::abandon_failed(job, results, &why)
+                .map_err(|error| AgentError::Halt(error.into()))?;
         }
         Ok(Some(self.cut_short(file, results, Some(why.to_string()))))
     }
