@@ -68,7 +68,7 @@ fn inspect(args: &Args) -> Result {
         Some(inspection) if args.has("json") => print::json(&inspection),
         Some(inspection) => print::text(&report(&inspection).map_err(io::Error::from)?),
         None => {
-            let kind = page.content_type().unwrap_or("of an unknown type".into());
+            let kind = page.kind();
             Err(Exit::Incomplete(format!(
                 "the page is {kind}, and lists are found only in HTML, XML and JSON"
             )))

@@ -1,6 +1,7 @@
 //! `jobs`, `job`, `result`, `retry`, `cancel` and `remove`: their flags and their tables. The work
 //! is done by `service`.
 
+use super::print::JSON;
 use super::results::{self, BOM, CHANGES, FILES, FORMAT, KEY};
 use super::{Args, Command, Exit, Flag, Result, print};
 use crate::base::json_input::choose;
@@ -8,12 +9,6 @@ use crate::base::text::printable;
 use crate::fleet::queue::{Filter, State, Summary};
 use crate::job::{JobFile, Kind, options};
 use crate::service::Backend;
-
-const JSON: Flag = Flag {
-    name: "json",
-    value: "",
-    help: "Print JSON instead of a table",
-};
 
 pub const JOBS: Command = Command {
     name: "jobs",

@@ -2,13 +2,19 @@
 //! wrote reaches a terminal as plain text, never as escape sequences.
 
 use super::terminal::{Escaping, is_screen};
-use super::{Result, progress};
+use super::{Flag, Result, progress};
 use crate::base::text::printable;
 use crate::base::warnings;
 use log::{Level, LevelFilter};
 use serde::Serialize;
 use std::env;
 use std::io::{self, BufWriter, IsTerminal, Read, Write};
+
+pub const JSON: Flag = Flag {
+    name: "json",
+    value: "",
+    help: "Print JSON instead of a table",
+};
 
 /// Starts the log. Other crates' messages are left out, as they could show a token or a proxy
 /// login.

@@ -41,7 +41,7 @@ fn read(args: &Args) -> Result {
         (Some(item), _) if args.has("json") => print::document(format!("{item}\n").as_bytes())?,
         (_, Some(markdown)) => print::lines(&markdown)?,
         (_, None) => {
-            let kind = page.content_type().unwrap_or("of an unknown type".into());
+            let kind = page.kind();
             printed = Err(Exit::Incomplete(format!(
                 "the page is {kind}, which has no Markdown; `si-agent crawl URL --keep / --files DIR` saves it as it is"
             )));

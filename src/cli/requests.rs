@@ -18,11 +18,7 @@ pub const REQUESTS: Command = Command {
     count: 0..=0,
     summary: "List the hosts that jobs were refused",
     about: "On an allowlist, each refused host is filed as a network request for `approve` or `deny` to decide.",
-    flags: &[Flag {
-        name: "json",
-        value: "",
-        help: "Print JSON instead of a table",
-    }],
+    flags: &[print::JSON],
     examples: &["si-agent requests"],
     run: list,
 };

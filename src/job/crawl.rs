@@ -295,7 +295,7 @@ impl Login {
     }
 }
 
-fn url(node: &Node) -> Result<Url, Invalid> {
+pub fn url(node: &Node) -> Result<Url, Invalid> {
     match Url::parse(&node.string()?) {
         Ok(url) if Host::of(&url).is_some() => Ok(url),
         _ => Err(node.invalid("must be a whole http or https URL")),

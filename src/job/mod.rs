@@ -114,6 +114,10 @@ impl Job {
         }
     }
 
+    pub fn has_rows(&self) -> bool {
+        self.recipes().iter().any(|recipe| recipe.rows.is_some())
+    }
+
     /// The names that it gives to the columns of its rows, or `None` if it asks for no rows.
     pub fn row_fields(&self) -> Option<Vec<String>> {
         let asked: Vec<_> = self
@@ -144,7 +148,7 @@ impl Job {
     /// Whether its results are read as one whole, in which something can be missing unseen. Any other
     /// batch lists each item with its own error.
     pub fn can_have_gaps(&self) -> bool {
-        self.kind() == Kind::Crawl || self.recipes().iter().any(|it| it.rows.is_some())
+        self.kind() == Kind::Crawl || self.has_rows()
     }
 
     /// Whether running it again from the start does no harm.

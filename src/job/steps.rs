@@ -106,7 +106,7 @@ pub(super) fn parse_all(
 
 fn action_of(node: &Node) -> Result<&'static str, Invalid> {
     let step = node.object(&ACTIONS)?;
-    let is_given = |action: &&str| step.written(action).is_some_and(|node| !node.is_null());
+    let is_given = |action: &&str| step.given(action).is_some();
     let given: Vec<_> = ACTIONS.into_iter().filter(is_given).collect();
     if let [action] = given[..] {
         return Ok(action);

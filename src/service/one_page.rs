@@ -77,8 +77,12 @@ impl OnePage {
         Some(inspection)
     }
 
-    /// Its media type, if it has one.
-    pub fn content_type(&self) -> Option<String> {
+    /// Its media type, in words that complete "The page is …".
+    pub fn kind(&self) -> String {
+        self.content_type().unwrap_or("of an unknown type".into())
+    }
+
+    fn content_type(&self) -> Option<String> {
         OrderedObject::parse(self.item.as_ref()?)
             .ok()?
             .text("contentType")

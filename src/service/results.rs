@@ -106,7 +106,7 @@ impl Backend {
         ending: Ending,
     ) -> Result<Verdict> {
         let document = self.results(&job.id)?;
-        destination.copy(document, Shape::of(job.kind), || self.columns(job))?;
+        destination.copy(document, Shape::of(job.kind), || self.columns(&job.id))?;
         // A full list may have had no room for the warning that says so.
         let is_part =
             job.partial || has_left_over(&job.warnings) || job.warnings.len() >= MAX_WARNINGS;
@@ -120,10 +120,10 @@ impl Backend {
         }
     }
 
-    fn columns(&self, job: &Summary) -> Result<Columns> {
+    fn columns(&self, id: &str) -> Result<Columns> {
         match self {
-            Self::Local(queue) => Ok(queue.columns(&job.id)?),
-            Self::Hub(api) => Ok(api.columns(job)?),
+            Self::Local(queue) => Ok(queue.columns(id)?),
+            Self::Hub(api) => Ok(api.columns(id)?),
         }
     }
 }

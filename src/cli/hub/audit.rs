@@ -3,7 +3,7 @@
 use super::store::{self, DATABASE};
 use crate::base::cancel::Cancel;
 use crate::base::text::printable;
-use crate::cli::{Args, Command, Device, Flag, Result, print};
+use crate::cli::{Args, Command, Device, Result, print};
 use crate::fleet::client::{Api, Enrollment};
 use crate::fleet::hub::audit::AuditEntry;
 use crate::fleet::hub::store::{AuditQuery, Registry};
@@ -19,14 +19,7 @@ pub const AUDIT: Command = Command {
     summary: "Print who did what on a hub, oldest first",
     about: "In the hub's home it reads the store. On an enrolled machine it asks the hub, with a token \
             that has agents:write.",
-    flags: &[
-        Flag {
-            name: "json",
-            value: "",
-            help: "Print JSON instead of a table",
-        },
-        DATABASE,
-    ],
+    flags: &[print::JSON, DATABASE],
     examples: &["si-agent audit | grep job.submit"],
     run: audit,
 };

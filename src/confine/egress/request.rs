@@ -12,8 +12,6 @@ use crate::net::server::{Framing, Head, Refusal};
 use crate::rules::policy::{AllowlistEntry, Host};
 
 const MAX_RESPONSE_HEADERS: usize = 256;
-/// The longest name that DNS allows.
-const MAX_HOST_BYTES: usize = 253;
 /// Headers that concern one connection only.
 const HOP_HEADERS: [&str; 5] = [
     "connection",
@@ -175,7 +173,7 @@ fn destination(authority: &str) -> Option<(Host, u16)> {
     // A refused host is filed for approval as an allowlist entry. A command must not be able to
     // file a wildcard such as `*.com` that way.
     let name = host.to_string();
-    let is_one_host = name.len() <= MAX_HOST_BYTES
+    let is_one_host = name.len() <= Host::MAX_BYTES
         && AllowlistEntry::parse(&name).is_ok_and(|entry| !entry.subdomains);
     is_one_host.then_some((host, port))
 }

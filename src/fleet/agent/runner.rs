@@ -120,7 +120,7 @@ where
         let Some(mut outcome) = self.run_to_outcome(&file, &results)? else {
             return Ok(None);
         };
-        if job.recipes().iter().any(|recipe| recipe.rows.is_some()) {
+        if job.has_rows() {
             outcome.rows = outcome.results.map(|_| results.tally().rows);
         }
         if outcome.item_errors > 0 {

@@ -114,9 +114,8 @@ impl Api {
         Ok(Box::new(response.body))
     }
 
-    pub fn columns(&self, job: &Summary) -> Result<Columns> {
-        self.call(Method::GET, job_path(&job.id, "/columns")?)
-            .fetch()
+    pub fn columns(&self, id: &str) -> Result<Columns> {
+        self.call(Method::GET, job_path(id, "/columns")?).fetch()
     }
 
     pub fn retry(&self, id: &str, is_whole: bool) -> Result<Queued> {

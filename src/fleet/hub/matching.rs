@@ -11,8 +11,6 @@ use url::Url;
 
 /// As many as a batch can have. A crawl that starts at more hosts goes to any device.
 const MAX_STARTS: usize = 2000;
-/// The longest name that DNS allows.
-const MAX_HOST_BYTES: usize = 253;
 
 /// Why a device cannot run a job. The later in this list, the closer the device is to being able to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,7 +103,7 @@ pub fn starts_of(job: &Job) -> Vec<AllowlistEntry> {
 /// The entry that stands for this host alone. A job chooses the text, and a host named `*.example`
 /// would read as a whole domain.
 pub fn entry_for(host: &Host) -> Option<AllowlistEntry> {
-    let text = Some(host.to_string()).filter(|text| text.len() <= MAX_HOST_BYTES)?;
+    let text = Some(host.to_string()).filter(|text| text.len() <= Host::MAX_BYTES)?;
     let entry = AllowlistEntry::parse(&text).ok();
     entry.filter(|entry| !entry.subdomains)
 }

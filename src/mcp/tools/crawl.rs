@@ -33,7 +33,7 @@ pub fn job(input: OrderedObject) -> Result<JobFile, Invalid> {
 }
 
 pub fn format_of(file: &JobFile) -> Format {
-    match file.job.recipes().iter().any(|it| it.rows.is_some()) {
+    match file.job.has_rows() {
         true => Format::Csv,
         false => Format::Ndjson,
     }

@@ -3,8 +3,7 @@
 use super::{known_arguments, last_item};
 use crate::base::json::OrderedObject;
 use crate::base::json_input::{Invalid, Node, Object};
-use crate::job::JobFile;
-use crate::rules::policy::Host;
+use crate::job::{self, JobFile};
 use crate::service::{OnePage, Outcome, Result};
 use url::Url;
 
@@ -28,7 +27,7 @@ pub fn markdown(outcome: Outcome) -> std::result::Result<String, String> {
         if !page.verdict.gaps.is_empty() {
             return "Error: nothing of the page was read.".into();
         }
-        let kind = page.content_type().unwrap_or("of an unknown type".into());
+        let kind = page.kind();
         format!(
             "Error: the page is {kind}, which cannot be read as text; look for an HTML version."
         )
@@ -38,7 +37,7 @@ pub fn markdown(outcome: Outcome) -> std::result::Result<String, String> {
 pub fn inspection(outcome: Outcome) -> std::result::Result<String, String> {
     let page = loaded_page(outcome)?;
     let Some(inspection) = page.inspection() else {
-        let kind = page.content_type().unwrap_or("of an unknown type".into());
+        let kind = page.kind();
         return Err(format!(
             "Error: the page is {kind}, and lists are found only in HTML, XML and JSON."
         ));
@@ -63,10 +62,7 @@ pub fn trouble(item: &OrderedObject) -> Option<String> {
 }
 
 fn url(arguments: &Object) -> std::result::Result<Url, Invalid> {
-    let node = arguments.require("url")?;
-    let url = Url::parse(&node.string()?).ok();
-    url.filter(|url| Host::of(url).is_some())
-        .ok_or_else(|| node.invalid("must be a whole http or https URL"))
+    job::crawl::url(arguments.require("url")?)
 }
 
 fn loaded_page(outcome: Outcome) -> std::result::Result<OnePage, String> {

@@ -111,7 +111,7 @@ impl Columns {
     }
 
     /// Of a job without `rows`, whose pages have these `fields`.
-    pub fn of_items(kind: Kind, fields: Vec<String>) -> Columns {
+    fn of_items(kind: Kind, fields: Vec<String>) -> Columns {
         let named_by = |key| [&[key][..], &OF_A_RESPONSE].concat();
         let members = match kind {
             Kind::Http | Kind::Browser => named_by("id"),

@@ -15,6 +15,9 @@ pub enum Host {
 }
 
 impl Host {
+    /// The longest name that DNS allows.
+    pub const MAX_BYTES: usize = 253;
+
     /// Reads a host without a port; an IPv6 address may lack its brackets.
     pub fn parse(text: &str) -> Result<Host, InvalidHost> {
         if let Ok(address) = text.parse::<IpAddr>() {

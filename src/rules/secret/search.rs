@@ -5,6 +5,7 @@
 //! and the secret are both normalized, which undoes those three.
 
 use super::Hidden;
+use crate::rules::policy::Host;
 use encoding_rs::WINDOWS_1252;
 use memchr::memmem::Finder;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
@@ -14,7 +15,6 @@ use std::ops::Range;
 const MIN_PART_CHARS: usize = 8;
 /// The number of the variant in lower case. Outside a host's name, that is ordinary text.
 const LOWER_CASE: usize = 2;
-const MAX_HOST_BYTES: usize = 253;
 
 /// All that is searched for. It has no `Debug`, as it holds the secrets.
 #[derive(Default)]
@@ -182,7 +182,7 @@ fn sorted<'a>(text: &str, mut matches: Vec<Match<'a>>) -> Vec<Match<'a>> {
 
 /// Whether a URL's host has begun at the end of this text.
 fn is_in_host(before: &str) -> bool {
-    let bytes = before.bytes().rev().take(MAX_HOST_BYTES);
+    let bytes = before.bytes().rev().take(Host::MAX_BYTES);
     let length = bytes
         .take_while(|it| it.is_ascii_alphanumeric() || b".-_".contains(it))
         .count();

@@ -178,12 +178,7 @@ impl Response {
 
     /// Its `Content-Type`, which a server may send twice.
     fn declared_type(&self) -> String {
-        let headers = self
-            .document
-            .headers
-            .iter()
-            .filter(|(name, _)| name == "content-type");
-        Vec::from_iter(headers.map(|(_, value)| value.as_str())).join(", ")
+        Vec::from_iter(self.document.header_values("content-type")).join(", ")
     }
 }
 

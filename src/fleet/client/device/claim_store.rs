@@ -18,8 +18,6 @@ use std::path::PathBuf;
 /// The most refused hosts that one job reports, since a command could make up hosts without end.
 const MAX_REFUSED_HOSTS: usize = 2000;
 const MAX_PORTS: usize = 100;
-/// No name in the DNS is longer, so there is nothing to decide about one that is.
-const MAX_HOST_BYTES: usize = 253;
 const REMEMBERED_DAYS: u64 = 30;
 
 pub struct ClaimStore {
@@ -166,7 +164,8 @@ impl ClaimStore {
                 continue;
             };
             let has_room = hosts.len() < MAX_REFUSED_HOSTS || hosts.contains_key(&host);
-            if !has_room || host.to_string().len() > MAX_HOST_BYTES {
+            // There is nothing to decide about a name that the DNS cannot have.
+            if !has_room || host.to_string().len() > Host::MAX_BYTES {
                 continue;
             }
             let refused = hosts.entry(host.clone()).or_insert(RefusedHost {

@@ -35,7 +35,7 @@ impl Page {
             )
         });
         lists.retain(|(name, rows)| rows.len() > 1 || matches!(name.as_str(), "item" | "entry"));
-        let lists = lists.into_iter().take(MAX_ROWS);
+        let lists = lists.into_iter().take(super::MAX_LISTS);
         lists
             .map(|(each, rows)| Suggestion::Elements {
                 each,
