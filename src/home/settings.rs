@@ -49,10 +49,6 @@ pub struct Settings {
     pub ca_file: Option<PathBuf>,
     pub trust: Trust,
     pub keep: Option<Duration>,
-    #[cfg_attr(
-        not(feature = "crawl"),
-        expect(dead_code, reason = "only a crawl has a cache")
-    )]
     pub cache_mb: usize,
 }
 

@@ -115,7 +115,6 @@ impl Gate {
     }
 
     /// As [`Gate::check_space`], but only says so.
-    #[cfg(feature = "crawl")]
     pub fn allows_space(&self, url: &Url, space: AddressSpace, initiator: AddressSpace) -> bool {
         Host::of(url)
             .is_some_and(|(host, port)| self.access.allows_space(&host, port, space, initiator))

@@ -94,7 +94,6 @@ impl Table {
     }
 
     /// Notes the whole text of the row that was last offered to [`Table::add`].
-    #[cfg(feature = "crawl")]
     pub fn note_text(&mut self, text: &str) {
         self.text_hashes
             .resize(self.rows.len(), super::views::hash(text));

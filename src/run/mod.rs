@@ -46,10 +46,6 @@ pub struct Context {
     /// False for a job from a hub that has not given this device the browser capability.
     pub is_browser_granted: bool,
     /// The job's id, if it is from a queue.
-    #[cfg_attr(
-        not(feature = "crawl"),
-        expect(dead_code, reason = "only the cache reads it")
-    )]
     pub job: Option<String>,
     /// The id of the job that it tries again.
     pub retry_of: Option<String>,

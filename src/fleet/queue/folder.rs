@@ -67,7 +67,6 @@ impl Folder {
 
     /// Like `create`, for a folder whose markers no other process reads. Many jobs can then be
     /// written at once. `last_step` runs when only a rename is left, and its failure undoes the job.
-    #[cfg(feature = "hub")]
     pub fn create_unwatched(
         &self,
         record: &mut Record,

@@ -20,12 +20,10 @@ pub use error::{Error, JobError};
 pub use filter::Filter;
 pub use local::LocalQueue;
 pub use outcome::{Missing, Outcome, Snapshot, State};
-pub use record::{Event, Record, RetryOf};
+pub use record::{DeviceRef, Event, Record, RetryOf};
 pub use requirements::Requirements;
 pub use scheduler::LocalScheduler;
-pub use summary::{MAX_WARNINGS, Summary};
-#[cfg(feature = "hub")]
-pub use {record::DeviceRef, summary::add_warnings};
+pub use summary::{MAX_WARNINGS, Summary, add_warnings};
 
 use crate::base::cancel::Stop;
 use crate::home::Settings;

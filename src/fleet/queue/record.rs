@@ -36,10 +36,6 @@ pub struct RetryOf {
 /// Something that happens to a job. A `claim` is the key of one attempt, and a device's own queue
 /// uses none.
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(
-    not(any(feature = "hub", test)),
-    expect(dead_code, reason = "some events happen only on a hub")
-)]
 pub enum Event<'a> {
     Claim {
         device: Option<&'a DeviceRef>,

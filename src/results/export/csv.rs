@@ -47,10 +47,6 @@ pub enum Columns {
     },
     /// A line for each change of `--changes`: of a row with these fields, or else of a page.
     #[serde(skip)]
-    #[cfg_attr(
-        not(feature = "crawl"),
-        expect(dead_code, reason = "the core build has no --changes")
-    )]
     Changes(Option<Vec<String>>),
 }
 

@@ -7,10 +7,10 @@ mod front_matter;
 mod names;
 mod saving;
 
+pub use all_columns::AllColumns;
 pub use csv::Columns;
 pub use front_matter::markdown_file;
-#[cfg(feature = "crawl")]
-pub use {all_columns::AllColumns, saving::Saver};
+pub use saving::Saver;
 
 use crate::home::files;
 use crate::results::journal::Shape;

@@ -170,7 +170,6 @@ impl Names {
 }
 
 /// For the names that an earlier run has given.
-#[cfg(feature = "crawl")]
 impl Names {
     pub fn reserve(&mut self, path: &str) {
         for (end, _) in path.match_indices('/') {

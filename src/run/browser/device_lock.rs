@@ -13,7 +13,6 @@ const FILE: &str = "browser.lock";
 pub const WAITING: &str = "waiting for another job on this device to be done with the browser";
 
 /// `None` while another job has a browser.
-#[cfg(feature = "crawl")]
 pub fn try_for_crawl(context: &Context) -> io::Result<Option<Lock>> {
     Lock::attempt(&context.home.path().join(FILE))
 }

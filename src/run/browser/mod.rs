@@ -20,7 +20,6 @@ use crate::polite::{Pace, QueuePosition};
 use crate::rules::policy::Allowlist;
 pub use item::PageResult;
 use loader::Loader;
-#[cfg(feature = "crawl")]
 pub use loader::{launch, warn_if_proxy_is_overridden};
 pub use site_turn::SiteTurn;
 

@@ -34,7 +34,6 @@ impl SiteTurn {
     }
 
     /// Keeps the turn from lapsing while a page goes on for longer than its usual time.
-    #[cfg(feature = "crawl")]
     pub fn renew(&self) {
         if let Some(Err(error)) = lock(&self.0.turn).as_mut().map(Turn::renew) {
             log::debug!("the turn at a site was not renewed: {error}");

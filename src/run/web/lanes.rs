@@ -44,7 +44,6 @@ pub struct Lanes<'a, T> {
 enum Loader {
     #[default]
     Http,
-    #[cfg(feature = "crawl")]
     Browser,
 }
 
@@ -94,7 +93,6 @@ impl<'a, T: Send> Lanes<'a, T> {
     }
 
     /// For a request whose next task is to load it in the browser.
-    #[cfg(feature = "crawl")]
     pub fn add_for_browser(&self, site: Option<Host>, number: usize) {
         let request = ((site, Loader::Browser), number);
         lock(&self.state).schedule.add([request].into_iter());
