@@ -244,7 +244,7 @@ mod tests {
         Record::new(Mark::Finished, 1, b"2"),
     ];
 
-    /// A journal's bytes, and its item_index after each record.
+    /// A journal's bytes, and its index after each record.
     fn written(path: &Path) -> (Vec<u8>, Vec<ItemIndex>) {
         let mut journal = Journal::resume(path).unwrap();
         let mut ledgers = vec![ItemIndex::default()];

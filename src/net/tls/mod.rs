@@ -25,7 +25,7 @@ pub struct Trust {
     config: Arc<Mutex<Option<Arc<ClientConfig>>>>,
 }
 
-/// What is wrong with a file of certificates .
+/// What is wrong with a file of certificates.
 #[derive(Debug)]
 pub enum FileError {
     Unreadable(PathBuf, io::Error),

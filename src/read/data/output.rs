@@ -7,7 +7,7 @@ use super::Error;
 use super::json::Json;
 use super::{MAX_BYTES, MAX_DEPTH};
 
-/// How many values one decoding or selection may look at. A fuzzer would count_steps its time on getting there.
+/// How many values one decoding or selection may look at. A fuzzer would spend its time on getting there.
 const MAX_STEPS: usize = if cfg!(fuzzing) { 100_000 } else { 20_000_000 };
 const DECODER_STACK_BYTES: usize = 16 << 20;
 
