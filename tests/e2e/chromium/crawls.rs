@@ -1,16 +1,10 @@
 //! Crawls whose pages scripts draw. A site gets one page in the browser every 5 s, so these are short.
 
 use super::*;
+use crate::crawl::job;
 
 const PROSE: &str =
     "A pan of cast iron lasts for generations, if it is dried after washing and rubbed with oil. ";
-
-fn job(start: impl Into<Value>, options: Value) -> Value {
-    with(
-        json!({"type": "crawl", "input": {"start": start.into(), "delayMs": 250}}),
-        options,
-    )
-}
 
 fn pans() -> Value {
     json!({"each": "li", "fields": {"name": "b"}})

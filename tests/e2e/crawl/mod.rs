@@ -16,7 +16,7 @@ mod tables;
 use crate::support::*;
 use serde_json::{Value, json};
 
-fn job(start: impl Into<Value>, options: Value) -> Value {
+pub fn job(start: impl Into<Value>, options: Value) -> Value {
     with(
         json!({"type": "crawl", "input": {"start": start.into(), "delayMs": 250}}),
         options,
