@@ -201,7 +201,7 @@ pub fn run(job: &Job, context: &Context, results: &Results) -> Result<(), Halt> 
     outcome
 }
 
-/// Gives each remaining item of a batch that has failed an error, so that its results say what is missing.
+/// Ends the remaining items of a failed batch with an error, so that its results say what is missing.
 pub fn abandon_failed(job: &Job, results: &Results, why: impl Display) -> io::Result<()> {
     let failure = Failure::new(ErrorName::Interrupted, format!("The job failed: {why}."));
     abandon(job, results, &failure)

@@ -7,7 +7,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-/// It can be serialized, because most steps are taken in the init process's process.
+/// It can be serialized, because most steps are taken in the init process.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StepError {
     doing: String,
