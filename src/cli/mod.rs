@@ -26,6 +26,9 @@ mod secret;
 mod submit;
 mod terminal;
 
+#[cfg(fuzzing)]
+pub(crate) use crawl::inputs;
+
 use crate::base::cancel::{Cancel, Stop};
 use crate::base::json_input::Invalid;
 use crate::home::files;

@@ -1,5 +1,6 @@
 //! The targets of `make fuzz`, compiled only for it. Each gives bytes to a parser and panics if a property fails.
 
+mod tasks;
 mod web;
 
 use crate::base::json::quote;
@@ -40,6 +41,8 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
         "addresses" => addresses,
         "charset" => charset,
         "mcp" => mcp_messages,
+        "inputs" => tasks::input_table,
+        "changes" => tasks::changes,
         "response" => web::response,
         "page" => web::page,
         "tables" => web::tables,

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| {
     let name = std::env::var("FUZZ_TARGET").unwrap_or_default();
-    si_agent::fuzzing::target(&name).expect("FUZZ_TARGET must name a target in src/fuzzing.rs")
+    si_agent::fuzzing::target(&name).expect("FUZZ_TARGET must name a target in src/fuzzing")
 });
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| TARGET(input));

@@ -1,6 +1,6 @@
 //! `crawl`: writes its options as a job file, and runs or prints that.
 
-mod inputs;
+pub mod inputs;
 mod job_file;
 
 pub use job_file::with_scheme;
