@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from json import dumps
 from pathlib import Path
 
@@ -70,6 +71,13 @@ def slow(folder: Path) -> Report:
     return Report(cost_rows(costs), [Limit("time against the least possible", costs[US].seconds / least, 1.2)])
 
 
+def built_spider() -> Path:
+    """It is built in a copy, so that its lock file stays with the peers."""
+    copy = shutil.copytree(SCRIPTS / "spider", PEERS / "spider", dirs_exist_ok=True)
+    subprocess.run(["cargo", "build", "-q", "--release", "--examples", "--target-dir", "target"], cwd=copy, check=True)
+    return copy / "target/release/examples/with_spider"
+
+
 def crawl(folder: Path) -> Report:
     install_peers()
     with nginx(folder) as site:
@@ -86,13 +94,15 @@ def crawl(folder: Path) -> Report:
         close: dict[str, Command] = {
             US: [binary(), "run", job],
             "lexbor": [PYTHON, SCRIPTS / "with_lexbor.py", job, *pages],
+            "spider": [built_spider(), job],
         }
         far: dict[str, Command] = {
             "Scrapy": [PYTHON, SCRIPTS / "with_scrapy.py", job],
             "Crawlee": ["node", SCRIPTS / "crawlee-cheerio.cjs", job],
         }
         costs = contest.hold(close, 3) | contest.hold(far, 1)
-    return Report(cost_rows(costs), against(costs, "lexbor", processor_seconds=2.8, peak_mb=3))
+    limits = against(costs, "lexbor", processor_seconds=2.8, peak_mb=3)
+    return Report(cost_rows(costs), limits + against(costs, "spider", processor_seconds=0.8, peak_mb=0.9))
 
 
 def queued(folder: Path) -> Report:
