@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 
 /// Only spellings that nobody reads in two ways. `%B` also takes a month's short name.
 const DAYS: [&str; 5] = ["%Y-%m-%d", "%d %B %Y", "%B %d %Y", "%d-%B-%Y", "%d.%m.%Y"];
+/// Each of those has a day, and a year of four digits.
+const MIN_DIGITS: usize = 5;
 /// The longer come first. A space also stands for none.
 const TIMES: [&str; 4] = ["%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
 /// The zones that RFC 2822 names.
@@ -87,6 +89,10 @@ pub fn first_date(text: &str) -> Option<String> {
     static ORNAMENTS: LazyLock<Option<Regex>> = LazyLock::new(|| {
         Regex::new(r"(?i-u)(\d)(?:st|nd|rd|th)\b(?: of\b)?,?|\b(sep)t\b\.?|([a-z])[.,]|(\d)(?:,|\.( [a-z]))").ok()
     });
+    // Most of a page's lines end here, which spares them the slow pattern.
+    if text.bytes().filter(u8::is_ascii_digit).count() < MIN_DIGITS {
+        return None;
+    }
     let plain = ORNAMENTS.as_ref()?.replace_all(text, "$1$2$3$4$5");
     word_starts(&plain).find_map(|start| FORMATS.iter().find_map(|format| format.date_at(start)))
 }
