@@ -73,11 +73,11 @@ impl<'a> Comparison<'a> {
     /// `items` has a line for each. What is doubtful about them is logged as a warning.
     pub fn new(
         subject: &'a Subject,
-        old: Index,
+        mut old: Index,
         items: File,
         coverage: Coverage,
     ) -> io::Result<Self> {
-        let mut new = NewResults::read(Lines::new(items)?, subject, &old)?;
+        let mut new = NewResults::read(Lines::new(items)?, subject, &mut old)?;
         let rows = pair(&old.rows, &new.index.rows);
         if let Some(number) = rows.first_with_shared_key {
             let row = new.index.lines.read(new.index.rows[number].span)?;
@@ -92,7 +92,7 @@ impl<'a> Comparison<'a> {
             .filter(|_| coverage == Coverage::Whole)
         {
             log::warn!(
-                "{page} failed, is blank or redirects for now, so what was not reached is not reported as removed; if it stays so, leave it out with except"
+                "{page} failed, has lost its content or redirects for now, so what was not reached is not reported as removed; if it stays so, leave it out with except"
             );
         }
         Ok(Comparison {

@@ -128,8 +128,7 @@ impl PageChanges<'_> {
     }
 
     fn old_page(&mut self, number: usize) -> io::Result<Page> {
-        let line = self.old.lines.read(self.old.pages[number].span)?;
-        Ok(serde_json::from_str(&line)?)
+        Page::at(self.old.pages[number].span, &mut self.old.lines)
     }
 }
 

@@ -1,7 +1,6 @@
 //! Reads a job's items into an index, and notes what the pages that are no pages say about the old ones.
 
-use super::index::{self, Digest, Index, Lines, Span, digest};
-use super::is_empty;
+use super::index::{self, Digest, Index, Lines, Span};
 use super::page::{Page, key_of};
 use super::subject::Subject;
 use crate::base::json::OrderedObject;
@@ -34,9 +33,8 @@ enum Answer {
 }
 
 impl NewResults {
-    pub fn read(lines: Lines, subject: &Subject, old: &Index) -> io::Result<NewResults> {
-        let known: HashMap<_, _> = old.pages.iter().map(|it| (it.key, it.value)).collect();
-        let blank = digest([]);
+    pub fn read(lines: Lines, subject: &Subject, old: &mut Index) -> io::Result<NewResults> {
+        let known: HashMap<_, _> = old.pages.iter().map(|it| (it.key, it)).collect();
         let mut redirected = Vec::new();
         let mut columns = AllColumns::default();
         let mut new = NewResults {
@@ -51,15 +49,19 @@ impl NewResults {
             let earlier = known.get(&key_of(&url)).copied();
             match answer_of(&item) {
                 Answer::Page => {
-                    let page = Page::of(&item, subject).record(span);
-                    let is_blank = page.value == blank && is_empty(item.json("rows"));
-                    // A broken server or a check for robots answers so, and without the page's links.
-                    match is_blank && earlier.is_some_and(|value| value != blank) {
+                    let page = Page::of(&item, subject);
+                    let record = page.record(span);
+                    let is_stand_in = match earlier.filter(|it| it.value != record.value) {
+                        Some(it) => page.may_stand_in_for(&Page::at(it.span, &mut old.lines)?),
+                        None => false,
+                    };
+                    // It lacks the page's links too, so those behind it were not reached.
+                    match is_stand_in {
                         true => _ = new.first_failed.get_or_insert_with(|| excerpt(&url)),
-                        false => index::add(&mut new.index.pages, page)?,
+                        false => index::add(&mut new.index.pages, record)?,
                     }
                 }
-                Answer::Elsewhere => redirected.extend(earlier.map(|value| (url, value))),
+                Answer::Elsewhere => redirected.extend(earlier.map(|it| (url, it.value))),
                 Answer::Gone => _ = new.gone.insert(key_of(&url)),
                 Answer::Closed if earlier.is_none() => {}
                 Answer::Closed | Answer::Failed => {

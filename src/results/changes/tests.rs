@@ -304,3 +304,24 @@ fn a_page_that_is_blank_or_redirects_for_now_stays_with_those_behind_it() {
         ["added /a2", "removed /a", "removed /b", "removed /c"]
     );
 }
+
+#[test]
+fn a_short_page_under_another_title_is_news_only_if_the_old_one_was_short_too() {
+    let (subject, mut state) = (subject(false, &[]), Vec::new());
+    let mut run =
+        |items: &[Value]| kinds(&compare(&subject, &mut state, items, Coverage::Whole, None));
+    let titled = |title: &str, markdown: &str| {
+        let mut page = page("a", markdown);
+        page["title"] = title.into();
+        page
+    };
+    run(&[titled("Guide", &"A chapter. ".repeat(20)), page("b", "B")]);
+    for _night in 0..2 {
+        assert!(run(&[titled("One moment", "Are you a robot?")]).is_empty());
+    }
+    assert_eq!(
+        run(&[titled("Guide", "Nothing is left.")]),
+        ["changed /a", "removed /b"]
+    );
+    assert_eq!(run(&[titled("Notes", "Coming soon.")]), ["changed /a"]);
+}

@@ -88,6 +88,24 @@ fn only_news_is_printed_and_a_gap_or_a_limit_removes_nothing() {
 }
 
 #[test]
+fn a_check_for_robots_with_status_200_removes_no_row() {
+    let shop = Shop::new();
+    shop.show(WOK, &format!("<title>Pots</title>{POT}"));
+    shop.watch(0, json!({}), AS_TABLE);
+    shop.show(WOK, "<title>One moment</title>Are you a robot?");
+    for warns in [true, false] {
+        let blocked = shop.watch(0, json!({}), AS_TABLE);
+        let has_warned = blocked.stderr.contains("/2 failed, has lost its content");
+        assert_eq!((&*blocked.stdout, has_warned), ("", warns));
+    }
+    shop.show(WOK, "<title>Pots</title>Sold out");
+    assert_eq!(
+        shop.watch(0, json!({}), AS_TABLE).stdout,
+        format!("{HEADER}removed,Pot,19,\r\n")
+    );
+}
+
+#[test]
 fn the_file_stays_as_it_was_unless_the_news_has_reached_its_place() {
     let shop = Shop::new();
     shop.show(WOK, "<p>Soon");
