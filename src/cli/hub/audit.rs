@@ -7,7 +7,6 @@ use crate::cli::{Args, Command, Device, Result, print};
 use crate::fleet::client::{Api, Enrollment};
 use crate::fleet::hub::audit::AuditEntry;
 use crate::fleet::hub::store::{AuditQuery, Registry};
-use serde::ser::{SerializeSeq, Serializer};
 use std::io::{self, BufWriter, Write};
 
 const PAGE: usize = 500;
@@ -82,16 +81,18 @@ fn print_json(mut next_page: NextPage) -> Result {
     // If the log cannot be read at all, nothing is printed.
     let mut page = next_page()?;
     let mut out = BufWriter::new(print::stdout_for_documents()?);
-    let mut serializer = serde_json::Serializer::pretty(&mut out);
-    let mut list = serializer.serialize_seq(None).map_err(io::Error::from)?;
+    // Each entry has a line of its own, so that grep finds whole ones.
+    let mut separator = "\n";
+    write!(out, "[")?;
     while !page.is_empty() {
         for entry in &page {
-            list.serialize_element(entry).map_err(io::Error::from)?;
+            write!(out, "{separator}")?;
+            serde_json::to_writer(&mut out, entry).map_err(io::Error::from)?;
+            separator = ",\n";
         }
         page = next_page()?;
     }
-    list.end().map_err(io::Error::from)?;
-    writeln!(out)?;
+    writeln!(out, "\n]")?;
     Ok(out.flush()?)
 }
 

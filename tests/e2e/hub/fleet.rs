@@ -110,7 +110,10 @@ pub fn the_audit_log_tells_who_did_what_and_holds_no_token(mut hub: Hub) {
     );
     hub.restart();
 
-    let log = user.ok(&["audit", "--json"]).json();
+    let printed = user.ok(&["audit", "--json"]);
+    let is_whole_entry = |line: &&str| line.contains("job.submit") && line.contains("owner");
+    assert_eq!(printed.stdout.lines().filter(is_whole_entry).count(), 1);
+    let log = printed.json();
     assert_eq!(log, hub.home.ok(&["audit", "--json"]).json());
     let actions = "token.create device.add job.submit job.claim job.finish job.remove device.revoke auth.refused";
     assert_eq!(column(&log, "action").join(" "), actions);
