@@ -321,8 +321,13 @@ impl Gate {
         };
         if !self.access.allows(&site, port) {
             on_refusal(&site, port);
+            // A host alone opens every port. That is advised only for the web's two, which lead to each other.
+            let entry = match port {
+                80 | 443 => site.to_string(),
+                _ => format!("{site}:{port}"),
+            };
             let detail = format!(
-                "{site}:{port} is not on the allowlist; `si-agent approve {site}` adds it."
+                "{site}:{port} is not on the allowlist; `si-agent approve {entry}` adds it."
             );
             return Err(deny(ErrorName::NetworkDenied, detail));
         }

@@ -49,7 +49,8 @@ fn an_approval_holds_from_the_next_call() {
     let device = Device::new(json!({"allowlist": []}));
     let mut client = Client::start(&device, &["--private", &site.host]);
     let mut read = || client.call("read", json!({"url": site.url("/")}));
-    assert_has(&read().unwrap_err(), &["not on the allowlist"]);
+    let cure = format!("approve {}:{}`", site.host, site.port);
+    assert_has(&read().unwrap_err(), &["not on the allowlist", &cure]);
     device.ok(&["approve", &site.host]);
     assert_has(&read().unwrap(), &["Cast iron."]);
 }
