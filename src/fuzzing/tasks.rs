@@ -20,6 +20,10 @@ pub fn input_table(input: &[u8]) {
     for values in read(&source).into_iter().flatten() {
         assert_one_line_of_json(&serde_json::to_string(&values).unwrap());
     }
+    // Under another separator, a line of such a value is a header too, and the file has two readings.
+    if source.contains(['\n', '\r']) && source.to_lowercase().contains("term") {
+        return;
+    }
     let quoted = source.replace('"', "\"\"");
     for separator in [',', ';', '\t'] {
         let table = format!("Town{separator}term\r\nx{separator}\"{quoted}\"\r\n");
