@@ -32,7 +32,7 @@ fn each_room_imports_only_from_below() {
     }
     for entry in fs::read_dir(project_file("src")).unwrap() {
         let name = entry.unwrap().file_name().into_string().unwrap();
-        let is_above_all = ["main.rs", "lib.rs", "fuzzing"].contains(&&*name);
+        let is_above_all = ["build.rs", "main.rs", "lib.rs", "fuzzing"].contains(&&*name);
         assert!(
             is_above_all || ROOMS.contains(&&*name),
             "{name} is in no room"

@@ -99,9 +99,10 @@ fn a_page_that_is_cut_and_data_that_is_broken_are_gaps() {
         names(&with_gap("page_cut (1)", site.url("/long"), products()).json()),
         ["a"]
     );
-    let rows = json!({"rows": {"from": "nextData", "fields": {"name": {"path": "name"}}}});
+    let rows = json!({"from": "nextData", "fields": {"name": {"path": "name"}}});
+    let options = json!({"rows": rows, "render": false});
     assert_eq!(
-        names(&with_gap("not_understood (1)", site.url("/good"), rows).json()),
+        names(&with_gap("not_understood (1)", site.url("/good"), options).json()),
         ["a"]
     );
 }

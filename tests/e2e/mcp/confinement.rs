@@ -55,30 +55,34 @@ fn an_approval_holds_from_the_next_call() {
     assert_has(&read().unwrap(), &["Cast iron."]);
 }
 
-#[test]
-fn no_tool_gets_a_secret_or_learns_whether_one_exists() {
-    let site = Site::echo();
-    let device = open_device();
-    device.set_secret(
-        "shop",
-        "s3cret-of-the-shop",
-        &["--host", &site.host, "--exec"],
-    );
-    let mut client = Client::start(&device, &["--private", &site.host]);
-    let [known, unknown] = ["shop", "other"].map(|name| {
-        let headers = json!({"X-Key": {"secret": name}});
-        client.call("crawl", json!({"start": site.url("/"), "headers": headers}))
-    });
-    assert_eq!(known, unknown);
-    assert_has(&known.unwrap_err(), &["no tool may use a secret"]);
-    assert!(site.all_visits().is_empty());
+mod exec {
+    use super::*;
 
-    let search = json!({"command": "grep -rah s3cret home; env; echo ended"});
-    let text = client.call("run", search).unwrap();
-    assert!(
-        text.contains("ended") && !text.contains("of-the-shop"),
-        "{text}"
-    );
+    #[test]
+    fn no_tool_gets_a_secret_or_learns_whether_one_exists() {
+        let site = Site::echo();
+        let device = open_device();
+        device.set_secret(
+            "shop",
+            "s3cret-of-the-shop",
+            &["--host", &site.host, "--exec"],
+        );
+        let mut client = Client::start(&device, &["--private", &site.host]);
+        let [known, unknown] = ["shop", "other"].map(|name| {
+            let headers = json!({"X-Key": {"secret": name}});
+            client.call("crawl", json!({"start": site.url("/"), "headers": headers}))
+        });
+        assert_eq!(known, unknown);
+        assert_has(&known.unwrap_err(), &["no tool may use a secret"]);
+        assert!(site.all_visits().is_empty());
+
+        let search = json!({"command": "grep -rah s3cret home; env; echo ended"});
+        let text = client.call("run", search).unwrap();
+        assert!(
+            text.contains("ended") && !text.contains("of-the-shop"),
+            "{text}"
+        );
+    }
 }
 
 mod tools {

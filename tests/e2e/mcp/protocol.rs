@@ -90,8 +90,10 @@ fn calls_run_side_by_side_up_to_a_limit_and_a_canceled_one_gets_no_answer() {
             json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params});
         client.write(&cancel.to_string());
     }
+    let elsewhere = json!({"url": Site::echo().url("/")});
     wait_until("a place is free", || {
-        client.call("run", json!({"command": "true"})).is_ok()
+        let refusal = client.call("read", elsewhere.clone()).unwrap_err();
+        refusal.contains("not on the allowlist")
     });
     assert_eq!(client.unread, [] as [Value; 0]);
     latch.open();

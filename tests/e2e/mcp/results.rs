@@ -130,29 +130,34 @@ fn a_failure_is_an_error_that_says_what_to_do() {
     }
 }
 
-#[test]
-fn a_commands_outputs_keep_their_start_and_their_end() {
-    let device = Device::new(json!({"capabilities": ["exec"]}));
-    let mut client = Client::start(&device, &[]);
-    // The last is more than a job keeps, and the one before it only just.
-    for bytes in [30_000, 1_048_576, 5_000_000] {
-        let output = |name| format!("echo {name}-first; yes | head -c {bytes}; echo {name}-last");
-        let command = format!("cat; {}; ({}) >&2; exit 7", output("out"), output("err"));
-        let text = client.call("run", json!({"command": command})).unwrap();
-        let left_out = format!(" {} bytes are left out", bytes + 19 - 10_000);
-        assert_has(
-            &text,
-            &[
-                "Exit code: 7",
-                "out-first",
-                "out-last",
-                "err-first",
-                "err-last",
-                &left_out,
-            ],
-        );
-        assert!(text.len() < 21_000);
+mod exec {
+    use super::*;
+
+    #[test]
+    fn a_commands_outputs_keep_their_start_and_their_end() {
+        let device = Device::new(json!({"capabilities": ["exec"]}));
+        let mut client = Client::start(&device, &[]);
+        // The last is more than a job keeps, and the one before it only just.
+        for bytes in [30_000, 1_048_576, 5_000_000] {
+            let output =
+                |name| format!("echo {name}-first; yes | head -c {bytes}; echo {name}-last");
+            let command = format!("cat; {}; ({}) >&2; exit 7", output("out"), output("err"));
+            let text = client.call("run", json!({"command": command})).unwrap();
+            let left_out = format!(" {} bytes are left out", bytes + 19 - 10_000);
+            assert_has(
+                &text,
+                &[
+                    "Exit code: 7",
+                    "out-first",
+                    "out-last",
+                    "err-first",
+                    "err-last",
+                    &left_out,
+                ],
+            );
+            assert!(text.len() < 21_000);
+        }
+        let slow = json!({"command": "echo begun; sleep 60", "timeoutMs": 2000});
+        assert_has(&client.call("run", slow).unwrap(), &["timed out", "begun"]);
     }
-    let slow = json!({"command": "echo begun; sleep 60", "timeoutMs": 2000});
-    assert_has(&client.call("run", slow).unwrap(), &["timed out", "begun"]);
 }
