@@ -184,6 +184,12 @@ impl Crawler<'_, '_> {
     pub(super) fn has_session_at(&self, url: &Url) -> bool {
         self.crawl.queries.post.is_some() && !self.cookies.for_url(url).is_empty()
     }
+
+    /// A GET too may leave its search in the session, and redirect to one address for all results.
+    fn may_answer_earlier_hop(&self, hop: &Hop) -> bool {
+        let is_temporary = matches!(hop.redirect_status, 302 | 303 | 307);
+        is_temporary && !self.cookies.for_url(&hop.url).is_empty()
+    }
 }
 
 impl HopPolicy for CachePolicy<'_, '_, '_> {
@@ -197,7 +203,7 @@ impl HopPolicy for CachePolicy<'_, '_, '_> {
         let Some(loader) = crawler.cache_for(claim).filter(|_| !claim.has_lost_copy) else {
             return Ok(());
         };
-        if crawler.has_session_at(&hop.url) {
+        if crawler.has_session_at(&hop.url) || crawler.may_answer_earlier_hop(hop) {
             return Ok(());
         }
         let Some(entry) = loader.cache.get(hop.url.as_str()) else {

@@ -182,3 +182,17 @@ fn what_the_cookie_of_a_post_gets_is_not_stored() {
     let plain = device.run(&job(site.url("/orders"), for_an_hour()));
     assert_eq!(plain[0]["markdown"], "nobody");
 }
+
+#[test]
+fn a_search_that_redirects_to_its_session_s_results_gets_no_other_s() {
+    let site = Site::new(|visit| match visit.path.strip_prefix("/?") {
+        Some(search) => Reply::redirect(302, "/results").header("Set-Cookie", search),
+        None => Reply::html(format!("<h1>{}", visit.header("cookie").unwrap())),
+    });
+    let searches = with(
+        job(site.url("/?q={q}"), for_an_hour()),
+        json!({"inputs": [{"q": "wok"}, {"q": "pot"}], "rows": {"fields": {"name": "h1"}}}),
+    );
+    let results = Device::new(json!({})).run(&searches);
+    assert_eq!(names(&results), ["q=wok", "q=pot"]);
+}
