@@ -126,6 +126,7 @@ impl Page {
                 local_name!("a") => self.rewrite_link(element)?,
                 local_name!("img") => self.rewrite_picture(element)?,
                 local_name!("table") => self.rewrite_table(element)?,
+                local_name!("ul") | local_name!("ol") => rewrite_list(element),
                 local_name!("sup") | local_name!("sub") => {
                     self.rewrite_script(element, &name, verbatim)?
                 }
@@ -230,6 +231,29 @@ impl Page {
             }
             Ok(true)
         })
+    }
+}
+
+fn rewrite_list(list: &NodeRef) {
+    // Editors write an inner list after its item, where the library would not indent it.
+    if let Some(item) = list.prev_element_sibling().filter(|it| it.has_name("li")) {
+        item.append_child(list);
+    }
+    if list.has_attr("reversed") {
+        count_down(list);
+    }
+}
+
+/// The library only counts up, which would turn a ranking around.
+fn count_down(list: &NodeRef) {
+    let number_in = |element: &NodeRef, name| attribute(element, name)?.trim().parse().ok();
+    let mut items = list.element_children();
+    items.retain(|item| item.has_name("li"));
+    let mut number = number_in(list, "start").unwrap_or(items.len());
+    for item in items {
+        number = number_in(&item, "value").unwrap_or(number);
+        item.set_attr("value", &number.to_string());
+        number = number.saturating_sub(1);
     }
 }
 

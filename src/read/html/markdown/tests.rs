@@ -108,3 +108,16 @@ fn each_value_of_a_table_stays_in_its_column() {
         "a\n\n# b"
     );
 }
+
+#[test]
+fn a_list_keeps_its_numbers_and_its_levels() {
+    assert_eq!(markdown("<ol reversed><li>b<li>a</ol>"), "2. b\n1. a");
+    assert_eq!(
+        markdown("<ol reversed start=9><li>c<li value=5>b<li>a</ol>"),
+        "9. c\n5. b\n4. a"
+    );
+    assert_eq!(
+        markdown("<ul><li>a</li><ul><li>b</ul><li>c</ul>"),
+        markdown("<ul><li>a<ul><li>b</ul><li>c</ul>")
+    );
+}
