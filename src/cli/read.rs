@@ -40,6 +40,11 @@ fn read(args: &Args) -> Result {
     match (&page.item, page.markdown()) {
         (Some(item), _) if args.has("json") => print::document(format!("{item}\n").as_bytes())?,
         (_, Some(markdown)) => print::lines(&markdown)?,
+        (_, None) if page.kind() == "text/html" => {
+            printed = Err(Exit::Incomplete(
+                "the page has no content of its own; if it is made of frames, `si-agent crawl URL --follow frame` reads them".into(),
+            ));
+        }
         (_, None) => {
             let kind = page.kind();
             printed = Err(Exit::Incomplete(format!(

@@ -157,7 +157,7 @@ impl Queries {
     ) -> Invalid {
         let why = match place {
             Some(_) => format!(
-                "{why}, and with the input {} it does not",
+                "{why}; correct or remove the input {}",
                 excerpt(&serde_json::json!(self.input(place)).to_string())
             ),
             None => why.to_owned(),

@@ -101,7 +101,7 @@ fn post(written: String) -> Result<Box<RawValue>> {
     };
     json.map_err(|why| {
         Exit::Usage(format!(
-            "--post: it starts like JSON, and is not valid: {why}"
+            "--post: it starts like JSON, and is not valid: {why}. A placeholder needs quotes too, as in \"{{page}}\"."
         ))
     })
 }

@@ -22,6 +22,7 @@ fn tea_house() -> Site {
             "text/html",
             *b"<p>Th\xe9 vert, d\xe9j\xe0 infus\xe9 et pr\xeat",
         ),
+        "/frames" => Reply::html("<frameset><frame src=/tea></frameset>"),
         "/picture" => Reply::new(200, "image/png", [0]),
         _ => Reply::status(404),
     })
@@ -99,4 +100,14 @@ fn a_page_is_fetched_once_by_its_first_spelling_and_names_who_linked_to_it() {
         .stdout;
     let expected = "url,status,error,errorDetail,foundOn\r\n@/,200,,,\r\n@/a?utm_source=top,200,,,@/\r\n@/gone,404,,,@/a\r\n";
     assert_eq!(table, expected.replace('@', &site.origin));
+}
+
+#[test]
+fn read_says_how_to_get_at_frames() {
+    let (site, device) = (tea_house(), Device::new(json!({})));
+    let url = site.url("/frames");
+    let stderr = device.exits(3, &["read", &url]).stderr;
+    assert!(stderr.contains("--follow frame"), "{stderr}");
+    let crawled = device.ok(&["crawl", &url, "--follow", "frame"]);
+    assert!(crawled.stdout.contains("Steep"), "{}", crawled.stdout);
 }
