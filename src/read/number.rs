@@ -15,6 +15,7 @@ const NUMBER: &str = r"(?x)
     (?<digits> [0-9]{1,3} (?:[\ \u00a0\u2009\u202f'’][0-9]{3})+ (?:[.,][0-9]+|\b) | [0-9]+ (?:[.,][0-9]+)* | \B\.[0-9]+ )
     (?: (?<exponent>[eE][-+]?[0-9]{1,3})\b
       | [.,]?\ ?\^ (?<raised>[^\s\p{Sc}]*) (?<currency_after>\s?\p{Sc})?
+      | (?<no_cents>[.,])[-–]\B
       | (?<power>\ ?[×x*·]\ ?10\^) )?";
 
 /// The decimal sign of a language such as `de-AT`.
@@ -41,6 +42,9 @@ pub fn first_number(text: &str, decimal_sign: char) -> Option<String> {
         return None;
     }
     let digits = part("digits")?;
+    // A price such as `1.299,-` shows its decimal sign.
+    let shown_sign = part("no_cents").and_then(|sign| sign.chars().next());
+    let decimal_sign = shown_sign.unwrap_or(decimal_sign);
     let (whole, fraction) = match part("raised")
         .map(|it| it.trim_end_matches(['*', '.', ',']).split('/').next())
     {
@@ -119,6 +123,9 @@ mod tests {
             ("$1,039^99", "1039.99"),
             ("39,^99 €", "39.99"),
             ("25 m^2", "25"),
+            ("€ 1.299,-", "1299"),
+            ("1.299,– €", "1299"),
+            ("1.125,-0.5", "1.125"),
         ] {
             assert_eq!(first_number(text, '.').as_deref(), Some(expected), "{text}");
         }

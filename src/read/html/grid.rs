@@ -13,6 +13,7 @@ pub struct Grid<'a> {
     pub rows: Vec<GridRow<'a>>,
     /// Columns in which no cell starts are not counted, as a `colspan="99"` makes them.
     pub width: usize,
+    has_body: bool,
 }
 
 pub struct GridRow<'a> {
@@ -39,11 +40,13 @@ struct Overhang<'a> {
 
 impl Page {
     pub(super) fn grid<'a>(&self, table: &NodeRef<'a>) -> Result<Grid<'a>, Error> {
+        let mut sections = table.element_children();
+        let is_body = |section: &NodeRef| section.has_name("tbody") || section.has_name("tr");
         let mut grid = Grid {
             rows: Vec::new(),
             width: 0,
+            has_body: sections.iter().any(is_body),
         };
-        let mut sections = table.element_children();
         sections.retain(|section| !is_unseen(section));
         sections.sort_by_key(|section| match name_of(section) {
             Some(local_name!("thead")) => 0,
@@ -115,13 +118,13 @@ impl Grid<'_> {
     /// How many rows at the top are its header: its head, or else the first rows that have only `th`.
     pub fn header_rows(&self) -> usize {
         let in_head = self.rows.iter().take_while(|row| row.is_in_head).count();
-        if in_head > 0 {
-            return in_head;
+        let leading = self.rows.iter().take_while(|row| row.has_only_headers());
+        match in_head {
+            0 => leading.count(),
+            _ if self.has_body => in_head,
+            // A `thead` that is never closed has taken in the rows of the body.
+            _ => leading.count().clamp(1, in_head),
         }
-        self.rows
-            .iter()
-            .take_while(|row| row.has_only_headers())
-            .count()
     }
 }
 

@@ -64,10 +64,12 @@ impl Page {
             &[]
         };
         let names = self.column_names(header, grid.width, reserved)?;
+        // A field means the header as the page has it, even where its column gets another name.
+        let headers = self.column_names(header, grid.width, &[])?;
         let position = |field: &TableField| {
-            let exact = names.iter().position(|name| **name == field.header);
+            let exact = headers.iter().position(|name| **name == field.header);
             exact.or_else(|| {
-                names
+                headers
                     .iter()
                     .position(|name| name.to_lowercase() == field.header.to_lowercase())
             })

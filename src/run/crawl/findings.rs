@@ -80,7 +80,11 @@ impl Crawler<'_, '_> {
             );
             page.reading.gaps.insert(GapKind::NotUnderstood, cause);
         }
+        if let Some(cause) = self.lost_to_refresh(request, page) {
+            page.reading.gaps.insert(GapKind::NotUnderstood, cause);
+        }
         self.warn_of_redirect(request, &page.visit);
+        self.warn_of_empty_detail(request, page);
         let mut findings = context.take_findings(&name, &mut page.reading);
         if let Some(why) = &page.lacks_browser {
             let detail = format!(
@@ -123,6 +127,36 @@ impl Crawler<'_, '_> {
         let gave_nothing =
             page.reading.row_count() == 0 && page.reading.links.is_empty() && page.file.is_none();
         is_chosen && has_rows && gave_nothing
+    }
+
+    /// Neither an opened page nor `paging` goes on behind a refresh. A later page of `paging` may show so
+    /// that the list has ended.
+    fn lost_to_refresh(&self, request: &Request, page: &CrawledPage) -> Option<String> {
+        let target = page.reading.only_refreshes_to.as_ref()?;
+        let loss = match request.source {
+            _ if page.reading.row_count() > 0 => return None,
+            Source::Row => "so the fields of its row are empty. Look for a link that leads there",
+            Source::Start if self.crawl.queries.paging.is_some() && request.series.is_some() => {
+                "so paging cannot go on. Start there"
+            }
+            _ => return None,
+        };
+        let target = self.context.shown(target.as_str());
+        Some(format!("only refreshes to {target}, {loss}."))
+    }
+
+    /// An opened page may rightly lack all its fields, but so does a block page with status 200.
+    fn warn_of_empty_detail(&self, request: &Request, page: &CrawledPage) {
+        let reading = &page.reading;
+        let needs_field = |(search, _): &(Search, bool)| matches!(search, Search::Field(_));
+        let is_empty = reading.row_count() == 0 && reading.searches.iter().any(needs_field);
+        if request.source == Source::Row && is_empty && reading.gaps.is_empty() {
+            let name = self.context.shown(&request.url);
+            let warning = format!(
+                "{name} was opened and has none of the fields; if it is an error page, values are missing"
+            );
+            self.context.warn("empty opened page", warning);
+        }
     }
 
     /// A redirect that is not followed is usually a second name of a page. But so a site also turns a

@@ -147,3 +147,18 @@ fn a_mistake_names_its_field() {
         assert!(ended.stderr.contains(cause), "{}", ended.stderr);
     }
 }
+
+#[test]
+fn a_refresh_that_paging_or_an_opened_page_cannot_follow_is_a_gap() {
+    let site = Site::new(|visit| match &*visit.path {
+        "/moved/1" => Reply::html("<meta http-equiv=refresh content='0; url=/list'>"),
+        "/list" => Reply::html("<li><a href=/moved/1>Wok</a><li><a href=/pot>Pot</a>"),
+        _ => Reply::html("<b>19</b>"),
+    });
+    let rows = json!({"each": "li", "fields": {"name": "a"}});
+    let paging = json!({"paging": {}, "rows": rows});
+    with_gap("not_understood (1)", site.url("/moved/{page}"), paging);
+    let open = json!({"link": "a", "fields": {"price": "b"}});
+    let opening = json!({"rows": {"each": "li", "fields": {"name": "a"}, "open": open}});
+    with_gap("not_understood (1)", site.url("/list"), opening);
+}

@@ -232,3 +232,43 @@ fn a_kill_or_a_cancel_while_pages_are_opened_loses_no_row_and_repeats_none() {
         assert_eq!(opened_pages(&printed.json()), expected);
     }
 }
+
+#[test]
+fn an_opened_page_without_any_of_its_fields_is_named_unless_all_are_optional() {
+    let site = Site::new(|visit| match &*visit.path {
+        "/" => Reply::html("<li><a href=/wok>Wok</a><li><a href=/pot>Pot</a>"),
+        "/wok" => Reply::html("<b>39</b>"),
+        _ => Reply::html("<p>Are you a robot?"),
+    });
+    for (price, warns) in [("b", true), ("b | optional", false)] {
+        let open = json!({"link": "a", "fields": {"price": price}});
+        let rows = json!({"each": "li", "fields": {"name": "a"}, "open": open});
+        let stderr = crawl(site.url("/"), json!({"rows": rows})).stderr;
+        assert_eq!(stderr.contains("/pot was opened"), warns, "{stderr}");
+        assert!(!stderr.contains("/wok"), "{stderr}");
+    }
+}
+
+#[test]
+fn a_head_that_is_never_closed_does_not_take_in_the_rows() {
+    let site = serving(
+        "text/html",
+        "<table><thead><tr><th>Tea<tr><td>Sencha<tr><td>Assam</table>\
+         <table><thead><tr><td>Tea<tr><td>Matcha<tfoot><tr><td>All</table>\
+         <table><thead><tr><th>Tea<tr><td>Filter<tbody></table>",
+    );
+    assert_eq!(
+        table(&site, &["--table", "table"]),
+        "Tea\nSencha\nAssam\nMatcha\nAll\n"
+    );
+}
+
+#[test]
+fn a_column_that_gives_up_its_name_to_an_opened_field_still_gives_the_link() {
+    let site = Site::new(|visit| match &*visit.path {
+        "/" => Reply::html("<table><tr><th>Tea<tr><td><a href=/sencha>Sen.</a></table>"),
+        _ => Reply::html("<h1>Sencha"),
+    });
+    let flags = ["--table", "table", "--open", "Tea", "--field", "Tea=h1"];
+    assert_eq!(table(&site, &flags), "Tea 2,Tea\nSen.,Sencha\n");
+}
