@@ -127,11 +127,21 @@ fn time_at(text: &str) -> Option<Parsed> {
         .strip_prefix('T')
         .or(text.strip_prefix(" at "))
         .unwrap_or(text);
-    FORMATS.iter().find_map(|format| {
+    let (parsed, rest) = FORMATS.iter().find_map(|format| {
         let mut parsed = Parsed::new();
         let rest = format.read(&mut parsed, text)?;
-        Some(with_offset(parsed, rest))
-    })
+        Some((parsed, rest))
+    })?;
+    // In `9:00–11:00 pm`, the start may be in either half of the day.
+    let written = &text[..text.len() - rest.len()];
+    let is_ambiguous = !written.ends_with(['m', 'M']) && ends_span_after_noon(rest);
+    (!is_ambiguous).then(|| with_offset(parsed, rest))
+}
+
+fn ends_span_after_noon(text: &str) -> bool {
+    static END: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"^ ?(?:-|–|to) ?[0-9:]+ ?[pP][mM]").ok());
+    END.as_ref().is_some_and(|end| end.is_match(text))
 }
 
 fn with_offset(mut parsed: Parsed, text: &str) -> Parsed {
@@ -177,6 +187,8 @@ mod tests {
             ("2021-01-03 09:30+0100", "2021-01-03T09:30:00+01:00"),
             ("Sun, 03 Jan 2021 09:30:00 EST", "2021-01-03T09:30:00-05:00"),
             ("Jan 3, 2021 at 9:30 p.m.", "2021-01-03T21:30:00"),
+            ("Jan 3, 2021 9:00–11:00 p.m.", "2021-01-03"),
+            ("Jan 3, 2021 9:00 am - 5 pm", "2021-01-03T09:00:00"),
             ("3 Jan 2021 14:00-16:00", "2021-01-03T14:00:00"),
         ] {
             assert_eq!(first_date(text).as_deref(), Some(expected), "{text}");

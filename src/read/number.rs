@@ -8,6 +8,9 @@ const COMMA_LANGUAGES: &str = "af az be bg bs ca cs da de el es et eu fi fr gl h
                                pl pt ro ru sk sl sq sr sv tr uk vi";
 const POINT_REGIONS: &str = "ch li mx us 419 do gt hn ni pa pe pr sv";
 
+/// These only say where a line may break or must not, so they do not end a number.
+const INVISIBLE: [char; 4] = ['\u{ad}', '\u{200b}', '\u{2060}', '\u{feff}'];
+
 /// A space or an apostrophe joins only groups of three digits, since it also stands between two numbers.
 const NUMBER: &str = r"(?x)
     (?: (?:^|[^\p{L}\p{N}]) (?<minus>[-−–]) )?
@@ -36,7 +39,8 @@ pub fn decimal_sign_of(language: &str) -> char {
 /// As JSON. `decimal_sign` decides only where one separator stands before three digits.
 pub fn first_number(text: &str, decimal_sign: char) -> Option<String> {
     static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(NUMBER).ok());
-    let found = PATTERN.as_ref()?.captures(text)?;
+    let shown = text.replace(INVISIBLE, "");
+    let found = PATTERN.as_ref()?.captures(&shown)?;
     let part = |name| found.name(name).map(|it| it.as_str());
     if part("power").is_some() {
         return None;
@@ -115,6 +119,7 @@ mod tests {
             ("1 234,5", "1234.5"),
             ("1'234", "1234"),
             ("12 3456", "12"),
+            ("1,\u{200b}234\u{ad}.50", "1234.50"),
             ("1,23,456", "123456"),
             ("0,125", "0.125"),
             ("about .5", "0.5"),
