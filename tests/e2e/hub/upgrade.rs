@@ -76,7 +76,7 @@ fn only_a_command_that_stores_migrates_a_hubs_folder_and_it_says_so() {
         assert!(home.exits(1, change).stderr.contains("an older si-agent"));
     }
     assert_eq!(format(), "2\n");
-    older_hub.unlock().unwrap();
+    drop(older_hub);
     assert!(
         home.ok(&["device", "add", "new"])
             .stderr
