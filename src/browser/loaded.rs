@@ -37,8 +37,12 @@ pub enum Shortfall {
     /// This step, by its name, ended while there was more.
     Click(String),
     Scroll,
+    /// A request that scrolling set off has failed, or is still open.
+    ScrollRequest,
     /// What was awaited never came, and one of the page's own requests was answered with this status.
     FailedRequest(u16),
+    /// It shows no text, and one of its own requests was refused, broke off or is still open.
+    Unanswered,
 }
 
 /// What was taken from the page's document.
@@ -86,8 +90,8 @@ impl LoadedPage {
 impl Shortfall {
     pub fn gap_kind(&self) -> GapKind {
         match self {
-            Shortfall::Click(_) | Shortfall::Scroll => GapKind::LeftOver,
-            Shortfall::FailedRequest(_) => GapKind::PageFailed,
+            Shortfall::Click(_) | Shortfall::Scroll | Shortfall::ScrollRequest => GapKind::LeftOver,
+            Shortfall::FailedRequest(_) | Shortfall::Unanswered => GapKind::PageFailed,
         }
     }
 }
@@ -104,6 +108,14 @@ impl fmt::Display for Shortfall {
                 f,
                 "its content never came, and a request of its own was answered with {status}. Run the \
                  job again when the site is well."
+            ),
+            Shortfall::Unanswered => f.write_str(
+                "it stayed blank, and a request of its own failed or had no answer after 10 s. Run \
+                 the job again, or wait longer with waitForSelector.",
+            ),
+            Shortfall::ScrollRequest => f.write_str(
+                "a request that scrolling set off failed or had no answer in time. Run the job \
+                 again, or read the API that the page calls.",
             ),
             Shortfall::Scroll => f.write_str(
                 "scrolling ended after 10 s while rows were still coming. Ask the site for a \

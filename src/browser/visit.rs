@@ -168,6 +168,10 @@ impl PageVisit<'_> {
                 self.result.shortfall.get_or_insert(shortfall);
                 return Ok(());
             }
+            (Settled::Blank, None) if requests.has_failed() || requests.is_loading() => {
+                self.result.shortfall.get_or_insert(Shortfall::Unanswered);
+                return Ok(());
+            }
             // Not every page has rows, and a selector that matches on none is a gap of the job.
             (Settled::Lacking, None) if !requests.is_loading() => return Ok(()),
             (Settled::Blank, None) => "it showed no text in the browser, even after 10 s",
@@ -259,11 +263,19 @@ impl PageVisit<'_> {
                 if has_rows && last_added.is_some_and(|at| at + SCROLL_TIME / 2 > end) {
                     self.result.shortfall.get_or_insert(Shortfall::Scroll);
                 }
-                Ok(())
             }
-            Err(error) if error.is_refusal() => Ok(()),
-            other => other,
+            Err(error) if error.is_refusal() => {}
+            other => other?,
         }
+        // A list that did not get its next rows has a bottom, just as one that has ended.
+        let requests = &self.tab.requests;
+        let is_cut_short = requests.has_watched_failed() || requests.has_watched_loading();
+        if has_rows && is_cut_short {
+            self.result
+                .shortfall
+                .get_or_insert(Shortfall::ScrollRequest);
+        }
+        Ok(())
     }
 
     /// `None` if there is no document, or it gives nothing.

@@ -69,6 +69,7 @@ pub fn scroll(
 ) -> Result<(), CallError> {
     let scroll_one_screen = PAGE.call::<bool>("scrollOneScreen", ());
     let mut was_at_bottom = false;
+    tab.requests.forget_failures();
     tab.requests.watch();
     while !tab.load.has_ended() {
         for_frames(tab, end)?;

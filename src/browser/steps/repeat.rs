@@ -29,6 +29,7 @@ impl StepRunner<'_, '_> {
         mut point: Point,
     ) -> Result<(), StepError> {
         self.has_more = true;
+        self.tab.requests.forget_failures();
         self.take_view()?;
         let mut vain_clicks = 0;
         for _ in 0..most {
@@ -39,8 +40,8 @@ impl StepRunner<'_, '_> {
             self.await_change()?;
             self.tab.pause(next_click, |_| false)?;
             let aimed = self.aim_again(aim, is_loading);
-            // A page whose request for more has failed may leave its button as it is.
-            let has_failed = self.tab.requests.has_failed;
+            // A page whose request for more has failed may leave its button as it is, or skip those rows.
+            let has_failed = self.tab.requests.has_watched_failed();
             point = match aimed {
                 Ok(Some(point)) => point,
                 Ok(None) => {

@@ -242,3 +242,42 @@ fn an_application_that_forgets_its_token_is_logged_in_again() {
     assert_eq!(column(&items, "finalUrl"), [site.url("/a"), site.url("/b")]);
     assert_eq!(column(&items[1]["rows"], "name"), ["Wok"]);
 }
+
+/// The standard error of a crawl that must have a gap. Its page's second request for more gets `failure`.
+fn gaps_of(script: &'static str, options: Value, failure: fn() -> Reply) -> String {
+    let site = Site::new(move |visit| match visit.path.as_str() {
+        "/" => doc("<ul id=list></ul>", script),
+        "/more?2" => failure(),
+        _ => Reply::html("<li style='height: 1500px'><b>Wok</b>"),
+    });
+    let device = Device::new(json!({}));
+    let file = device.job_file(&job(site.url("/"), options));
+    device.exits(3, &["run", &file]).stderr
+}
+
+#[test]
+fn a_list_that_did_not_get_some_of_its_rows_is_a_gap() {
+    let list = r#"let page = 0;
+        const more = async () => {
+            if (++page == 3) button.remove();
+            const answer = await fetch(`/more?${page}`);
+            if (answer.ok) list.innerHTML += await answer.text();
+        };
+        const button = document.body.insertBefore(document.createElement("button"), list);
+        button.onclick = more;
+        onscroll = () => page == 1 && more();
+        more()"#;
+    let scroll = json!({"rows": pans(), "scroll": true});
+    let told = gaps_of(list, scroll, Reply::hang_up);
+    assert!(told.contains("scrolling set off failed"), "{told}");
+    let click = json!({"rows": pans(), "steps": [{"click": "button", "repeat": 9}]});
+    let told = gaps_of(list, click, || Reply::status(503));
+    assert!(told.contains("left_over (1)"), "{told}");
+}
+
+#[test]
+fn a_page_that_stays_blank_for_want_of_an_answer_is_a_gap() {
+    let script = "list.innerHTML = await get('/more?2')";
+    let told = gaps_of(script, json!({}), Reply::hang_up);
+    assert!(told.contains("it stayed blank"), "{told}");
+}
