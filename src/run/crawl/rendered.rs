@@ -62,9 +62,6 @@ impl Crawler<'_, '_> {
     ) -> Result<Option<CrawledPage>, Halt> {
         let mode = self.crawl.rendering.mode;
         if !needs_browser(mode, self.crawl.recipe_for(claim.request.purpose), &page) {
-            if !self.crawl.logs_in_by_steps() {
-                self.browser.close_if_idle();
-            }
             return Ok(Some(page));
         }
         if claim.request.series.is_some() && self.crawl.queries.post.is_some() {

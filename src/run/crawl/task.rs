@@ -162,6 +162,10 @@ impl Crawler<'_, '_> {
 
     /// A stage that is done returns those that follow it.
     fn advance_stage(&self, stage: &mut Stage) -> Result<Step<Vec<Stage>>, Halt> {
+        // A login by steps may live in the browser's storage, which closing would lose.
+        if !matches!(stage, Stage::Rendering(..)) && !self.crawl.logs_in_by_steps() {
+            self.browser.close_if_idle();
+        }
         match stage {
             Stage::Fetching(claim, visit) => match claim.request.purpose {
                 Purpose::Page | Purpose::Opened => self.advance_page(claim, visit),
