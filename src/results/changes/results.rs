@@ -78,7 +78,10 @@ impl NewResults {
                 )?;
             }
         }
-        new.judge_redirects(redirected);
+        // The value of a page with rows says only that it has some, so all pages of a list have the
+        // same. Only a name that is new can then be another name of an old page.
+        let has_rows = subject.fields.is_some();
+        new.judge_redirects(redirected, |key| !has_rows || !known.contains_key(key));
         new.fields = subject
             .fields
             .as_ref()
@@ -93,11 +96,17 @@ impl NewResults {
     }
 
     /// Each has the URL of an old page and its value. It is gone only if that now stands under another name.
-    fn judge_redirects(&mut self, redirected: Vec<(String, Digest)>) {
+    fn judge_redirects(
+        &mut self,
+        redirected: Vec<(String, Digest)>,
+        may_be_other_name: impl Fn(&Digest) -> bool,
+    ) {
         if redirected.is_empty() {
             return;
         }
-        let values: HashSet<_> = self.index.pages.iter().map(|page| page.value).collect();
+        let pages = self.index.pages.iter();
+        let others = pages.filter(|page| may_be_other_name(&page.key));
+        let values: HashSet<_> = others.map(|page| page.value).collect();
         for (url, value) in redirected {
             match values.contains(&value) {
                 true => _ = self.gone.insert(key_of(&url)),

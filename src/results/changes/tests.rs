@@ -325,3 +325,15 @@ fn a_short_page_under_another_title_is_news_only_if_the_old_one_was_short_too() 
     );
     assert_eq!(run(&[titled("Notes", "Coming soon.")]), ["changed /a"]);
 }
+
+#[test]
+fn the_rows_of_a_page_that_redirects_to_the_first_for_now_are_not_removed() {
+    let (subject, mut state) = (subject(true, &["name"]), Vec::new());
+    let mut run = |items: &[Value]| compare(&subject, &mut state, items, Coverage::Whole, None);
+    let list = |path: &str| {
+        let url = format!("http://a/{path}");
+        json!({"url": url, "status": 200, "title": "Pans", "rows": [{"name": path, "price": 1}]})
+    };
+    assert_eq!(run(&[list("1"), list("2"), list("3")]).len(), 3);
+    assert!(run(&[list("1"), answering("2", 302)]).is_empty());
+}
