@@ -38,9 +38,13 @@ pub const KEY: Flag = Flag {
 };
 
 /// With `--changes`, cron is to mail a warning only once. A person at a terminal sees each as it comes.
-pub fn hold_warnings(args: &Args) {
+pub fn holds_warnings(args: &Args) -> bool {
     let has_changes = args.flags.iter().any(|(name, _)| *name == CHANGES.name);
-    if has_changes && !io::stderr().is_terminal() {
+    has_changes && !io::stderr().is_terminal()
+}
+
+pub fn hold_warnings(args: &Args) {
+    if holds_warnings(args) {
         warnings::begin_holding();
     }
 }

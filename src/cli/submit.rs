@@ -6,6 +6,7 @@ use super::{Args, Command, Exit, Flag, Result, print, run};
 use crate::base::clock;
 use crate::job::options;
 use crate::service::{Backend, Destination, Overrides, Target};
+use log::Level;
 
 pub const SUBMIT: Command = Command {
     name: "submit",
@@ -92,7 +93,7 @@ fn submit(args: &Args) -> Result {
             let submitted = backend.submit(file, target)?;
             if args.has("wait") {
                 let destination = results::stdout(presentation)?.watched_by(watch);
-                return wait(&backend, &submitted.ids[0], destination);
+                return wait(&backend, &submitted.ids[0], destination, wait_level(args));
             }
             if let Some(group) = &submitted.group {
                 let jobs = submitted.ids.len();
@@ -138,15 +139,25 @@ fn overrides(args: &Args) -> Result<Overrides> {
     })
 }
 
-fn wait(backend: &Backend, id: &str, destination: Destination) -> Result {
+/// How to tell that the job has to wait. With `--changes`, cron is to mail only news, and a wait that
+/// has ended is none.
+fn wait_level(args: &Args) -> Level {
+    match results::holds_warnings(args) {
+        true => Level::Info,
+        false => Level::Warn,
+    }
+}
+
+fn wait(backend: &Backend, id: &str, destination: Destination, level: Level) -> Result {
     if !backend.has_agent()? {
-        log::warn!(
+        log::log!(
+            level,
             "the job is queued, but no agent is running; it waits for `si-agent once` or `si-agent start`"
         );
     }
     log::info!("waiting for job {id}");
     let verdict = backend.await_results(id, destination, &|why| {
-        log::warn!("job {id} must wait: {why}")
+        log::log!(level, "job {id} must wait: {why}")
     })?;
     results::conclude(verdict)
 }

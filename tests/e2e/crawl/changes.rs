@@ -251,3 +251,17 @@ fn a_run_that_leaves_the_state_alone_leaves_the_files_alone() {
     shop.watch(3, json!({"rows": null}), &flags);
     assert!(fs::read_to_string(first).unwrap().contains("Use oil."));
 }
+
+#[test]
+fn a_wait_for_an_agent_is_no_news() {
+    let shop = Shop::new();
+    shop.show("<li><b>Wok</b><u>9</u>", "<li><b>Pan</b><u>5</u>");
+    shop.watch(0, json!({}), &[]);
+    let device = &shop.device;
+    let file = device.job_file(&shop.job(json!({})));
+    let waiting = device.spawn(&["submit", "--wait", &file, "--changes", "state"]);
+    wait_until("the job is queued", || device.jobs() != json!([]));
+    device.ok(&["once"]);
+    let ended = waiting.exits(0);
+    assert_eq!((&*ended.stdout, &*ended.stderr), ("", ""));
+}
