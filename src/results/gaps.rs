@@ -185,7 +185,9 @@ pub fn failed_page_detail(page: &str, status: u16, error: Option<&str>) -> Strin
         (None, 401 | 403) => "Check the job's login or headers, or leave the page out.",
         (None, 404 | 410) => "Check the URL.",
         (None, 429) => "Raise delayMs, and run the job again.",
-        _ => "Run the job again when that is mended, or allow it with expect.maxErrors.",
+        _ => {
+            "Run the job again when that is mended, or allow it with a job file's expect.maxErrors."
+        }
     };
     format!("{cause} {cure}")
 }
@@ -206,8 +208,8 @@ fn no_match_detail(search: &Search) -> Option<String> {
                 .to_owned()
         }
         Search::Each(each) => format!(
-            "rows.each ({}) matched on no page. Check it against a page, try a crawl with --render \
-             if scripts draw the rows, or allow a job without rows with \"expect\": {{\"minRows\": 0}}.",
+            "rows.each ({}) matched on no page. Check it against a page, or set render to true (--render) \
+             if scripts draw the rows. A job file allows no rows with \"expect\": {{\"minRows\": 0}}.",
             excerpt(each)
         ),
         Search::Table(tables) => format!(

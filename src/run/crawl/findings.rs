@@ -75,8 +75,8 @@ impl Crawler<'_, '_> {
         }
         if let Some(what) = self.unexpected_answer(request, page) {
             let cause = format!(
-                "{what}, and may be an error or a block page. Look at it with `si-agent crawl URL \
-                 --extract body --max-pages 1`."
+                "{what}, and may be an error or a block page. To see it, crawl that URL alone with \
+                 \"extract\": \"body\" (--extract body)."
             );
             page.reading.gaps.insert(GapKind::NotUnderstood, cause);
         }
@@ -89,7 +89,7 @@ impl Crawler<'_, '_> {
         if let Some(why) = &page.lacks_browser {
             let detail = format!(
                 "Scripts draw {name}, and no browser could be used: {}. To take such pages as they are, \
-                 use --no-render.",
+                 set render to false (--no-render).",
                 why.trim_end_matches('.')
             );
             let gap = context.gap(GapKind::NeedsBrowser, detail);
