@@ -56,10 +56,12 @@ pub fn content(outcome: Outcome, format: Format, tag: &Tag) -> Result<String, St
 }
 
 fn page_text(item: &OrderedObject, tag: &Tag) -> String {
-    let mut text = tag.line("page", &item.text("finalUrl").unwrap_or_default());
+    let heading = |member| tag.line("page", &item.text(member).unwrap_or_default());
+    // The `finalUrl` of a redirect that was not followed names a page that this item knows nothing of.
     if let Some(trouble) = page::trouble(item) {
-        return text + &tag.line("error", &trouble) + "\n";
+        return heading("url") + &tag.line("error", &trouble) + "\n";
     }
+    let mut text = heading("finalUrl");
     let heading_length = text.len();
     match (markdown_file(item), item.get("metadata")) {
         (Some(markdown), _) => text += &markdown,

@@ -53,12 +53,25 @@ pub fn trouble(item: &OrderedObject) -> Option<String> {
     }
     let status: u16 = item.json("status").parse().ok()?;
     let advice = match status {
-        0..=399 => return None,
+        0..=299 => return None,
+        300..=399 => return Some(unfollowed_redirect(item, status)),
         401 | 403 | 451 => "The site withholds this page; look for another source.",
         408 | 429 | 500.. => "The site is busy or broken; try again later.",
         _ => "Check the URL.",
     };
     Some(format!("the site answered with status {status}. {advice}"))
+}
+
+fn unfollowed_redirect(item: &OrderedObject, status: u16) -> String {
+    let target = item
+        .text("finalUrl")
+        .filter(|it| Some(it) != item.text("url").as_ref());
+    match target {
+        Some(target) => format!(
+            "the site answered with status {status}, and the redirect ended at {target}. Read that URL if it is not in this answer."
+        ),
+        None => format!("the site answered with status {status}, but gave no page. Check the URL."),
+    }
 }
 
 fn url(arguments: &Object) -> std::result::Result<Url, Invalid> {

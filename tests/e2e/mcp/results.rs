@@ -161,3 +161,19 @@ mod exec {
         assert_has(&client.call("run", slow).unwrap(), &["timed out", "begun"]);
     }
 }
+
+#[test]
+fn a_redirect_that_is_not_followed_is_not_told_as_an_empty_page() {
+    let site = Site::new(|visit| match &*visit.path {
+        "/" => article("<p>Cast iron.</p><a href=/out>more</a>"),
+        "/out" => Reply::redirect(302, "http://elsewhere.invalid/"),
+        _ => Reply::status(302),
+    });
+    let device = device_for(&site);
+    let mut client = Client::start(&device, &[]);
+    let text = client.call("crawl", json!({"start": site.url("/")}));
+    let target = "ended at http://elsewhere.invalid/";
+    assert_has(&text.unwrap(), &[&site.url("/out>\n<error-"), target]);
+    let text = client.call("read", json!({"url": site.url("/nowhere")}));
+    assert_has(&text.unwrap_err(), &["status 302, but gave no page"]);
+}
