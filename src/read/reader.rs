@@ -51,7 +51,7 @@ pub fn read(
     if let Some(why) = markup.broken.take() {
         reader.add_gap(
             GapKind::NotUnderstood,
-            format!("was not read, because {why}. Look at it with --extract body."),
+            format!("was not read, because {why}. Look at it with \"extract\": \"body\" (--extract body)."),
         );
     }
     reader.reading.title = markup.title.take();

@@ -1,6 +1,7 @@
 //! The part of reading that gives a page's rows: it takes them from the markup or the data, cleans their
 //! values, notes what matched, and finds the cursor of the next page.
 
+use super::data::Json;
 use super::data::select::exists;
 use super::filter::Cleaner;
 use super::number::decimal_sign_of;
@@ -27,7 +28,9 @@ impl Reader<'_> {
         if self.recipe.rows_on(&self.document.url).is_some()
             && let RowSource::Data { from, each, fields } = &asked.source
         {
-            if let Some(json) = self.data.get(from) {
+            // A page without JSON-LD gives an empty list of it, which is no row.
+            let is_there = |json: &&Json| *from != Dataset::JsonLd || json.root().text() != "[]";
+            if let Some(json) = self.data.get(from).filter(is_there) {
                 let made = rows::of_data(json, each.as_ref(), asked, fields);
                 table = self.or_warn("rows", made)?.unwrap_or(table);
             }

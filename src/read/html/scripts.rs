@@ -37,7 +37,8 @@ impl Page {
         let Some(script) = found else {
             let mut sources = self.scripts().map(|script| source(&script));
             if sources.any(|source| source.contains("window.__NUXT__")) {
-                let why = "Nuxt 2's payload is a program, which needs a browser; use --render";
+                let why =
+                    "Nuxt 2's payload is a program, which needs a browser; set render (--render)";
                 return Ok(Payload::Unavailable(why.to_owned()));
             }
             return Ok(Payload::Scripts(Vec::new()));

@@ -108,6 +108,18 @@ fn a_page_that_is_cut_and_data_that_is_broken_are_gaps() {
 }
 
 #[test]
+fn rows_from_data_that_no_page_has_are_a_gap() {
+    let site = Site::new(|_| Reply::html("<p>Only words."));
+    for data in ["jsonLd", "nextData", "nextFlight", "nuxtData"] {
+        with_gap(
+            "no_match (1)",
+            site.url("/"),
+            json!({"rows": {"from": data}}),
+        );
+    }
+}
+
+#[test]
 fn what_may_be_meant_gives_a_warning() {
     let elsewhere = Site::echo().url("/");
     let site = Site::at(&new_host(), None, move |visit| match &*visit.path {
