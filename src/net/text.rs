@@ -204,16 +204,8 @@ fn head_of(page: &[u8]) -> &[u8] {
 }
 
 fn detected(page: &[u8]) -> &'static Encoding {
-    // The detector is slow, and takes valid UTF-8 for that anyway. The page may have been cut in the
-    // middle of a character.
-    if str::from_utf8(page).is_err_and(|why| why.error_len().is_some()) {
-        return legacy_encoding_of(page);
-    }
-    encoding_rs::UTF_8
-}
-
-fn legacy_encoding_of(page: &[u8]) -> &'static Encoding {
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    // The page may have been cut in the middle of a character.
     detector.feed(page, false);
     detector.guess(None, Utf8Detection::Allow)
 }
