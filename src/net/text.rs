@@ -238,6 +238,11 @@ fn declaration(start: &[u8]) -> Option<&'static Encoding> {
     });
     let [tag, attribute] = PATTERNS.as_ref()?;
     let start = start.to_ascii_lowercase();
+    // The patterns are slow on a long head, and most that get here name no encoding.
+    let has = |word: &str| memchr::memmem::find(&start, word.as_bytes()).is_some();
+    if !has("charset") && !has("encoding") {
+        return None;
+    }
     let declared = tag.captures_iter(&start).find_map(|tag| {
         let attributes: Vec<_> = attribute
             .captures_iter(tag.get(2)?.as_bytes())
