@@ -101,5 +101,5 @@ class SlowSite:
                 self.seen[target] += 1
                 await asyncio.sleep(float(parse_qs(urlsplit(target).query).get("wait", [self.latency])[0]))
                 body = b"User-agent: *\nDisallow: /cart\n" if target == "/robots.txt" else self.page
-                head = f"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\nContent-Length: {len(body)}\r\n\r\n"
+                head = f"HTTP/1.1 200 OK\r\nContent-Type: text/html; charset=utf-8\r\nContent-Length: {len(body)}\r\n\r\n"
                 writer.write(head.encode() + body)
